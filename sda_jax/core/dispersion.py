@@ -1,0 +1,111 @@
+"""Covariances of variables, and the Huygens decomposition of their inertia."""
+
+from functools import partial
+from typing import Literal, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from sda_jax.core.barycenters import group_shares
+from sda_jax.core.cells import Cells, Histograms, normalized
+from sda_jax.core.distribution import mean, variance
+from sda_jax.core.embedded import Embedded, embed
+from sda_jax.core.knots import Knots, as_knots
+from sda_jax.core.moments import Moments, cell_moments, vector_moments, without_noise
+from sda_jax.core.numerics import einsum, root, unit_weights
+
+Method = Literal["mallows", "billard_diday", "billard"]
+METHODS = ("mallows", "billard_diday", "billard")
+Space = TypeVar("Space", Embedded, Knots)
+
+
+def covariance_moments(
+    cells: Cells, weights: Float[Array, " n"], method: Method, grid: Array | None = None
+) -> Moments:
+    """The sums behind a covariance matrix of `(n, p)` cells; see `covariance_from_moments`."""
+    if method == "mallows":
+        if grid is None:
+            return cell_moments(cells, weights)
+        return vector_moments(embed(cells, grid).vector, weights)
+    lower, upper, weight = normalized(cells)
+    width = (weight * (upper - lower)).sum(-1)
+    ranges = einsum("n,nj,nl->jl", weights, width, width) / 12
+    spreads = jnp.diag(einsum("n,nj->j", weights, variance(cells)))
+    within = jnp.stack([ranges if method == "billard" else jnp.zeros_like(ranges), spreads])
+    return vector_moments(mean(cells)[..., None], weights)._replace(within=within)
+
+
+def shape_product(a: Knots, b: Knots) -> Float[Array, ""]:
+    """The inner product of two single cells, each less its mean."""
+    return a._replace(mean=jnp.zeros_like(a.mean)).inner_with(b)[0]
+
+
+def covariance_from_moments(
+    moments: Moments, centre_products: Float[Array, "p p"] | None = None
+) -> tuple[Float[Array, "p p"], Float[Array, " p"]]:
+    """The covariance matrix, and the variances, which are exactly 0 for constant variables.
+
+    Mallows moments without a grid also need the `shape_product` of each pair of the variables'
+    barycenters. For the other methods, the last of `within` gives the variance (16).
+    """
+    products = jnp.zeros_like(moments.between) if centre_products is None else centre_products
+    matrices = (moments.between + moments.within) / moments.count - products
+    magnitude = root((moments.mean**2).sum(-1))
+    variances = without_noise(jnp.diagonal(matrices[-1]), magnitude, jnp.diagonal(products))
+    return (matrices[0] + matrices[0].T) / 2, variances
+
+
+@partial(jax.jit, static_argnames="method")
+def covariance(
+    cells: Cells,
+    weights: Float[Array, " n"] | None = None,
+    method: Method = "mallows",
+    grid: Float[Array, " levels"] | None = None,
+) -> Float[Array, "p p"]:
+    """The covariance matrix of `(n, p)` cells, with divisor n.
+
+    `"mallows"` is the mean of ∫ (Ψᵢⱼ − Ψ̄ⱼ)(Ψᵢₗ − Ψ̄ₗ) dt; `"billard_diday"` and `"billard"` are
+    equations (17) and (18) of Brito (2018). For cells with shared weights, a `grid` that holds all
+    their levels is faster.
+    """
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
+    h = Histograms(*jnp.broadcast_arrays(*normalized(cells)))
+    weights = unit_weights(weights, len(h.lower), h.lower.dtype)
+    moments = covariance_moments(cells, weights, method, grid)
+    if method != "mallows" or grid is not None:
+        return covariance_from_moments(moments)[0]
+    centres = jax.vmap(lambda column: as_knots(column).sums(weights / moments.count), in_axes=1)(h)
+    products = jax.lax.map(lambda a: jax.lax.map(partial(shape_product, a), centres), centres)
+    return covariance_from_moments(moments, products)[0]
+
+
+class Huygens(NamedTuple):
+    """For each group: its weight, and its parts of the between and the within inertia."""
+
+    weight: Float[Array, " groups"]
+    between: Float[Array, " groups"]
+    within: Float[Array, " groups"]
+
+
+@partial(jax.jit, static_argnames="n_groups")
+def huygens(
+    cells: Space,
+    weights: Float[Array, " n"],
+    groups: Int[Array, " n"],
+    order: Array | None = None,
+    group_order: Array | None = None,
+    *,
+    n_groups: int,
+) -> Huygens:
+    """The decomposition of one variable's inertia, equation (30) of Brito (2018).
+
+    `order` and `group_order` are those that `Knots.sums` takes without and with the groups.
+    """
+    cells = cells.recentered(weights)
+    shares, totals = group_shares(weights, groups, n_groups)
+    centres = cells.sums(shares, groups, n_groups, group_order)
+    centre = cells.sums(weights / weights.sum(), order=order)
+    between = totals * centres.squared_distances(centre)
+    return Huygens(totals, between, cells.scatter(centres, weights, groups))

@@ -1,0 +1,158 @@
+"""The Distribution and Symmetric Distribution regression (Dias and Brito, 2015 and 2017).
+
+Ψ̂ = γ + Σⱼ αⱼ Ψⱼ + βⱼ Ψ̃ⱼ, with αⱼ, βⱼ ≥ 0, where Ψ̃ⱼ(t) = −Ψⱼ(1 − t).
+"""
+
+from functools import partial
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from sda_jax.core.barycenters import weighted_sum
+from sda_jax.core.cells import (
+    Cells,
+    Histograms,
+    Intervals,
+    SameCells,
+    concatenate,
+    normalized,
+    shift,
+    symmetric,
+)
+from sda_jax.core.embedded import refine
+from sda_jax.core.moments import Moments, cell_moments, merge_moments, without_noise
+from sda_jax.core.nnls import nonnegative_quadratic
+from sda_jax.core.numerics import divide, einsum, unit_weights
+
+Within = Literal["uniform", "triangular"]
+# The variance within an interval, beside that of the uniform distribution.
+SPREAD = {"uniform": 1.0, "triangular": 0.5}
+BLOCK_BINS = 2**18
+
+
+class DSDFit(NamedTuple):
+    """The coefficients, Ω, the mean squared Mallows error, and the solver's status."""
+
+    intercept: Float[Array, ""]
+    alpha: Float[Array, " p"]
+    beta: Float[Array, " p"]
+    omega: Float[Array, ""]
+    squared_error: Float[Array, ""]
+    converged: Bool[Array, ""]
+    n_iter: Int[Array, ""]
+
+
+def _normal_equations(moments: Moments, within: Within) -> tuple[Array, Array, Array]:
+    """Mean inner products of the centred terms Ψⱼ and Ψ̃ⱼ: together, with the response, and the
+    response's with itself. The response is the last variable of `moments`."""
+    plain, mirrored = SPREAD[within] * moments.within
+    same = (plain + moments.between) / moments.count
+    opposite = (mirrored - moments.between) / moments.count
+    constant = without_noise(jnp.diagonal(same), moments.mean[:, 0]) == 0
+    same, opposite = (jnp.where(constant[:, None] | constant, 0, m) for m in (same, opposite))
+    a, b = same[:-1, :-1], opposite[:-1, :-1]
+    moment = jnp.concatenate([same[:-1, -1], opposite[:-1, -1]])
+    return jnp.block([[a, b], [b, a]]), moment, same[-1, -1]
+
+
+def dsd_errors(fit: DSDFit, moments: Moments, within: Within = "uniform") -> tuple[Array, Array]:
+    """Mean squared Mallows distances from the response to the fit, and to its own scalar mean."""
+    gram, moment, total = _normal_equations(moments, within)
+    x, means = jnp.concatenate([fit.alpha, fit.beta]), moments.mean[:, 0]
+    bias = means[-1] - fit.intercept - einsum("j,j->", fit.alpha - fit.beta, means[:-1])
+    error = total + einsum("i,i->", x, einsum("ij,j->i", gram, x) - 2 * moment)
+    return jnp.maximum(error, 0) + without_noise(bias**2, means[-1]), total
+
+
+def solve_dsd(moments: Moments, within: Within = "uniform") -> DSDFit:
+    """The fit, from the mirrored `cell_moments` of the predictors and then the response."""
+    gram, moment, total = _normal_equations(moments, within)
+    x, converged, n_iter = nonnegative_quadratic(gram, moment)
+    (alpha, beta), means = x.reshape(2, -1), moments.mean[:, 0]
+    intercept = means[-1] - einsum("j,j->", alpha - beta, means[:-1])
+    explained = einsum("i,ij,j->", x, gram, x)
+    omega = jnp.where(total == 0, 1, divide(explained, total))
+    fit = DSDFit(intercept, alpha, beta, omega, total, converged, n_iter)
+    return fit._replace(squared_error=dsd_errors(fit, moments, within)[0])
+
+
+def dsd_moments(x: Cells, y: Cells, weights: Array, grid: Array | None = None) -> Moments:
+    """The moments that `solve_dsd` takes, gathered in blocks of units to bound the memory."""
+    x, y = normalized(x), jax.tree.map(lambda leaf: leaf[:, None], normalized(y))
+    n, p, k = x.lower.shape
+    size = min(n, max(1, BLOCK_BINS // ((p + 1) * max(k, y.lower.shape[-1], p))))
+
+    def block(first: Array) -> Moments:
+        start = jnp.minimum(first, n - size)  # the last block overlaps the one before
+        cells = jax.tree.map(
+            lambda leaf: leaf if len(leaf) < n else lax.dynamic_slice_in_dim(leaf, start, size),
+            [x, y],
+        )
+        fresh = start + jnp.arange(size) >= first
+        part = jnp.where(fresh, lax.dynamic_slice_in_dim(weights, start, size, -1), 0)
+        return cell_moments(concatenate(cells, axis=1), part, grid, mirrored=True)
+
+    firsts = jnp.arange(0, n, size)
+    if size == n:
+        return block(firsts[0])
+    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(block, firsts[0]))
+    return lax.scan(lambda total, i: (merge_moments(total, block(i)), None), zero, firsts)[0]
+
+
+@partial(jax.jit, static_argnames="within")
+def fit_dsd(
+    x: Cells,
+    y: Cells,
+    weights: Float[Array, " n"] | None = None,
+    within: Within = "uniform",
+    grid: Float[Array, " levels"] | None = None,
+) -> DSDFit:
+    """Fit the DSD model by least squares in the Mallows distance.
+
+    Parameters
+    ----------
+    x, y
+        Predictors of shape `(n, p)`, and the response of shape `(n,)`.
+    weights
+        The units' frequencies.
+    within
+        The distribution within intervals. `"triangular"` needs `Intervals`.
+    grid
+        For cells with shared weights, all their levels t and 1 − t, sorted. It is only faster.
+    """
+    if within not in SPREAD:
+        raise ValueError(f"within must be one of {list(SPREAD)}, not {within!r}.")
+    if within == "triangular" and not (isinstance(x, Intervals) and isinstance(y, Intervals)):
+        raise TypeError("within='triangular' needs Intervals for both x and y.")
+    xs, ys = normalized(x).lower, normalized(y).lower
+    if xs.ndim != 3 or ys.shape[:-1] != xs.shape[:1]:
+        raise ValueError(
+            f"x and y must hold (n, p) and (n,) cells, not {xs.shape[:-1]} and {ys.shape[:-1]}."
+        )
+    weights = unit_weights(weights, len(xs), jnp.result_type(xs, ys))
+    return solve_dsd(dsd_moments(x, y, weights, grid), within)
+
+
+@partial(jax.jit, static_argnames="prune")
+def predict_dsd(
+    fit: DSDFit, x: SameCells, grid: Float[Array, " levels"] | None = None, prune: bool = False
+) -> SameCells:
+    """The predictions for predictors of shape `(..., p)`, in `2·p·k` bins or those of `grid`.
+
+    With `prune`, a term whose coefficient is 0 cuts no bins. The distributions are the same, but
+    that coefficient gets no gradient.
+    """
+    factors = jnp.concatenate([fit.alpha, fit.beta])
+    if isinstance(x, Intervals):
+        both = jax.tree.map(lambda *leaves: jnp.concatenate(leaves, -1), x, symmetric(x))
+        return shift(weighted_sum(both, factors, -1), fit.intercept)
+    terms: Histograms = concatenate([x, symmetric(x)], axis=x.lower.ndim - 2)
+    if grid is not None:
+        terms = refine(terms, grid)
+    elif prune:
+        one_bin = jnp.zeros_like(terms.weight).at[..., 0].set(1)
+        terms = terms._replace(weight=jnp.where(factors[:, None] == 0, one_bin, terms.weight))
+    return shift(weighted_sum(terms, factors, -1), fit.intercept)

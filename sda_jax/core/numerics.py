@@ -1,0 +1,61 @@
+"""Arithmetic that keeps values accurate and gradients finite."""
+
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
+
+
+def floats(*values: ArrayLike) -> list[Array]:
+    """The values as arrays of one floating-point type, the caller's."""
+    dtype = jnp.result_type(float, *values)
+    return [jnp.asarray(value, dtype) for value in values]
+
+
+def unit_weights(weights: ArrayLike | None, n: int, dtype: Any) -> Array:
+    """The weights of `n` units, which are equal by default."""
+    return jnp.ones(n, dtype) if weights is None else jnp.asarray(weights, dtype)
+
+
+def level_tolerance(dtype: Any, n_bins: int = 1) -> float:
+    """The distance within which two cumulative weights are one level.
+
+    The cap keeps it far below the typical weight of a very long float32 cell.
+    """
+    return min(8 * float(jnp.finfo(dtype).eps), 1e-3 / n_bins)
+
+
+def divide(numerator: ArrayLike, denominator: Array, tolerance: float = 0.0) -> Array:
+    """The quotient, or 0 with a zero gradient where `denominator` is at most `tolerance`."""
+    void = denominator <= tolerance
+    return jnp.where(void, 0, numerator / jnp.where(void, 1, denominator))
+
+
+def root(square: Array) -> Array:
+    """The square root, or 0 with a zero gradient where `square` is not positive."""
+    void = square <= 0
+    return jnp.where(void, 0, jnp.sqrt(jnp.where(void, 1, square)))
+
+
+def split(values: Array) -> Array:
+    """Coarse and fine parts of `values`, stacked on a new first axis.
+
+    The coarse parts are multiples of one power of two, and add up along the last axis without
+    rounding. Sums of the two parts therefore have twice the working precision: a huge term that is
+    added and later removed leaves no trace, and a difference of two prefix sums is accurate
+    however close they are (Rump, Ogita and Oishi's error-free extraction).
+    """
+    info = jnp.finfo(values.dtype)
+    bound = jnp.abs(lax.stop_gradient(values)).sum(-1, keepdims=True)
+    quantum = lax.reduce_precision(jnp.maximum(4 * info.eps * bound, info.tiny), info.nexp, 0)
+    coarse = jnp.round(lax.stop_gradient(values) / quantum) * quantum
+    return jnp.stack([coarse, values - coarse])
+
+
+def gather(values: Array, index: Array) -> Array:
+    """`values[index]` for indices known to be in range, which spares the bounds checks."""
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
