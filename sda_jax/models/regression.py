@@ -1,0 +1,184 @@
+"""What regressions on quantile functions share: their data, moments, bootstrap and summary."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from sda_jax import core
+from sda_jax.core.dsd import dsd_moments
+from sda_jax.core.moments import Moments, cell_moments
+from sda_jax.tables.backend import compute, launch, pad
+from sda_jax.tables.columns import Column, Kind, as_series, column_of, columns_of
+from sda_jax.tables.convert import batches, common_grid, merged
+from sda_jax.tables.grouping import weights_of
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import label
+
+RESAMPLES_AT_ONCE = 250
+# Gives the weights of the units at some positions, on its last axis, padded to a size.
+Weigher = Callable[[np.ndarray, int], np.ndarray]
+
+
+def is_pytree(x: Any) -> bool:
+    """Whether `x` holds cells in the core's form."""
+    return isinstance(x, core.Histograms | core.Intervals)
+
+
+def _table_moments(cells: core.Histograms, weights: Array, grid: Any) -> Moments:
+    return cell_moments(cells, weights, grid, mirrored=True)
+
+
+@dataclass(frozen=True)
+class RegressionData:
+    """Checked predictors and then the response, as table columns or as two core pytrees."""
+
+    cells: list[Any]
+    names: list[Any]
+    kinds: list[Kind]
+    weights: np.ndarray
+
+    def moments(self, weigh: Weigher | None = None) -> Moments:
+        """The mirrored moments, under the units' own weights or those of `weigh`."""
+        weigh = weigh or (lambda rows, size: pad(self.weights[rows], size))
+        if is_pytree(self.cells[0]):
+            n = len(self.weights)
+            return launch(_pytree_moments, *self.cells, weigh(np.arange(n), n))
+        grid = common_grid(self.cells, mirrored=True)
+        return merged(
+            launch(_table_moments, batch.cells, weigh(batch.rows, len(batch.cells.lower)), grid)
+            for batch in batches(self.cells, shared=grid is not None)
+        )
+
+    def supports(self) -> tuple[core.Intervals, core.Intervals]:
+        """The smallest intervals that hold the predictors' cells, and the response's."""
+        if is_pytree(self.cells[0]):
+            return compute(_pytree_supports, *self.cells)
+        lower, upper = (np.column_stack(ends) for ends in zip(*map(_ends, self.cells), strict=True))
+        return core.Intervals(lower[:, :-1], upper[:, :-1]), core.Intervals(
+            lower[:, -1], upper[:, -1]
+        )
+
+    def resampled_moments(self, count: int, rng: np.random.Generator) -> Iterator[Moments]:
+        """The moments of at least `count` bootstrap samples of the units, in equal stacks."""
+        size = max(1, min(RESAMPLES_AT_ONCE, 2**25 // len(self.weights)))
+        if not is_pytree(self.cells[0]):
+            size = RESAMPLES_AT_ONCE
+        for _ in range(0, count, size):
+            yield self.moments(_Resampler(self.weights, size, rng))
+
+
+class _Resampler:
+    """Draws units with replacement, batch by batch, without holding the counts of all units."""
+
+    def __init__(self, weights: np.ndarray, count: int, rng: np.random.Generator) -> None:
+        self._weights, self._rng = weights, rng
+        self._units_left = np.count_nonzero(weights)
+        self._draws_left = np.full(count, self._units_left)
+
+    def __call__(self, rows: np.ndarray, size: int) -> np.ndarray:
+        weights, counts = self._weights[rows], np.zeros((len(self._draws_left), size))
+        if len(here := np.flatnonzero(weights)):
+            draws = self._rng.binomial(self._draws_left, len(here) / self._units_left)
+            self._draws_left -= draws
+            self._units_left -= len(here)
+            for sample, n in zip(counts, draws, strict=True):
+                drawn = np.bincount(self._rng.integers(len(here), size=n), minlength=len(here))
+                sample[here] = drawn * weights[here]
+        return counts
+
+
+def _ends(cells: Ragged) -> tuple[np.ndarray, np.ndarray]:
+    cells = cells.filter(cells.fields[2] > 0)
+    return cells.fields[0][cells.offsets[:-1]], cells.fields[1][cells.offsets[1:] - 1]
+
+
+def in_float64(cells: Any) -> Any:
+    """A pytree's leaves in float64; for use under `launch`."""
+    return jax.tree.map(lambda leaf: leaf.astype(float), cells)
+
+
+def _pytree_moments(x: Any, y: Any, weights: Array) -> Moments:
+    return dsd_moments(in_float64(x), in_float64(y), weights)
+
+
+def _pytree_supports(x: Any, y: Any) -> tuple[core.Intervals, core.Intervals]:
+    return core.support(in_float64(x)), core.support(in_float64(y))
+
+
+def pytree_shape(cells: Any) -> tuple[int, ...]:
+    """The leading shape of core cells."""
+    return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
+
+
+def pytree_kind(cells: Any) -> Kind:
+    """What core cells hold."""
+    return "histogram" if isinstance(cells, core.Histograms) else "interval"
+
+
+def complete_columns(table: pd.DataFrame) -> list[Column]:
+    """The checked variables of a table without missing cells."""
+    columns = columns_of(table)
+    for column in columns:
+        column.require_complete()
+    return columns
+
+
+def _response(y: Any, table: pd.DataFrame) -> Column:
+    series = as_series(y)
+    if len(series) != len(table):
+        raise ValueError(f"X has {len(table):,} units and y has {len(series):,}. They must match.")
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        series = series.set_axis(table.index)
+    elif not series.index.equals(table.index):
+        positional = any(i.equals(pd.RangeIndex(len(table))) for i in (series.index, table.index))
+        if not positional or series.index.isin(table.index).all():
+            i = int(np.argmax(series.index.to_flat_index() != table.index.to_flat_index()))
+            raise ValueError(
+                f"Row {i} is unit {label(table.index[i])} in X but {label(series.index[i])} in y. "
+                "Align them with y.loc[X.index], or pass y.array to pair them by position."
+            )
+    response = column_of(series.rename("y") if series.name is None else series)
+    response.require_complete()
+    return response
+
+
+def regression_data(X: Any, y: Any, sample_weight: Any) -> RegressionData:
+    """Check a table and a column, or two pytrees."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if is_pytree(X) != is_pytree(y):
+        raise TypeError("Pass X and y both as pandas objects, or both as core pytrees.")
+    if not is_pytree(X):
+        columns = [*complete_columns(X), _response(y, X)]
+        names, _, kinds, cells = map(list, zip(*columns, strict=True))
+        return RegressionData(cells, names, kinds, weights_of(X, sample_weight, "sample_weight"))
+    shape = pytree_shape(X)
+    if len(shape) != 2 or pytree_shape(y) != shape[:1] or 0 in shape:
+        raise ValueError(
+            f"X and y must hold (n, p) and (n,) cells, not {shape} and {pytree_shape(y)}."
+        )
+    weights = None if sample_weight is None else np.asarray(sample_weight)
+    return RegressionData(
+        [X, y],
+        [*(f"x{j}" for j in range(shape[1])), "y"],
+        [*[pytree_kind(X)] * shape[1], pytree_kind(y)],
+        weights_of(pd.DataFrame(index=pd.RangeIndex(shape[0])), weights, "sample_weight"),
+    )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A model's summary. It prints as text, and `coefficients` is its table."""
+
+    heading: str
+    coefficients: pd.DataFrame
+    notes: str
+
+    def __repr__(self) -> str:
+        table = self.coefficients.to_string(float_format="{:.6g}".format)
+        return f"{self.heading}\n\n{table}\n\n{self.notes}"

@@ -1,0 +1,175 @@
+"""Means, variances, covariances and correlations of variables.
+
+Every divisor is n, or the sum of the weights. Missing cells are skipped, pair by pair.
+"""
+
+from itertools import combinations, combinations_with_replacement
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from sda_jax import core
+from sda_jax.core.dispersion import (
+    METHODS,
+    Method,
+    covariance_from_moments,
+    covariance_moments,
+    shape_product,
+)
+from sda_jax.core.moments import Moments
+from sda_jax.stats.spaces import Sample, knots_space, sample_of
+from sda_jax.tables.backend import compute, launch, pad, padded_size
+from sda_jax.tables.columns import Column, as_table, kind_of
+from sda_jax.tables.convert import batches, common_grid, flat_size, merged, per_cell
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import check_choice, label
+
+
+def _usable(sample: Sample, columns: list[Column]) -> tuple[list[Ragged], np.ndarray]:
+    """The cells and weights of the units that have all these variables."""
+    keep = sample.usable(*columns)
+    if not keep.any():
+        names = " and ".join(label(column.name) for column in columns)
+        raise ValueError(f"No unit with a weight has a cell for {names}. Leave out such variables.")
+    return [column.cells.select(keep) for column in columns], sample.weights[keep]
+
+
+def _barycenter(cells: core.Knots, shares: Array, order: Array) -> core.Knots:
+    return cells.sums(shares, order=order)
+
+
+def _centre_products(columns: list[Ragged], weights: np.ndarray) -> np.ndarray:
+    size, shares = (
+        max(map(flat_size, columns)),
+        pad(weights / weights.sum(), padded_size(len(weights))),
+    )
+    centres = []
+    for cells in columns:
+        knots, order, _ = knots_space(cells, size=size)
+        centres.append(launch(_barycenter, knots, shares, order))
+        centres[-1].mean.block_until_ready()  # one column's working memory at a time
+    products = np.empty((len(columns), len(columns)))
+    for j, k in combinations_with_replacement(range(len(columns)), 2):
+        products[j, k] = products[k, j] = launch(shape_product, centres[j], centres[k])
+    return products
+
+
+def _batch_moments(cells: core.Histograms, weights: Array, grid: Any, method: Method) -> Moments:
+    return covariance_moments(cells, weights, method, grid)
+
+
+def _covariance(columns: list[Ragged], weights: np.ndarray, method: Method) -> np.ndarray:
+    """The covariances of complete columns, followed by a row of their variances."""
+    grid = common_grid(columns) if method == "mallows" else None
+    moments = merged(
+        launch(_batch_moments, batch.cells, batch.weights(weights), grid, method=method)
+        for batch in batches(columns, shared=grid is not None)
+    )
+    own = method == "mallows" and grid is None
+    products = _centre_products(columns, weights) if own else None
+    matrix, variances = compute(covariance_from_moments, moments, products)
+    return np.vstack([np.where(np.outer(variances > 0, variances > 0), matrix, 0), variances])
+
+
+def _pairwise(sample: Sample, method: Method) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance of each pair, and the first one's variance on the same units."""
+    check_choice("method", method, METHODS)
+    patterns: dict[bytes, list[int]] = {}
+    for j, column in enumerate(sample.columns):
+        patterns.setdefault(column.present.tobytes(), []).append(j)
+    alike = list(patterns.values())
+    covariance, variance = np.empty((2, len(sample.columns), len(sample.columns)))
+    # Variables that miss the same units come last, and overwrite what the mixed blocks gave them.
+    for block in [*(a + b for a, b in combinations(alike, 2)), *alike]:
+        found = _covariance(*_usable(sample, [sample.columns[j] for j in block]), method)
+        covariance[np.ix_(block, block)] = found[:-1]
+        variance[np.ix_(block, block)] = found[-1][:, None]
+    return covariance, variance
+
+
+def _variances(sample: Sample, method: Method) -> np.ndarray:
+    check_choice("method", method, METHODS)
+    return np.array([_covariance(*_usable(sample, [c]), method)[-1, 0] for c in sample.columns])
+
+
+def mean(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Series:
+    """The symbolic mean of each variable: the mean of its cells' means, by every method.
+
+    `weights` is a column's name, a Series, or an array with a weight for each unit.
+    """
+    check_choice("method", method, METHODS)
+    sample, means = sample_of(table, weights), []
+    for column in sample.columns:
+        (cells,), shares = _usable(sample, [column])
+        means.append(np.average(per_cell(core.mean, cells)[:, 0], weights=shares))
+    return pd.Series(means, sample.names)
+
+
+def var(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Series:
+    """The variance of each variable.
+
+    With `"mallows"` it is the mean squared distance to the barycenter: how much the units differ.
+    With `"billard_diday"` and `"billard"` it is the variance of the pooled records, which includes
+    the spread within cells: equation (16) of Brito (2018).
+    """
+    sample = sample_of(table, weights)
+    return pd.Series(_variances(sample, method), sample.names)
+
+
+def cov(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
+    """The covariance matrix.
+
+    `"mallows"` is the mean of ∫ (Ψᵢⱼ − Ψ̄ⱼ)(Ψᵢₗ − Ψ̄ₗ) dt, with `var` on its diagonal.
+    `"billard_diday"` and `"billard"` are equations (17) and (18) of Brito (2018), whose diagonals
+    are not `var`.
+    """
+    sample = sample_of(table, weights)
+    return pd.DataFrame(_pairwise(sample, method)[0], sample.names, sample.names)
+
+
+def corr(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
+    """The correlation matrix: `cov` over the roots of `var`.
+
+    Only with `"mallows"` is the diagonal always 1. A constant variable is an error.
+    """
+    sample = sample_of(table, weights)
+    covariance, variance = _pairwise(sample, method)
+    if (constant := variance == 0).any():
+        j, k = np.argwhere(constant)[0]
+        units = "" if constant[j, j] else f" on the units that have {label(sample.names[k])}"
+        raise ValueError(
+            f"Variable {label(sample.names[j])} is constant{units}, so it has no correlation. "
+            "Leave it out, or add units that differ."
+        )
+    spread = np.sqrt(variance)
+    matrix = np.clip(covariance / (spread * spread.T), -1, 1)
+    np.fill_diagonal(matrix, np.diag(covariance) / np.diag(variance))
+    return pd.DataFrame(matrix, sample.names, sample.names)
+
+
+def _cell_summary(cells: core.Histograms) -> Array:
+    return jnp.stack([core.mean(cells), core.std(cells), *core.support(cells)], axis=-1)
+
+
+def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
+    """A summary of each numeric variable. As in pandas, other columns are left out.
+
+    The rows are `count`, the cells that are not missing; `mean`; `std`, the root of `var`;
+    `cell_std`, the mean standard deviation within cells; and the overall `min` and `max`.
+    """
+    table = as_table(table)
+    sample = sample_of(table.loc[:, [kind_of(x) is not None for _, x in table.items()]], weights)
+    rows = ["count", "mean", "std", "cell_std", "min", "max"]
+    summary = np.full((len(rows), len(sample.columns)), np.nan)
+    for j, column in enumerate(sample.columns):
+        summary[0, j] = count = sample.usable(column).sum()
+        if count:
+            (cells,), shares = _usable(sample, [column])
+            within = per_cell(_cell_summary, cells)
+            centre, spread = np.average(within[:, :2], 0, shares)
+            std = np.sqrt(_variances(sample._replace(columns=[column]), method)[0])
+            summary[1:, j] = centre, std, spread, within[:, 2].min(), within[:, 3].max()
+    return pd.DataFrame(summary, rows, sample.names)

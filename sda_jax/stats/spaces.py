@@ -1,0 +1,75 @@
+"""The choice, for each column, between the core's `Embedded` and `Knots`."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sda_jax import core
+from sda_jax.core.knots import knots_of_bins
+from sda_jax.tables.backend import compute, launch, pad, padded_size
+from sda_jax.tables.columns import Column, as_table, columns_of
+from sda_jax.tables.convert import batches, by_group, common_grid, flat_bins
+from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, named_column, weights_of
+from sda_jax.tables.ragged import Ragged
+
+
+class Sample(NamedTuple):
+    """A table's checked variables, its units' weights, and their groups."""
+
+    columns: list[Column]
+    names: pd.Index
+    weights: np.ndarray
+    groups: Groups
+
+    def usable(self, *columns: Column) -> np.ndarray:
+        """Whether each unit has a weight and a cell in all these columns."""
+        return np.logical_and.reduce([self.weights > 0, *(column.present for column in columns)])
+
+
+def sample_of(table: Any, weights: Any = None, by: Any = None, only_group: str = "all") -> Sample:
+    """Check a table. Columns that `weights` or `by` name are not variables."""
+    table = as_table(table)
+    if by is None:
+        keys, groups = [], Groups(np.zeros(len(table), np.int64), pd.Index([only_group]))
+    else:
+        keys = keys_of(by, [*table.columns, *filter(None, table.index.names)], len(table))
+        groups = groups_of(table, keys)
+    used = [*map(named_column, keys), weights if is_name(weights) else None]
+    used = [name for name in used if name is not None]
+    variables = table.drop(columns=used, errors="ignore") if used else table
+    return Sample(columns_of(variables), variables.columns, weights_of(table, weights), groups)
+
+
+def _vectors(cells: core.Histograms, grid: Any) -> Any:
+    return core.embed(cells, grid).vector.reshape(len(cells.lower), -1)
+
+
+def embedding(columns: Sequence[Ragged], grid: np.ndarray) -> np.ndarray:
+    """One vector for each unit of complete columns whose shared levels are all in `grid`."""
+    parts = batches(columns, shared=True)
+    return np.concatenate([compute(_vectors, b.cells, grid)[: len(b.rows)] for b in parts])
+
+
+class Space(NamedTuple):
+    """One variable's cells, padded, with the sort orders that `Knots.sums` takes."""
+
+    cells: core.Embedded | core.Knots
+    order: np.ndarray | None = None
+    group_order: np.ndarray | None = None
+
+
+def knots_space(cells: Ragged, groups: np.ndarray | None = None, size: int | None = None) -> Space:
+    """Complete cells as `Knots` of `size` bins."""
+    bins = flat_bins(cells, size)
+    knots = launch(knots_of_bins, bins, n=padded_size(len(cells)))
+    order = np.argsort(bins.start)
+    return Space(knots, order, None if groups is None else by_group(order, groups[bins.unit]))
+
+
+def space_of(cells: Ragged, groups: np.ndarray | None = None) -> Space:
+    """Complete cells as `Embedded` if they share their weights, and else as `Knots`."""
+    if (grid := common_grid([cells])) is None:
+        return knots_space(cells, groups)
+    return Space(core.Embedded(pad(embedding([cells], grid), padded_size(len(cells)))))

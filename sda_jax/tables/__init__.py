@@ -1,0 +1,1 @@
+"""pandas columns of symbolic cells, their constructors, and their way to and from the core."""

@@ -1,0 +1,81 @@
+"""The one place where the analyst's layer enters JAX, always in float64."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+
+# XLA's default of 256 bits leaves half of an AVX-512 core idle. Other devices ignore the option.
+_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+
+
+@cache
+def _compiled(function: Callable[..., Any], static: tuple[str, ...]) -> Callable[..., Any]:
+    return jax.jit(function, static_argnames=static, compiler_options=_OPTIONS)
+
+
+def launch(function: Callable[..., Any], *args: Any, **static: Any) -> Any:
+    """Start a module-level function, compiled, and leave its result on the device.
+
+    Keyword arguments are static. Pass the result only to `launch`, `compute` or `np.asarray`:
+    any other JAX operation would round it to the caller's precision.
+    """
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        return _compiled(function, tuple(static))(*args, **static)
+
+
+def compute(function: Callable[..., Any], *args: Any, **static: Any) -> Any:
+    """As `launch`, with the result as read-only NumPy arrays."""
+    return jax.tree.map(np.asarray, launch(function, *args, **static))
+
+
+def padded_size(n: int, smallest: int = 64) -> int:
+    """One of a few sizes at or above `n`, so that similar inputs share their compiled code."""
+    if n <= 4096:
+        return max(smallest, 1 << (n - 1).bit_length())
+    return _round_up(n)
+
+
+def padded_bins(k: int) -> int:
+    """As `padded_size`, in finer steps: time grows as fast as the square of the bins."""
+    return 1 if k == 1 else max(8, _round_up(k))
+
+
+def _round_up(n: int) -> int:
+    step = 1 << max(n.bit_length() - 3, 0)
+    return -(-n // step) * step
+
+
+def pad(values: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:
+    """`values`, lengthened to `size` along the first axis, where JAX can use it without a copy."""
+    padded = aligned((size, *values.shape[1:]), values.dtype)
+    padded[: len(values)], padded[len(values) :] = values, fill
+    return padded
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """An uninitialised array on the 64-byte boundary that JAX needs in order to share it."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A result would not fit in the memory that is available."""
+
+
+def require_memory(n_floats: int, what: str, remedy: str) -> None:
+    """Refuse, before allocating, a result of `n_floats` numbers that cannot fit."""
+    needed = 8 * n_floats
+    if needed > 2**28 and needed > (available := psutil.virtual_memory().available):
+        raise TooLargeError(
+            f"{what} needs {needed / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is "
+            f"available. {remedy}"
+        )

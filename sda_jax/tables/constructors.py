@@ -1,0 +1,188 @@
+"""Interval and histogram columns from numbers and from notation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+from pandas.arrays import IntervalArray
+
+from sda_jax.tables.histogram import Histogram, HistogramArray, bins_of_scalars
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import Bounds, OnInvalid, Place, clean, numbers, place_of, refuse
+
+
+def one_bin_each(lower: np.ndarray, upper: np.ndarray) -> Ragged:
+    """The unchecked bins of intervals. One that lacks both bounds is missing."""
+    bins = Ragged(np.arange(len(lower) + 1), (lower, upper, np.ones(len(lower))))
+    return bins.filter(~(np.isnan(lower) & np.isnan(upper)))
+
+
+def interval_array(cells: Ragged) -> IntervalArray:
+    """The column of cells that have at most one bin."""
+    lower, upper = np.full((2, len(cells)), np.nan)
+    lower[cells.lengths > 0], upper[cells.lengths > 0] = cells.fields[:2]
+    return IntervalArray.from_arrays(lower, upper, closed="both")
+
+
+def _unchecked_cells(cells: Any, where: Place) -> Ragged:
+    values = cells.array if isinstance(cells, pd.Series | pd.Index) else cells
+    if isinstance(values, HistogramArray):
+        return values.rows
+    if isinstance(values, IntervalArray):
+        return one_bin_each(*(numbers(x.to_numpy(), where) for x in (values.left, values.right)))
+    if not is_list_like(values) or isinstance(values, pd.DataFrame):
+        raise TypeError(
+            f"Expected one cell for each unit, as in a list, not {type(cells).__name__}."
+        )
+    return bins_of_scalars(values, where)
+
+
+def intervals(
+    lower: Any, upper: Any = None, *, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None
+) -> IntervalArray:
+    """A column of closed intervals.
+
+    Parameters
+    ----------
+    lower, upper
+        One bound for each unit; a unit that lacks both is missing. Without `upper`, `lower` holds
+        the intervals themselves, such as those from `cross_val_predict`.
+    on_invalid
+        `"raise"`; `"swap"` to exchange reversed bounds; or `"missing"` to empty every bad cell.
+    bounds
+        The `(lowest, highest)` values that replace infinite ends.
+
+    Examples
+    --------
+    >>> intervals([150, 180], [200, 300])[0]
+    Interval(150.0, 200.0, closed='both')
+    """
+    where = place_of(lower)
+    if upper is None:
+        bins = _unchecked_cells(lower, where)
+        refuse(bins.lengths > 1, where, "it has several bins. Use sda.histograms for this column.")
+    else:
+        if isinstance(lower, pd.Series) and isinstance(upper, pd.Series):
+            _check_same_units(lower, upper)
+        lower, upper = numbers(lower, where), numbers(upper, where)
+        if len(lower) != len(upper):
+            raise ValueError(f"There are {len(lower)} lower bounds but {len(upper)} upper bounds.")
+        bins = one_bin_each(lower, upper)
+    return interval_array(clean(bins, where, on_invalid, bounds))
+
+
+def _check_same_units(a: pd.Series | pd.DataFrame, b: pd.Series | pd.DataFrame) -> None:
+    if not a.index.equals(b.index):
+        raise ValueError(
+            "The two arguments have different indexes, so their rows may not be the same units. "
+            "Align them, or pass arrays to pair them by position."
+        )
+
+
+def _rows_of_numbers(rows: Any, where: Place, what: str) -> Ragged:
+    if isinstance(rows, pd.DataFrame) or getattr(rows, "ndim", 0) == 2:
+        block = np.asarray(rows)
+        return Ragged.of_blocks(
+            numbers(block.ravel(), lambda i: where(i // block.shape[1])).reshape(block.shape)
+        )
+    rows = [() if row is None else row for row in rows]
+    if not all(map(is_list_like, rows)):
+        raise ValueError(f"{what} needs a row for each unit. For a single unit, write [[…]].")
+    ragged = Ragged.of_lengths(np.array([len(row) for row in rows], np.int64), [])
+    values = np.concatenate([np.empty(0), *rows])
+    return Ragged(ragged.offsets, (numbers(values, lambda i: where(ragged.owners()[i])),))
+
+
+def _first_of_each(rows: Ragged, chosen: np.ndarray) -> np.ndarray:
+    """Whether each value is the first of a chosen row."""
+    first = np.zeros(rows.offsets[-1], bool)
+    first[rows.offsets[:-1][chosen & (rows.lengths > 0)]] = True
+    return first
+
+
+def _differences(totals: Ragged, n_edges: np.ndarray, where: Place) -> Ragged:
+    """Weights from cumulative weights, which may start with the 0 at the first edge."""
+    (values,) = totals.fields
+    before = np.where(_first_of_each(totals, n_edges > 0), 0, np.roll(values, 1))
+    leading = _first_of_each(totals, totals.lengths == n_edges)
+    refuse(
+        totals.reduce(np.logical_or, leading & (np.abs(values) > 0)),
+        where,
+        "with a cumulative weight at every edge, the first must be 0. Correct or remove it.",
+    )
+    return Ragged(totals.offsets, (values - before,)).filter(~leading)
+
+
+def histograms(
+    edges: Any,
+    weights: Any = None,
+    cumulative: bool = False,
+    *,
+    on_invalid: OnInvalid = "raise",
+    bounds: Bounds | None = None,
+) -> HistogramArray:
+    """A column of histograms.
+
+    Parameters
+    ----------
+    edges
+        The edges that all units share, or a row of edges for each. Rows may differ in length, or
+        end in NaN. Without `weights`, the cells themselves: histograms, intervals or numbers.
+    weights
+        A row for each unit, of counts, percentages or shares. A row of zeros is a missing cell.
+    cumulative
+        Whether the weights are running totals, with or without a leading 0.
+    on_invalid, bounds
+        As for `intervals`.
+
+    Examples
+    --------
+    >>> histograms([0, 10, 30, 60], [[25, 65, 10]])[0]
+    {[0, 10[, 0.25; [10, 30[, 0.65; [30, 60], 0.1}
+    """
+    if weights is None:
+        where = place_of(edges)
+        return HistogramArray(clean(_unchecked_cells(edges, where), where, on_invalid, bounds))
+    where = place_of(weights)
+    if isinstance(edges, pd.DataFrame) and isinstance(weights, pd.DataFrame):
+        _check_same_units(edges, weights)
+    shares = _rows_of_numbers(weights, where, "weights")
+    if getattr(edges, "ndim", 1) == 1 and len(edges) and not any(map(is_list_like, edges)):
+        edges = np.tile(numbers(edges, lambda _: "The edges"), (len(shares), 1))
+    cuts = _rows_of_numbers(edges, where, "edges")
+    if len(cuts) != len(shares):
+        raise ValueError(f"There are {len(cuts)} rows of edges but {len(shares)} rows of weights.")
+    if cumulative:
+        shares = _differences(shares, cuts.lengths, where)
+    present = shares.lengths > 0
+    refuse(
+        present & (cuts.lengths != shares.lengths + 1),
+        where,
+        "there must be one more edge than there are weights. Correct the longer row.",
+    )
+    cuts = cuts.filter(np.repeat(present, cuts.lengths))
+    first = _first_of_each(cuts, present)
+    bins = (cuts.fields[0][~np.roll(first, -1)], cuts.fields[0][~first], shares.fields[0])
+    return HistogramArray(clean(Ragged(shares.offsets, bins), where, on_invalid, bounds))
+
+
+def parse(
+    strings: Any, *, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None
+) -> IntervalArray | HistogramArray:
+    """A column from the field's notation: of histograms if any cell is one, else of intervals.
+
+    `on_invalid` and `bounds` are as for `intervals`. Text that cannot be read is always an error.
+
+    Examples
+    --------
+    >>> parse(["{<10, 25%; [10, 30], 75%}"], bounds=(0, 60))[0]
+    {[0, 10[, 0.25; [10, 30], 0.75}
+    """
+    if is_list_like(strings) and not hasattr(strings, "__len__"):
+        strings = list(strings)
+    where = place_of(strings)
+    cells = clean(_unchecked_cells(strings, where), where, on_invalid, bounds)
+    if any(isinstance(s, Histogram) or (isinstance(s, str) and "{" in s) for s in strings):
+        return HistogramArray(cells)
+    return interval_array(cells)

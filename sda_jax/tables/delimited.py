@@ -1,0 +1,217 @@
+"""The one reader of delimited text. Every field is read as text, and then cast without loss."""
+
+import csv
+import itertools
+import re
+import shutil
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import TextIOWrapper
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from sda_jax.tables.database import connect
+
+_SAMPLE_LINES = 200
+_NOT_AVAILABLE = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"])
+_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_THOUSANDS = r"^[-+]?[1-9]\d\d?[.,]\d\d\d$"
+_FAULTS = {
+    "MISSING COLUMNS": "has fewer fields than the header",
+    "TOO MANY COLUMNS": "has more fields than the header",
+    "UNQUOTED VALUE": "has a quotation mark that is not closed, or text after one",
+}
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """Chosen columns of a file, as text without surrounding spaces. Empty fields are null."""
+
+    path: Path
+    delimiter: str
+    columns: dict[str, pa.ChunkedArray]
+
+    def _refuse(self, name: str, bad: pa.ChunkedArray, problem: str) -> None:
+        if (row := pc.index(bad, True).as_py()) >= 0:
+            value = self.columns[name][row].as_py()
+            raise ValueError(
+                f"{self.path}, record {row + 1:,}, column {name!r}: {value!r} {problem}"
+            )
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as float64. Unless commas separate the fields, they may be decimal marks."""
+        text = self.columns[name]
+        if self.delimiter != ",":
+            text = self._with_decimal_points(name)
+        try:
+            return text.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            text = pc.replace_substring(pc.utf8_lower(text), "−", "-")
+        text = pc.if_else(pc.is_in(text, _NOT_AVAILABLE), None, text)
+        self._refuse(
+            name,
+            pc.invert(pc.match_substring_regex(text, _NUMBER)),
+            "is not a number. Write it without units or thousands separators, or leave it empty.",
+        )
+        return text.cast(pa.float64()).to_numpy()
+
+    def _with_decimal_points(self, name: str) -> pa.ChunkedArray:
+        text = self.columns[name]
+        commas, points = (pc.match_substring(text, mark) for mark in ",.")
+        if pc.any(commas).as_py():
+            self._refuse(
+                name, points, "has a point, in a column with decimal commas. Use one mark."
+            )
+        # Semicolons come with decimal commas, and there a point may group thousands. With tabs it
+        # is the comma that may. Only a value that cannot be read that way settles it.
+        marked = points if self.delimiter == ";" else commas
+        if pc.all(pc.match_substring_regex(text.filter(marked), _THOUSANDS)).as_py():
+            self._refuse(
+                name,
+                marked,
+                "may have a decimal mark or a thousands separator. Save the file with commas "
+                "between fields and without thousands separators.",
+            )
+        return pc.replace_substring(text, ",", ".")
+
+
+def _filled(row: list[str]) -> list[str]:
+    return [field for field in row if field.strip()]
+
+
+def _layout(lines: list[str], delimiter: str) -> tuple[int, list[str], int]:
+    """With this delimiter: how many rows are as wide as the header, the header, and its last line.
+
+    Leading rows with at most their first field filled are titles.
+    """
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    header = next((row for row in reader if _filled(row[1:])), [])
+    end = reader.line_num
+    return bool(header) + sum(len(row) == len(header) for row in reader), header, end
+
+
+def _find_header(lines: list[str]) -> tuple[str, list[str], int]:
+    """The delimiter, the column names, and the number of lines before the records."""
+    # Commas come last, and lose ties, because they also occur within numbers and titles.
+    layouts = {delimiter: _layout(lines, delimiter) for delimiter in "\t;|,"}
+    delimiter = max(layouts, key=lambda each: layouts[each][0])
+    _, header, end = layouts[delimiter]
+    if not header:
+        end = next((i for i, line in enumerate(lines) if line.strip()), len(lines)) + 1
+        header, delimiter = next(csv.reader(lines[end - 1 : end]), []), ","
+    return delimiter, [name.strip() for name in header], end
+
+
+def read_text(
+    path: Path, choose: Callable[[list[str]], dict[str, int]], encoding: str = "utf-8"
+) -> TextFile:
+    """Read the columns that `choose` picks from the header, by name and position.
+
+    Empty rows are skipped. Any other row that does not fit the header is an error.
+    """
+    with TemporaryDirectory(prefix="sda_jax-") as folder:
+        # DuckDB reads a copy of the records in UTF-8, with one kind of line ending.
+        records = Path(folder, "records.csv")
+        try:
+            with (
+                TextIOWrapper(pa.input_stream(path), encoding) as source,
+                records.open("w", encoding="utf-8", newline="") as copy,
+            ):
+                lines = [source.readline().removeprefix("\ufeff")]
+                lines += itertools.islice(source, _SAMPLE_LINES)
+                if "\0" in lines[0]:
+                    raise UnicodeError("it holds null bytes")
+                delimiter, header, skipped = _find_header(lines)
+                if not header:
+                    raise ValueError(f"{path} is empty. It needs a header and records.")
+                chosen = choose(header)
+                copy.writelines(lines[skipped:])
+                shutil.copyfileobj(source, copy)
+        except UnicodeError as error:
+            raise ValueError(
+                f"{path} is not {encoding} text ({error}). Pass its encoding=, such as 'cp1252' "
+                "or 'utf-16'."
+            ) from None
+        except csv.Error as error:
+            raise ValueError(f"{path} is not delimited text: {error}.") from None
+        table, fault = _scan(records, delimiter, len(header), list(chosen.values()))
+    if fault:
+        line, kind, text = fault
+        raise ValueError(
+            f"{path}, line {line + skipped:,} {_FAULTS.get(kind, 'cannot be read')}: "
+            f"{text.strip()[:80]!r}. Correct that line."
+        )
+    return TextFile(path, delimiter, dict(zip(chosen, table.columns, strict=True)))
+
+
+def _scan(
+    records: Path, delimiter: str, width: int, positions: list[int]
+) -> tuple[pa.Table, tuple[int, str, str] | None]:
+    """The fields at `positions`, and the first line that was rejected and is not blank."""
+    fields = [f"nullif(trim(c{i}), '')" for i in range(width)]
+    query = f"""
+        SELECT {", ".join(fields[i] for i in positions)}
+        FROM read_csv($path, auto_detect = false, header = false, delim = $delimiter, quote = '"',
+                      escape = '"', new_line = '\\n', columns = $columns, store_rejects = true)
+        WHERE coalesce({", ".join(fields)}) IS NOT NULL
+    """
+    columns = {f"c{i}": "VARCHAR" for i in range(width)}
+    with connect() as database:
+        table = database.sql(
+            query, params={"path": str(records), "delimiter": delimiter, "columns": columns}
+        ).to_arrow_table()
+        fault = database.execute(
+            "SELECT line, error_type, csv_line FROM reject_errors WHERE trim(csv_line, ?) <> '' "
+            "ORDER BY line LIMIT 1",
+            [f" \t\n{delimiter}"],
+        ).fetchone()
+    return table, fault
+
+
+def as_keys(text: pd.Series) -> pd.Series:
+    """Text as numbers if every value prints back unchanged, so that `007` and `1.10` stay text."""
+    codes, distinct = pd.factorize(text)
+    for kind, dtype in ((int, "Int64" if (codes < 0).any() else "int64"), (float, "float64")):
+        try:
+            values = pd.array([kind(value) for value in distinct], dtype)
+        except (ValueError, OverflowError, TypeError):
+            continue
+        exact = all(str(value) == given for value, given in zip(values, distinct, strict=True))
+        if exact and np.isfinite(values).all() and len(values.unique()) == len(values):
+            return pd.Series(values.take(codes, allow_fill=True), name=text.name)
+    return text
+
+
+def as_dates(text: pd.Series) -> pd.Series:
+    """Text as dates, in the one spelling that fits all of it."""
+    codes, distinct = pd.factorize(text.mask(text.str.lower().isin(_NOT_AVAILABLE.to_pylist())))
+    readings, example = [], distinct[0] if len(distinct) else ""
+    with warnings.catch_warnings(action="ignore"):
+        guesses = [guess_datetime_format(example, dayfirst) for dayfirst in (False, True)]
+    if not example or re.match(
+        r"\d{4}", example
+    ):  # a year that comes first is followed by the month
+        guesses = ["ISO8601", guesses[0]]
+    for spelling in filter(None, guesses):
+        # Offsets change with summer time, so times that have one are compared in UTC.
+        mixed = distinct.str.extract(r":\d\d(?:\.\d+)?\s*(Z|[-+][\d:]+)$")[0].nunique() > 1
+        readings.append(pd.to_datetime(distinct, format=spelling, errors="coerce", utc=mixed))
+    complete = [dates for dates in readings if not dates.hasnans]
+    remedy = "Write the dates as in 2013-01-31, or convert them and pass a DataFrame."
+    if not complete:
+        if readings:
+            example = distinct[min(readings, key=lambda dates: dates.isna().sum()).isna()][0]
+        raise ValueError(f"Column {text.name!r}: cannot read {example!r} as a date. {remedy}")
+    if (differ := complete[0] != complete[-1]).any():
+        raise ValueError(
+            f"Column {text.name!r}: {distinct[differ][0]!r} is ambiguous, as the day or the month "
+            f"may come first. {remedy}"
+        )
+    return pd.Series(complete[0].array.take(codes, allow_fill=True), name=text.name)

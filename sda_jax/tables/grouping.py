@@ -1,0 +1,114 @@
+"""Groups of rows from pandas' kinds of key, and values given for each unit."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_hashable, is_list_like
+
+from sda_jax.tables.validation import label, numbers, place, refuse
+
+
+class Groups(NamedTuple):
+    """Each row's group, and the groups' sorted names. Missing keys form groups, which come last."""
+
+    codes: np.ndarray
+    names: pd.Index
+
+
+def is_name(key: Any) -> bool:
+    """Whether `key` can only be the name of a column or of an index level."""
+    return is_hashable(key) and not isinstance(key, pd.Grouper | range)
+
+
+def keys_of(by: Any, names: list[Hashable], n: int) -> list[Any]:
+    """`by` as a list of keys. A list with a label for each of `n` rows is one key."""
+    if not isinstance(by, list | tuple) or (is_name(by) and by in names):
+        return [by]
+    if not by:
+        raise ValueError("by is empty. Name at least one key.")
+    if len(by) == n and all(map(is_name, by)) and not all(key in names for key in by):
+        return [pd.Index(list(by), tupleize_cols=False)]
+    return list(by)
+
+
+def named_column(key: Any) -> Hashable:
+    """The column that a key names, or None."""
+    return key.key if isinstance(key, pd.Grouper) else key if is_name(key) else None
+
+
+def per_row(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
+    """A value for each row, from a column or level's name, a Series by index, or an array."""
+    if is_name(values):
+        if values in frame.columns:
+            return frame[values]
+        if values in frame.index.names:
+            return pd.Series(frame.index.get_level_values(values), frame.index)
+        raise ValueError(f"{what}: there is no column {label(values)} among {list(frame.columns)}.")
+    if isinstance(values, pd.Series) and not values.index.equals(frame.index):
+        if not values.index.is_unique or not frame.index.isin(values.index).all():
+            raise ValueError(
+                f"{what}: the Series' index does not name each unit once. Align it, or pass "
+                "its .to_numpy() to match by position."
+            )
+        return values.reindex(frame.index)
+    if not is_list_like(values) or getattr(values, "ndim", 1) != 1 or len(values) != len(frame):
+        raise ValueError(f"{what} needs one value for each of the {len(frame):,} rows.")
+    return values if isinstance(values, pd.Series) else pd.Series(values, frame.index, copy=False)
+
+
+def weights_of(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.ndarray:
+    """The units' checked weights, which are equal by default."""
+    if weights is None:
+        return np.ones(len(frame))
+    where = place(frame.index)
+    values = numbers(per_row(frame, weights, what), where)
+    bad = ~np.isfinite(values) | (values < 0)
+    refuse(bad, where, f"its value in {what} is missing, infinite or negative. Correct it.")
+    if not values.any():
+        raise ValueError(f"All {what} are zero. Give some unit a positive weight.")
+    return values
+
+
+def _periods(stamps: pd.Index, grouper: pd.Grouper) -> tuple[np.ndarray, pd.Index]:
+    """The period of each of the sorted, distinct `stamps`, by pandas' own rules."""
+    if not isinstance(stamps, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex):
+        raise TypeError(
+            f"Key {label(stamps.name)} holds {stamps.dtype} values, and periods need dates. "
+            "Convert it with pd.to_datetime."
+        )
+    frame = stamps.to_frame(index=grouper.key is None)
+    sizes = frame.groupby(grouper).size()
+    sizes = sizes[sizes > 0]
+    return np.repeat(np.arange(len(sizes)), sizes), sizes.index
+
+
+def _factorize(frame: pd.DataFrame, key: Any) -> Groups:
+    if not isinstance(key, pd.Grouper):
+        values = per_row(frame, key, "by")
+    elif key.key is not None:
+        values = per_row(frame, key.key, "by")
+    else:
+        values = pd.Series(frame.index.get_level_values(key.level or 0))
+    codes, names = pd.factorize(values, sort=True)
+    names = names.set_names([values.name]) if names.nlevels == 1 else names.to_flat_index()
+    if isinstance(key, pd.Grouper) and key.freq is not None:
+        periods, names = _periods(names, key)
+        codes = np.append(periods, -1)[codes]
+    if (missing := codes < 0).any():
+        codes = np.where(missing, len(names), codes)
+        array = pd.array(names) if names.dtype.kind in "iub" else names.array
+        names = pd.Index(array.take([*range(len(names)), -1], allow_fill=True), name=names.name)
+    return Groups(codes, names)
+
+
+def groups_of(frame: pd.DataFrame, keys: list[Any]) -> Groups:
+    """The groups that occur in `frame`."""
+    (codes, first), *others = (_factorize(frame, key) for key in keys)
+    levels = [first]
+    for more, names in others:
+        codes, pairs = pd.factorize(codes * len(names) + more, sort=True)
+        before, new = np.divmod(pairs, max(len(names), 1))
+        levels = [*(level.take(before) for level in levels), names.take(new)]
+    return Groups(codes, pd.MultiIndex.from_arrays(levels) if others else first)

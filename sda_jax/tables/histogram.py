@@ -1,0 +1,159 @@
+"""The histogram cell, its dtype and its pandas array."""
+
+from collections.abc import Callable
+from functools import total_ordering
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionDtype, register_extension_dtype
+
+from sda_jax.tables.extension import RaggedArray, is_missing
+from sda_jax.tables.notation import read_cell, show_histogram, write_histogram
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import Place, clean, numbers, place
+
+
+def _sort_keys(rows: Ragged) -> np.ndarray:
+    """Twice each cell's mean. Cells sort by it, and pandas needs no more of their order."""
+    lower, upper, weight = rows.fields
+    return rows.reduce(np.add, weight * (lower + upper))
+
+
+@total_ordering
+class Histogram:
+    """One cell of a histogram column: bins from `lower` to `upper`, with relative `weight`.
+
+    It is immutable. Cells are equal when their bins are, and sort by their means. `str` gives
+    every digit, and `repr` a rounded form.
+    """
+
+    __slots__ = ("_fields",)
+    _fields: tuple[np.ndarray, ...]
+
+    def __init__(self, lower: Any, upper: Any, weight: Any) -> None:
+        def where(_: int) -> str:
+            return "Histogram"
+
+        fields = [numbers(values, where) for values in (lower, upper, weight)]
+        if len({len(field) for field in fields}) > 1:
+            raise ValueError("lower, upper and weight must have one value for each bin.")
+        self._fields = clean(Ragged.of_blocks(*(field[None] for field in fields)), where).fields
+        if not len(self._fields[0]):
+            raise ValueError("A histogram needs a bin with a positive weight.")
+
+    def _field(self, i: int) -> np.ndarray:
+        view = self._fields[i].view()
+        view.flags.writeable = False
+        return view
+
+    @property
+    def lower(self) -> np.ndarray:
+        """Each bin's lower bound."""
+        return self._field(0)
+
+    @property
+    def upper(self) -> np.ndarray:
+        """Each bin's upper bound."""
+        return self._field(1)
+
+    @property
+    def weight(self) -> np.ndarray:
+        """Each bin's weight. They add up to 1."""
+        return self._field(2)
+
+    def _bytes(self) -> bytes:
+        return (np.concatenate(self._fields) + 0.0).tobytes()
+
+    def _sort_key(self) -> tuple[float, bytes]:
+        return _sort_keys(Ragged.of_blocks(*(f[None] for f in self._fields)))[0], self._bytes()
+
+    def __eq__(self, other: object) -> bool:
+        return self._bytes() == other._bytes() if isinstance(other, Histogram) else NotImplemented
+
+    def __lt__(self, other: object) -> bool:
+        if not isinstance(other, Histogram):
+            return NotImplemented
+        return bool(self._sort_key() < other._sort_key())
+
+    def __hash__(self) -> int:
+        return hash(self._bytes())
+
+    def __str__(self) -> str:
+        return write_histogram(self._fields)
+
+    def __repr__(self) -> str:
+        return show_histogram(self._fields)
+
+
+def bins_of_scalars(scalars: Any, where: Place) -> Ragged:
+    """The unchecked bins of histograms, intervals, numbers, notation and missing values."""
+    blocks = [np.empty((3, 0))]
+    for i, value in enumerate(scalars):
+        if isinstance(value, Histogram):
+            blocks.append(np.array(value._fields))
+            continue
+        if isinstance(value, str):
+            try:
+                bins = read_cell(value)
+            except ValueError as error:
+                raise ValueError(f"{where(i)}: {error}") from None
+        elif is_missing(value):
+            bins = []
+        elif isinstance(value, pd.Interval) and isinstance(value.left, Real):
+            bins = [(value.left, value.right, 1.0)]
+        elif isinstance(value, Real):
+            bins = [(float(value), float(value), 1.0)]
+        else:
+            raise TypeError(
+                f"{where(i)}: {value!r} is not a histogram, an interval or a number. "
+                "Build histograms from edges and weights with sda.histograms(edges, weights)."
+            )
+        blocks.append(np.array(bins, float).reshape(-1, 3).T)
+    lengths = np.array([block.shape[1] for block in blocks[1:]], np.int64)
+    return Ragged.of_lengths(lengths, list(np.ascontiguousarray(np.concatenate(blocks, axis=1))))
+
+
+@register_extension_dtype
+class HistogramDtype(ExtensionDtype):
+    """The dtype of histogram columns, also known to pandas as `"histogram"`."""
+
+    name = "histogram"
+    type = Histogram
+    na_value = np.nan
+
+    @classmethod
+    def construct_array_type(cls) -> Any:
+        """The array class of this dtype."""
+        return HistogramArray
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class HistogramArray(RaggedArray):
+    """A column of histograms. Build one with `histograms`, `parse`, `from_long` or `aggregate`."""
+
+    dtype = HistogramDtype()
+
+    def _cell(self, fields: tuple[np.ndarray, ...]) -> Histogram:
+        cell = object.__new__(Histogram)
+        cell._fields = fields
+        return cell
+
+    @classmethod
+    def _rows_of(cls, scalars: Any) -> Ragged:
+        return clean(bins_of_scalars(scalars, place()), place())
+
+    def _values_for_argsort(self) -> np.ndarray:
+        return _sort_keys(self.rows)
+
+    def _cast_pointwise_result(self, values: Any) -> Any:
+        # Numbers and text can be cast to histograms, but a function's results must not be.
+        if all(isinstance(value, Histogram) or is_missing(value) for value in values):
+            return self._from_sequence(values)
+        return pd.Series(list(values))._values
+
+    def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
+        return repr

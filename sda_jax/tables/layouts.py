@@ -1,0 +1,134 @@
+"""Symbolic tables to and from plain frames: pairs of bounds, and one row for each bin."""
+
+import re
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from sda_jax.tables.columns import as_table, column_of
+from sda_jax.tables.constructors import intervals
+from sda_jax.tables.histogram import HistogramArray
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import Bounds, OnInvalid, clean, for_variable, label, numbers, place
+
+LONG = ["unit", "variable", "lower", "upper", "weight"]
+_PAIRS = [
+    (r"(.+)[_. ]lower", r"(.+)[_. ]upper"),
+    (r"(.+)[_. ]min", r"(.+)[_. ]max"),
+    (r"(.+)[_.]l", r"(.+)[_.]u"),
+    (r"lb[_.](.+)", r"ub[_.](.+)"),
+]
+
+
+def _matching(names: pd.Index, pattern: str) -> dict[str, tuple[str, Hashable]]:
+    """For the columns that match, by their stem in lower case: the stem and the column."""
+    found: dict[str, tuple[str, Hashable]] = {}
+    stems = [
+        (match[1], name)
+        for name in names
+        if isinstance(name, str) and (match := re.fullmatch(pattern, name.strip(), re.IGNORECASE))
+    ]
+    folded = [stem.casefold() for stem, _ in stems]
+    for (stem, name), key in zip(stems, folded, strict=True):
+        found[key if folded.count(key) == 1 else stem] = stem, name
+    return found
+
+
+def from_bounds(
+    frame: pd.DataFrame,
+    *,
+    on_invalid: OnInvalid = "raise",
+    bounds: Bounds | Mapping[Hashable, Bounds] | None = None,
+) -> pd.DataFrame:
+    """Turn pairs of columns such as `x_lower` and `x_upper` into the interval column `x`.
+
+    The pairs `x_min`/`x_max`, `x_l`/`x_u` and `LB_x`/`UB_x` also count, in any letter case. Other
+    columns stay. `on_invalid` and `bounds` are as for `intervals`; `bounds` may be by variable.
+    """
+    frame = as_table(frame)
+    pairs: dict[Hashable, tuple[str, Hashable]] = {}
+    for patterns in _PAIRS:
+        lows, highs = (_matching(frame.columns, pattern) for pattern in patterns)
+        pairs |= {low: (stem, highs[key][1]) for key, (stem, low) in lows.items() if key in highs}
+        if patterns == _PAIRS[0] and (alone := sorted(lows.keys() ^ highs.keys())):
+            raise ValueError(
+                f"Column {label((lows | highs)[alone[0]][1])} has no matching bound. "
+                "Add the other one, or rename this column."
+            )
+    if not pairs:
+        raise ValueError(
+            f"No columns pair up as bounds among {list(frame.columns)}. "
+            "Name them as in x_lower and x_upper."
+        )
+    columns: dict[Hashable, object] = {}
+    for name in frame.columns.drop([high for _, high in pairs.values()]):
+        variable, values = name, frame[name]
+        if name in pairs:
+            variable, high = pairs[name]
+            limits = for_variable(bounds, variable)
+            values = intervals(
+                values.rename(variable), frame[high], on_invalid=on_invalid, bounds=limits
+            )
+        if variable in columns:
+            raise ValueError(f"Two variables would be named {label(variable)}. Rename one.")
+        columns[variable] = values
+    return pd.DataFrame(columns, frame.index)
+
+
+def _first_appearance(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    codes, names = pd.factorize(values, use_na_sentinel=False)
+    return codes, pd.Index(list(names)) if names.dtype == object else names
+
+
+def from_long(
+    frame: pd.DataFrame,
+    *,
+    on_invalid: OnInvalid = "raise",
+    bounds: Bounds | Mapping[Hashable, Bounds] | None = None,
+) -> pd.DataFrame:
+    """A table of histograms from one row for each bin: `unit, variable, lower, upper, weight`.
+
+    Units and variables keep their order of first appearance, and bins may come in any order. A cell
+    without rows is missing. `on_invalid` and `bounds` are as for `from_bounds`.
+    """
+    frame = as_table(frame).rename(columns=lambda name: str(name).strip().lower())
+    if absent := [name for name in LONG if name not in frame.columns]:
+        raise ValueError(f"The frame lacks the columns {absent}. It needs all of {LONG}.")
+    frame = as_table(frame[LONG]).dropna(how="all")
+    unit, units = _first_appearance(frame["unit"])
+    variable, variables = _first_appearance(frame["variable"])
+    if (nameless := frame["variable"].isna()).any():
+        raise ValueError(f"Row {label(nameless.idxmax())} names no variable. Fill it in.")
+    fields = [
+        numbers(frame[name], lambda i: place(units, variables[variable[i]])(unit[i]))
+        for name in LONG[2:]
+    ]
+    n, cell = len(units), variable * len(units) + unit
+    order = np.argsort(cell, kind="stable")
+    lengths = np.bincount(cell, minlength=n * len(variables))
+    cells = Ragged.of_lengths(lengths, [field[order] for field in fields])
+    columns = {}
+    for j, name in enumerate(variables):
+        bins, limits = cells.between(j * n, (j + 1) * n), for_variable(bounds, name)
+        columns[name] = HistogramArray(clean(bins, place(units, name), on_invalid, limits))
+    return pd.DataFrame(columns, units)
+
+
+def to_long(table: pd.DataFrame) -> pd.DataFrame:
+    """One row for each bin, unit by unit, as `from_long` reads it.
+
+    An interval or a number is one bin, and a missing cell is one row of NaN.
+    """
+    table = as_table(table)
+    if not table.index.is_unique:
+        name = table.index[table.index.duplicated()][0]
+        raise ValueError(f"Several units are named {label(name)}. Give each its own name.")
+    n, p = table.shape
+    blank = Ragged.of_blocks(*np.full((3, 1, 1), np.nan))
+    cells = Ragged.concatenate([*(column_of(series).cells for _, series in table.items()), blank])
+    by_unit = np.arange(n * p).reshape(p, n).T.ravel()
+    cells = cells.take(np.where(cells.lengths[by_unit] > 0, by_unit, n * p))
+    unit, variable = np.divmod(cells.owners(), max(p, 1))
+    names = table.index.to_flat_index().take(unit), table.columns.to_flat_index().take(variable)
+    return pd.DataFrame(dict(zip(LONG, (*names, *cells.fields), strict=True)))

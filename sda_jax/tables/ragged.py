@@ -1,0 +1,125 @@
+"""Rows of different lengths, stored as flat values and offsets, as in Arrow's lists."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """Row `i` is `field[offsets[i]:offsets[i + 1]]` in each field. An empty row is missing.
+
+    Nothing writes to the arrays once they are here, so rows and copies may share them.
+    """
+
+    offsets: np.ndarray
+    fields: tuple[np.ndarray, ...]
+
+    @classmethod
+    def of_lengths(cls, lengths: np.ndarray, fields: Sequence[np.ndarray]) -> "Ragged":
+        """The rows that have these lengths."""
+        offsets = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        return cls(offsets, tuple(fields))
+
+    @classmethod
+    def of_blocks(cls, *blocks: np.ndarray) -> "Ragged":
+        """The rows of one `(n, k)` array for each field."""
+        n, k = blocks[0].shape
+        return cls(np.arange(n + 1) * k, tuple(block.ravel() for block in blocks))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        """The rows of all parts, in turn."""
+        if len(parts) == 1:
+            return parts[0]
+        fields = [np.concatenate(field) for field in zip(*(p.fields for p in parts), strict=True)]
+        return cls.of_lengths(np.concatenate([part.lengths for part in parts]), fields)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The length of each row."""
+        return np.diff(self.offsets)
+
+    @cached_property
+    def width(self) -> int:
+        """The length that all rows have, or 0 if there is none."""
+        lengths = self.lengths
+        return int(lengths[0]) if len(lengths) and (lengths == lengths[0]).all() else 0
+
+    def owners(self) -> np.ndarray:
+        """The row of each value."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    def row(self, i: int) -> tuple[np.ndarray, ...]:
+        """The fields of one row."""
+        return tuple(field[self.offsets[i] : self.offsets[i + 1]] for field in self.fields)
+
+    def between(self, start: int, stop: int) -> "Ragged":
+        """Consecutive rows, without a copy of their values."""
+        offsets = self.offsets[start : max(start, stop) + 1]
+        fields = tuple(field[offsets[0] : offsets[-1]] for field in self.fields)
+        return Ragged(offsets - offsets[0], fields)
+
+    def take(self, rows: np.ndarray) -> "Ragged":
+        """The rows at these positions, where −1 gives an empty row."""
+        if self.width and (rows >= 0).all():
+            return Ragged.of_blocks(*(f.reshape(-1, self.width).take(rows, 0) for f in self.fields))
+        lengths = np.append(self.lengths, 0)[rows]
+        shift = self.offsets[rows] - (np.cumsum(lengths) - lengths)
+        index = np.repeat(shift, lengths) + np.arange(lengths.sum())
+        return Ragged.of_lengths(lengths, [field[index] for field in self.fields])
+
+    def select(self, keep: np.ndarray) -> "Ragged":
+        """The rows where `keep` is true."""
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def spread(self, rows: np.ndarray, n: int) -> "Ragged":
+        """`n` rows, with ours at the positions `rows` and the others empty."""
+        source = np.full(n, -1)
+        source[rows] = np.arange(len(self))
+        return self if len(self) == n and (source == np.arange(n)).all() else self.take(source)
+
+    def filter(self, keep: np.ndarray) -> "Ragged":
+        """The same rows, with only the values where `keep` is true."""
+        if keep.all():
+            return self
+        kept = np.flatnonzero(keep)
+        return Ragged(np.searchsorted(kept, self.offsets), tuple(f[kept] for f in self.fields))
+
+    def reduce(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Reduce flat `values` within each row. An empty row gives 0."""
+        result, present = np.zeros(len(self), values.dtype), self.lengths > 0
+        result[present] = function.reduceat(values, self.offsets[:-1][present])
+        return result
+
+    def by_length(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each length but 0: the rows that have it, and their values' positions as a block."""
+        order = np.argsort(self.lengths, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(self.lengths[order])) + 1):
+            if len(rows) and (length := self.lengths[rows[0]]):
+                yield rows, self.offsets[rows, None] + np.arange(length)
+
+    def accumulate(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Accumulate flat `values` within each row."""
+        if self.width:
+            return function.accumulate(values.reshape(-1, self.width), axis=1).ravel()
+        result = np.empty_like(values)
+        for _, index in self.by_length():
+            result[index] = function.accumulate(values[index], axis=1)
+        return result
+
+    def fill(self, blocks: Sequence[np.ndarray]) -> None:
+        """Write each field into an `(n, k)` array, with zeros after each row."""
+        inside = None if self.width else np.arange(blocks[0].shape[1]) < self.lengths[:, None]
+        for block, field in zip(blocks, self.fields, strict=False):
+            block[:, self.width :] = 0
+            if inside is None:
+                block[:, : self.width] = field.reshape(-1, self.width)
+            else:
+                block[inside] = field

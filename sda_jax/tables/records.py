@@ -1,0 +1,124 @@
+"""The columns that an aggregation needs, from a table in memory or from files."""
+
+import glob
+import os
+from collections.abc import Hashable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sda_jax.tables.delimited import as_dates, as_keys, read_text
+from sda_jax.tables.validation import label
+
+_PARQUET = {".parquet", ".pq", ".parq"}
+_TEXT = {".csv", ".tsv", ".txt", ".tab"}
+_COMPRESSED = {".gz", ".bz2", ".zst"}
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+
+
+class Needed(NamedTuple):
+    """Column names, by what they must hold."""
+
+    keys: list[Any]
+    dates: list[Any]
+    numbers: list[Any]
+
+    @property
+    def names(self) -> list[Any]:
+        """Each name once."""
+        return list(dict.fromkeys([*self.keys, *self.dates, *self.numbers]))
+
+
+def locate(names: Sequence[Any], source: object, header: Sequence[Hashable]) -> dict[Any, int]:
+    """The position of each name in `header`: as written or, failing that, in any letter case."""
+    positions = {}
+    for name in names:
+        found = [i for i, each in enumerate(header) if each == name] or [
+            i for i, each in enumerate(header) if str(each).casefold() == str(name).casefold()
+        ]
+        if len(found) != 1:
+            raise ValueError(
+                f"{source} has {'several columns named' if found else 'no column'} {label(name)}. "
+                f"Its columns are {list(header)}."
+            )
+        positions[name] = found[0]
+    return positions
+
+
+def _series(column: pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_dictionary(column.type):
+        values = column.type.value_type
+        values = pa.large_string() if pa.types.is_string_view(values) else values
+        column = column.cast(pa.dictionary(pa.int32(), values, column.type.ordered))
+    # As floats, which is pandas' way with missing integers, long identifiers would merge.
+    mapper = _NULLABLE.get if column.null_count else None
+    return column.to_pandas(date_as_object=False, types_mapper=mapper)
+
+
+def _from_arrow(table: pa.Table, needed: Needed, source: object) -> pd.DataFrame:
+    positions = locate(needed.names, source, table.column_names)
+    return pd.DataFrame({name: _series(table[i]) for name, i in positions.items()}, copy=False)
+
+
+def _suffix(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
+
+
+def _read_parquet(path: Path, needed: Needed) -> pd.DataFrame:
+    try:
+        with pq.ParquetFile(path) as file:
+            header = file.schema_arrow.names
+            columns = [header[i] for i in locate(needed.names, path, header).values()]
+            return _from_arrow(file.read(columns), needed, path)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _read_delimited(paths: list[Path], needed: Needed, encoding: str) -> pd.DataFrame:
+    files = [read_text(path, partial(locate, needed.names, path), encoding) for path in paths]
+    columns = {}
+    for name in needed.names:
+        if name in needed.numbers:
+            parts = [pd.Series(file.numbers(name), copy=False) for file in files]
+            columns[name] = pd.concat(parts, ignore_index=True)
+        else:  # keys are typed over all files together, so that no two of them merge
+            text = pd.concat([file.columns[name].to_pandas() for file in files], ignore_index=True)
+            columns[name] = (as_dates if name in needed.dates else as_keys)(text.rename(name))
+    return pd.DataFrame(columns, copy=False)
+
+
+def _paths(pattern: str | os.PathLike[str]) -> list[Path]:
+    path = Path(pattern).expanduser()
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Name its files, as in '{path / '*.parquet'}'.")
+    paths = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))
+    if not paths:
+        raise FileNotFoundError(f"No file matches {path}.")
+    return paths
+
+
+def load(data: Any, needed: Needed, encoding: str) -> pd.DataFrame:
+    """A DataFrame with at least the `needed` columns."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if hasattr(data, "__arrow_c_stream__"):
+        return _from_arrow(pa.table(data), needed, "The table")
+    if not isinstance(data, str | os.PathLike):
+        raise TypeError(
+            "data must be a pandas, Polars or Arrow table, or the path or glob of CSV or Parquet "
+            f"files, not {type(data).__name__}. Collect a lazy table first."
+        )
+    paths = _paths(data)
+    suffixes = set(map(_suffix, paths))
+    if suffixes <= _TEXT:
+        return _read_delimited(paths, needed, encoding)
+    if suffixes <= _PARQUET:
+        return pd.concat([_read_parquet(path, needed) for path in paths], ignore_index=True)
+    raise ValueError(
+        f"{data} names files that end in {sorted(suffixes)}. They must all be delimited text "
+        f"{sorted(_TEXT)} or all be Parquet {sorted(_PARQUET)}."
+    )

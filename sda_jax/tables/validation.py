@@ -1,0 +1,190 @@
+"""Checks on the bins that users give, and the words for what is wrong with them."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from sda_jax.tables.ragged import Ragged
+
+OnInvalid = Literal["raise", "swap", "missing"]
+Bounds = tuple[float, float]
+Place = Callable[[int], str]
+EPS = float(np.finfo(np.float64).eps)
+_OR_MISSING = "or pass on_invalid='missing' to leave such cells empty"
+
+
+def label(value: Any) -> str:
+    """A unit's or variable's name as a message shows it."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(label, value))})"
+    return repr(str(value)) if isinstance(value, str) else str(value)
+
+
+def place(units: pd.Index | None = None, variable: Hashable = None) -> Place:
+    """A function that names the cell at a position."""
+
+    def name(i: int) -> str:
+        unit = f"Unit {i if units is None else label(units[i])}"
+        return unit if variable is None else f"{unit}, variable {label(variable)}"
+
+    return name
+
+
+def place_of(values: Any) -> Place:
+    """`place`, with the names that `values` carries if it is a pandas object."""
+    if isinstance(values, pd.Series):
+        return place(values.index, values.name)
+    return place(values.index if isinstance(values, pd.DataFrame) else None)
+
+
+def refuse(bad: np.ndarray, where: Place, problem: str) -> None:
+    """Raise a `ValueError` that names the first bad cell, if there is one."""
+    if bad.any():
+        raise ValueError(f"{where(int(bad.argmax()))}: {problem}{_and_others(int(bad.sum()))}")
+
+
+def _and_others(count: int) -> str:
+    return f" ({count:,} in all are like this.)" if count > 1 else ""
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
+    """Refuse an option that is not one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def for_variable(option: Any, variable: Hashable) -> Any:
+    """An option that is given once for all variables, or as a mapping by variable."""
+    return option.get(variable) if isinstance(option, Mapping) else option
+
+
+def check_edges(edges: Any, what: str) -> np.ndarray:
+    """`edges` as an array, if they are finite and increasing."""
+    values = np.asarray(edges, float)
+    if values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
+        raise ValueError(f"{what} must be two or more finite numbers, not {edges!r}.")
+    if (np.diff(values) <= 0).any():
+        raise ValueError(f"{what} must increase, and {edges!r} do not.")
+    return values
+
+
+def numbers(values: Any, where: Place) -> np.ndarray:
+    """A float64 copy of one-dimensional `values`, with NaN for the missing ones."""
+    array = values if isinstance(values, pd.Series | np.ndarray) else pd.Series(values)
+    if array.ndim != 1:
+        raise ValueError(f"Expected one number for each unit, not an array of shape {array.shape}.")
+    if len(array) and array.dtype.kind in "mMc":
+        raise TypeError(f"{where(0)}: {array.dtype} values are not real numbers. Convert them.")
+    if array.dtype.kind not in "fiub":
+        given = pd.Series(array, dtype=object)
+        array = pd.to_numeric(given, errors="coerce")
+        if (bad := (array.isna() & given.notna()).to_numpy()).any():
+            value = given.iloc[bad.argmax()]
+            refuse(bad, where, f"{value!r} is not a number. Correct it, or make it missing.")
+    if isinstance(array, pd.Series):
+        return array.to_numpy(np.float64, copy=True, na_value=np.nan)
+    return array.astype(np.float64)
+
+
+def clean(
+    bins: Ragged, where: Place, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None
+) -> Ragged:
+    """Valid cells from rows of (lower, upper, weight): sorted, with weights that add up to 1."""
+    check_choice("on_invalid", on_invalid, ("raise", "swap", "missing"))
+
+    def reject(bad: np.ndarray, problem: str) -> Ragged:
+        if not bad.any():
+            return bins
+        cells = bins.reduce(np.logical_or, bad)
+        if on_invalid != "missing":
+            i = int(bad.argmax())
+            values = [f"{field[j]:.15g}" for j in (i, i - 1) for field in bins.fields]
+            refuse(cells, where, f"{problem.format(*values)}, {_OR_MISSING}.")
+        return bins.filter(~np.repeat(cells, bins.lengths))
+
+    bins = _close_ends(_without_blanks(bins), bounds)
+    lower, upper, weight = bins.fields
+    bins = reject(
+        np.isnan(lower) | np.isnan(upper) | np.isnan(weight),
+        "[{0}, {1}] with weight {2} is incomplete. Fill in the missing number",
+    )
+    bins = reject(
+        np.isinf(bins.fields[0]) | np.isinf(bins.fields[1]),
+        "[{0}, {1}] is open-ended. Close it with bounds=(lowest, highest)",
+    )
+    bins = reject(
+        (bins.fields[2] < 0) | np.isinf(bins.fields[2]),
+        "[{0}, {1}] has the weight {2}. Give finite weights that are not negative",
+    )
+    lower, upper, weight = bins.fields
+    if on_invalid == "swap":
+        bins = Ragged(bins.offsets, (np.minimum(lower, upper), np.maximum(lower, upper), weight))
+    bins = reject(
+        bins.fields[0] > bins.fields[1],
+        "the lower bound {0} is above the upper bound {1}. Check that the bounds are paired "
+        "correctly, pass on_invalid='swap' to exchange them",
+    )
+    if _overlap(bins).any():
+        order = np.lexsort((bins.fields[1], bins.fields[0], bins.owners()))
+        bins = Ragged(bins.offsets, tuple(field[order] for field in bins.fields))
+        bins = reject(
+            _overlap(bins) > 4 * EPS * np.abs(bins.fields[0]),
+            "the bins [{3}, {4}] and [{0}, {1}] overlap. Correct their edges",
+        )
+        bins = in_order(bins)
+    return normalized(bins)
+
+
+def _without_blanks(bins: Ragged) -> Ragged:
+    """Drop padding, which lacks a bound and a weight, and the cells that have no weight."""
+    lower, upper, weight = bins.fields
+    light = np.isnan(weight) | (weight == 0)
+    if not light.any():
+        return bins
+    blank = np.repeat(~bins.reduce(np.logical_or, ~light), bins.lengths)
+    return bins.filter(~(blank | (light & (np.isnan(lower) | np.isnan(upper)))))
+
+
+def _close_ends(bins: Ragged, bounds: Bounds | None) -> Ragged:
+    if bounds is None:
+        return bins
+    if np.shape(bounds) != (2,) or not bounds[0] < bounds[1]:
+        raise ValueError(f"bounds must be a pair (lowest, highest), not {bounds!r}.")
+    lower, upper, weight = bins.fields
+    lower, upper = (
+        np.where(lower == -np.inf, bounds[0], lower),
+        np.where(upper == np.inf, bounds[1], upper),
+    )
+    return Ragged(bins.offsets, (lower, upper, weight))
+
+
+def _overlap(bins: Ragged) -> np.ndarray:
+    """How far each bin starts before the previous one ends."""
+    lower, upper, _ = bins.fields
+    overlap = np.zeros(len(lower) + 1)
+    np.subtract(upper[:-1], lower[1:], out=overlap[1 : len(lower)])
+    overlap[bins.offsets] = 0
+    return np.maximum(overlap[:-1], 0, out=overlap[:-1])
+
+
+def in_order(bins: Ragged) -> Ragged:
+    """Undo the rounding that has left a bound just below the one before it."""
+    lower, upper, weight = bins.fields
+    if not (_overlap(bins).any() or (lower > upper).any()):
+        return bins
+    edges = Ragged(2 * bins.offsets, ()).accumulate(
+        np.maximum, np.column_stack([lower, upper]).ravel()
+    )
+    return Ragged(bins.offsets, (edges[::2].copy(), edges[1::2].copy(), weight))
+
+
+def normalized(bins: Ragged) -> Ragged:
+    """Scale each cell's weights to add up to 1. Those that already do keep every digit."""
+    lower, upper, weight = bins.fields
+    total = bins.reduce(np.add, weight)
+    total[(np.abs(total - 1) <= 4 * EPS) | (bins.lengths == 0)] = 1
+    if (total == 1).all():
+        return bins
+    return Ragged(bins.offsets, (lower, upper, weight / np.repeat(total, bins.lengths)))
