@@ -1,0 +1,101 @@
+"""Slow, direct definitions in NumPy and SciPy, which share no code with the package.
+
+A cell is an array with a row (lower, upper, weight) for each bin. Integrals use Gauss–Legendre
+nodes between all levels of their arguments, which is exact for polynomials up to degree 5.
+"""
+
+import numpy as np
+from scipy import optimize
+
+
+def levels(cell):
+    return np.r_[0, np.cumsum(cell[:, 2])] / cell[:, 2].sum()
+
+
+def quantile(cell, t):
+    cell = cell[cell[:, 2] > 0]
+    cuts = levels(cell)
+    i = np.clip(np.searchsorted(cuts, t, side="right") - 1, 0, len(cell) - 1)
+    return cell[i, 0] + (t - cuts[i]) / (cuts[i + 1] - cuts[i]) * (cell[i, 1] - cell[i, 0])
+
+
+def cdf(cell, x):
+    parts = [1 if x >= b else 0 if x <= a else (x - a) / (b - a) for a, b, _ in cell]
+    return np.average(parts, weights=cell[:, 2])
+
+
+def nodes(cells):
+    """Levels t and weights w, for which Σ w·f(t) is ∫ f."""
+    cuts = np.unique(np.concatenate([levels(cell) for cell in cells]))
+    x, w = np.polynomial.legendre.leggauss(3)
+    half = np.diff(cuts)[:, None] / 2
+    return (cuts[:-1, None] + half * (1 + x)).ravel(), (half * w).ravel()
+
+
+def points(cells):
+    """A vector for each cell, whose dot products are the Mallows inner products."""
+    t, w = nodes(cells)
+    return np.array([quantile(cell, t) * np.sqrt(w) for cell in cells])
+
+
+def moment(cell, power, about=0.0):
+    t, w = nodes([cell])
+    return w @ (quantile(cell, t) - about) ** power
+
+
+def inner(a, b):
+    return np.dot(*points([a, b]))
+
+
+def mallows(a, b):
+    return np.linalg.norm(np.subtract(*points([a, b])))
+
+
+def wasserstein(a, b):
+    """The area between the CDFs, which is also that between the quantile functions."""
+    edges, area = np.unique(np.r_[a[:, :2].ravel(), b[:, :2].ravel()]), 0.0
+    for x, width in zip(edges, np.diff(edges), strict=False):
+        left, middle = (cdf(a, at) - cdf(b, at) for at in (x, x + width / 2))
+        right = 2 * middle - left
+        crossing = left * right < 0
+        area += width * (
+            (left**2 + right**2) / (2 * abs(left - right)) if crossing else abs(middle)
+        )
+    return area
+
+
+def symmetric(cell):
+    return cell[::-1, [1, 0, 2]] * [-1, -1, 1]
+
+
+def covariance(rows, weights=None):
+    """The Mallows covariance of `rows[unit][variable]`."""
+    vectors = points([cell for row in rows for cell in row]).reshape(len(rows), len(rows[0]), -1)
+    vectors -= np.average(vectors, 0, weights)
+    return np.average(np.einsum("njd,nld->njl", vectors, vectors), 0, weights)
+
+
+def dsd(rows, response, weights=None):
+    """(intercept, alpha, beta, omega, mean squared error), by SciPy's bounded least squares."""
+    weights = np.ones(len(rows)) if weights is None else weights
+    one, p = np.array([[1.0, 1, 1]]), len(rows[0])
+    stacked = np.vstack(
+        [
+            np.sqrt(w) * points([one, *row, *map(symmetric, row), y]).T
+            for row, y, w in zip(rows, response, weights, strict=True)
+        ]
+    )
+    design, target, ones = stacked[:, :-1], stacked[:, -1], stacked[:, 0]
+    bounds = ([-np.inf] + [0] * 2 * p, np.inf)
+    x = optimize.lsq_linear(design, target, bounds, method="bvls", tol=1e-15).x
+    error = np.sum((design @ x - target) ** 2)
+    total = np.sum((target - ones * (ones @ target) / (ones @ ones)) ** 2)
+    return x[0], x[1 : p + 1], x[p + 1 :], 1 - error / total, error / np.sum(weights)
+
+
+def cells_of(column):
+    return [np.column_stack([cell.lower, cell.upper, cell.weight]) for cell in column]
+
+
+def rows_of(table):
+    return list(zip(*(cells_of(table[name]) for name in table), strict=True))
