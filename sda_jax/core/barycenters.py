@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from sda_jax.core.bins import bins_of, run_starts, sum_cdfs, sum_quantiles
 from sda_jax.core.cells import Cells, Histograms, Intervals, SameCells, concatenate, normalized
-from sda_jax.core.numerics import divide, einsum, floats, unit_weights
+from sda_jax.core.numerics import divide, einsum, floats, nonnegative, unit_weights
 
 
 def _along(function: Callable[[Histograms], Histograms], cells: Cells, axis: int) -> Histograms:
@@ -49,7 +49,7 @@ def weighted_sum(cells: SameCells, factors: Float[Array, " n"], axis: int = 0) -
 
     def one(h: Histograms) -> Histograms:
         total = sum_quantiles(bins_of(h), factors)
-        return Histograms(total.lower, total.upper, jnp.maximum(total.end - total.start, 0))
+        return Histograms(total.lower, total.upper, nonnegative(total.end - total.start))
 
     return _along(one, cells, axis)
 
@@ -104,7 +104,7 @@ def group_barycenters(
         blank = jnp.zeros((n_groups, (max_units or n) * k), h.lower.dtype)
         lower, upper, weight = (
             blank.at[total.unit, place].set(leaf, mode="drop")
-            for leaf in (total.lower, total.upper, jnp.maximum(total.end - total.start, 0))
+            for leaf in (total.lower, total.upper, nonnegative(total.end - total.start))
         )
         crowded = jnp.bincount(groups, length=n_groups) > (max_units or n)
         return Histograms(lower, upper, jnp.where(crowded[:, None], jnp.nan, weight))

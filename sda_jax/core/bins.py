@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from sda_jax.core.cells import Cells, Histograms, levels, normalized, support
-from sda_jax.core.numerics import divide, gather, level_tolerance, split
+from sda_jax.core.cells import Cells, Histograms, expanded, levels
+from sda_jax.core.integrals import Pieces
+from sda_jax.core.numerics import divide, gather, level_tolerance, nonnegative, split
 
 
 class Bins(NamedTuple):
@@ -34,14 +35,17 @@ class Bins(NamedTuple):
         """The slope of the quantile function in each bin; 0 in a step."""
         return divide(self.upper - self.lower, jnp.where(self.is_step(), 0, self.end - self.start))
 
+    def pieces(self) -> Pieces:
+        """The quantile function's line in each bin."""
+        return Pieces(self.start, self.end, self.lower, self.slope())
+
 
 def bins_of(cells: Cells) -> Bins:
     """The bins of `n` cells."""
-    lower, upper, weight = jnp.broadcast_arrays(*normalized(cells))
-    # An empty bin stays where the cell has got to, so that every jump is upwards.
-    reached = jnp.where(weight == 0, support(cells).lower[:, None], upper)
-    filler = lax.cummax(lax.stop_gradient(reached), axis=1)
-    lower, upper = (jnp.where(weight == 0, filler, bound) for bound in (lower, upper))
+    lower, upper, weight = expanded(cells)
+    # An empty bin must not take the cell back below the value that it has reached.
+    reached = lax.cummax(lax.stop_gradient(jnp.where(weight == 0, -jnp.inf, upper)), axis=1)
+    lower, upper = (jnp.where((weight == 0) & (x < reached), reached, x) for x in (lower, upper))
     unit = jnp.broadcast_to(jnp.arange(len(lower))[:, None], lower.shape)
     return Bins(*(leaf.ravel() for leaf in (*levels(weight), lower, upper, unit)))
 
@@ -125,5 +129,7 @@ def sum_cdfs(
 
     lower = gather(at, order)
     upper = jnp.where(lasts(group), lower, jnp.roll(lower, -1))
-    weight = gather(atoms, order) + jnp.where(density < 0, 0, density) * (upper - lower)
+    atoms = gather(atoms, order)
+    weight = atoms + nonnegative(density) * (upper - lower)
+    upper = jnp.where(atoms > 0, gather(jnp.tile(bins.upper, 2), order), upper)
     return Histograms(lower, upper, weight), group

@@ -31,21 +31,50 @@ class Intervals(NamedTuple):
     upper: Float[Array, "..."]
 
 
+class Normalized(Histograms):
+    """Histograms known to have finite bounds and weights that add up to 1.
+
+    The mark spares nested functions from compiling the same normalisation again. Public functions
+    never return it, so that their results have the tree structure of their arguments.
+    """
+
+    __slots__ = ()
+
+
 Cells = Histograms | Intervals
 SameCells = TypeVar("SameCells", Histograms, Intervals)
 
 
-def normalized(cells: Cells) -> Histograms:
-    """Histograms whose weights add up to 1, and whose empty bins are inert zeros."""
+def _support(lower: Array, upper: Array, weight: Array) -> Intervals:
+    return Intervals(
+        jnp.where(weight == 0, jnp.inf, lower).min(-1),
+        jnp.where(weight == 0, -jnp.inf, upper).max(-1),
+    )
+
+
+def normalized(cells: Cells) -> Normalized:
+    """Histograms whose weights add up to 1, and whose empty bins have finite bounds."""
+    if isinstance(cells, Normalized):
+        return cells
     if isinstance(cells, Intervals):
         lower, upper = floats(*cells)
-        return Histograms(
-            lower[..., None], upper[..., None], jnp.ones((1,) * (lower.ndim + 1), lower.dtype)
-        )
+        weight = jnp.ones((1,) * (lower.ndim + 1), lower.dtype)
+        return Normalized(lower[..., None], upper[..., None], weight)
     lower, upper, weight = floats(*cells)
     weight = jnp.expand_dims(weight, range(lower.ndim - weight.ndim))
-    lower, upper, weight = (jnp.where(weight == 0, 0, leaf) for leaf in (lower, upper, weight))
-    return Histograms(lower, upper, weight / weight.sum(-1, keepdims=True))
+    # Within its cell's support, an empty bin gives its weight a true derivative, which the empty
+    # bins that sums leave at ties need. Far outside, it would only add rounding to the others'.
+    low, high = (jax.lax.stop_gradient(end)[..., None] for end in _support(lower, upper, weight))
+    lower, upper = (
+        jnp.where((weight == 0) & ~((x >= low) & (x <= high)), jnp.where(x < low, low, high), x)
+        for x in (lower, upper)
+    )
+    return Normalized(lower, upper, weight / weight.sum(-1, keepdims=True))
+
+
+def expanded(cells: Cells) -> Normalized:
+    """As `normalized`, with weights for every cell even if the cells share them."""
+    return Normalized(*jnp.broadcast_arrays(*normalized(cells)))
 
 
 def levels(weight: Float[Array, "... k"]) -> tuple[Float[Array, "... k"], Float[Array, "... k"]]:
@@ -69,7 +98,7 @@ def concatenate(parts: Sequence[Cells], axis: int = 0) -> Histograms:
         part = part._replace(weight=jnp.broadcast_to(part.weight, shape))
         return jax.tree.map(lambda leaf: jnp.pad(leaf, padding), part)
 
-    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis), *map(pad, full))
+    return Histograms(*(jnp.concatenate(x, axis) for x in zip(*map(pad, full), strict=True)))
 
 
 def symmetric(cells: SameCells) -> SameCells:
@@ -77,7 +106,7 @@ def symmetric(cells: SameCells) -> SameCells:
     if isinstance(cells, Intervals):
         return Intervals(jnp.negative(cells.upper), jnp.negative(cells.lower))
     lower, upper, weight = (jnp.flip(leaf, -1) for leaf in cells)
-    return Histograms(-upper, -lower, weight)
+    return type(cells)(-upper, -lower, weight)
 
 
 def scale(cells: SameCells, factor: ArrayLike) -> SameCells:
@@ -98,8 +127,4 @@ def shift(cells: SameCells, offset: ArrayLike) -> SameCells:
 @jax.jit
 def support(cells: Cells) -> Intervals:
     """The smallest interval that holds each cell: Ψ(0) to Ψ(1)."""
-    lower, upper, weight = normalized(cells)
-    return Intervals(
-        jnp.where(weight == 0, jnp.inf, lower).min(-1),
-        jnp.where(weight == 0, -jnp.inf, upper).max(-1),
-    )
+    return _support(*normalized(cells))

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from sda_jax.core.barycenters import group_shares
-from sda_jax.core.cells import Cells, Histograms, normalized
+from sda_jax.core.cells import Cells, expanded, normalized
 from sda_jax.core.distribution import mean, variance
 from sda_jax.core.embedded import Embedded, embed
+from sda_jax.core.integrals import integrate_rows, product, row_numbers
 from sda_jax.core.knots import Knots, as_knots
 from sda_jax.core.moments import Moments, cell_moments, vector_moments, without_noise
 from sda_jax.core.numerics import einsum, root, unit_weights
@@ -38,7 +39,8 @@ def covariance_moments(
 
 def shape_product(a: Knots, b: Knots) -> Float[Array, ""]:
     """The inner product of two single cells, each less its mean."""
-    return a._replace(mean=jnp.zeros_like(a.mean)).inner_with(b)[0]
+    x, y = a.shape.pieces(), b.shape.pieces()
+    return integrate_rows(product, x, y, row_numbers(x), row_numbers(y))
 
 
 def covariance_from_moments(
@@ -71,7 +73,7 @@ def covariance(
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
-    h = Histograms(*jnp.broadcast_arrays(*normalized(cells)))
+    h = expanded(cells)
     weights = unit_weights(weights, len(h.lower), h.lower.dtype)
     moments = covariance_moments(cells, weights, method, grid)
     if method != "mallows" or grid is not None:

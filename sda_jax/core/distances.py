@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from sda_jax.core.cells import Cells, Histograms, normalized
+from sda_jax.core.cells import Cells, Histograms, expanded, normalized
 from sda_jax.core.distribution import centered, mean, std
 from sda_jax.core.embedded import Embedded, squared_distance_matrix
 from sda_jax.core.integrals import (
@@ -86,7 +86,7 @@ def _against_long(short: Cells, long: Cells) -> Float[Array, "n m"]:
         cells, others = as_knots(columns[0]), jax.tree.map(lambda leaf: leaf[:, None], columns[1])
         return lax.map(lambda one: cells.squared_distances(as_knots(one)), others)
 
-    full = [Histograms(*jnp.broadcast_arrays(*normalized(cells))) for cells in (short, long)]
+    full = [expanded(cells) for cells in (short, long)]
     return lax.map(variable, jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), full)).sum(0).T
 
 

@@ -1,11 +1,13 @@
 """The distribution within each cell: quantile function, CDF and moments."""
 
+from typing import cast
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from sda_jax.core.cells import Cells, Histograms, levels, normalized, shift
+from sda_jax.core.cells import Cells, Normalized, levels, normalized, shift
 from sda_jax.core.numerics import divide, floats, level_tolerance, root
 
 
@@ -61,9 +63,10 @@ def mean(cells: Cells) -> Float[Array, "..."]:
     return origin + (weight * (centre - origin[..., None])).sum(-1)
 
 
-def centered(cells: Cells) -> Histograms:
+def centered(cells: Cells) -> Normalized:
     """Each cell less its mean."""
-    return normalized(shift(normalized(cells), -mean(cells)))
+    h = normalized(cells)
+    return cast(Normalized, shift(h, -mean(h)))
 
 
 def _central_moments(cells: Cells) -> tuple[Array, Array, Array]:
@@ -88,9 +91,9 @@ def std(cells: Cells) -> Float[Array, "..."]:
     return root(variance(cells))
 
 
-def _standardized(cells: Cells) -> Histograms:
+def _standardized(cells: Cells) -> Normalized:
     (lower, upper, weight), spread = centered(cells), std(cells)[..., None]
-    return Histograms(divide(lower, spread), divide(upper, spread), weight)
+    return Normalized(divide(lower, spread), divide(upper, spread), weight)
 
 
 @jax.jit

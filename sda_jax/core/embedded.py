@@ -90,7 +90,7 @@ def embed(cells: Cells, grid: Float[Array, " levels"] | None = None) -> Embedded
     See equation (26) of Brito (2018). Either the cells share their weights p, or `grid` holds all
     their levels.
     """
-    lower, upper, weight = normalized(cells if grid is None else refine(cells, grid))
+    lower, upper, weight = normalized(cells) if grid is None else refine(cells, grid)
     centre, half_range = root(weight) * (lower + upper) / 2, root(weight / 3) * (upper - lower) / 2
     return Embedded(jnp.concatenate([centre, half_range], axis=-1))
 

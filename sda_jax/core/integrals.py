@@ -1,20 +1,22 @@
 """Exact integrals over pairs of quantile functions.
 
 Between two consecutive levels of either cell both functions are linear, so an integral is a sum of
-closed forms. The three walks here visit those stretches in different layouts, with one result.
+closed forms. The two walks here visit those stretches in different layouts, with one result.
 """
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from sda_jax.core.cells import Cells, levels, normalized, support
+from sda_jax.core.cells import Cells, levels, normalized
 from sda_jax.core.numerics import divide, gather, level_tolerance
+
+LANES = 1024
 
 
 class Pieces(NamedTuple):
@@ -64,9 +66,7 @@ def pieces_of(cells: Cells) -> Pieces:
     lower, upper, weight = normalized(cells)
     start, end = (jnp.broadcast_to(level, lower.shape) for level in levels(weight))
     slope = divide(upper - lower, end - start, level_tolerance(lower.dtype, lower.shape[-1]))
-    # An empty bin adds nothing, but far from its cell it would add rounding to the gradients.
-    value = jnp.where(weight == 0, lax.stop_gradient(support(cells).lower)[..., None], lower)
-    return Pieces(start, end, value, slope)
+    return Pieces(start, end, lower, slope)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -93,46 +93,48 @@ def _over(integrand: Integrand, a: Pieces, b: Pieces, n_bins: int) -> Array:
     return integrand(a.at(start), a.slope, b.at(start), b.slope, length)
 
 
-def _merge(integrand: Integrand, a: Pieces, b: Pieces, a_rows: Array, b_rows: Array) -> Array:
-    """Advance two pointers through all pairs at once. Memory is one number a pair."""
+def _advances(a: Pieces, b: Pieces, a_first: Array, b_first: Array, count: Array) -> Array:
+    """How many of the first `count` steps of a merge advance in `a`, by bisection."""
     ka, kb = a.start.shape[-1], b.start.shape[-1]
-    a_first, b_first = a_rows * ka, b_rows * kb
 
-    def step(state: tuple[Array, Array], count: Array) -> tuple[tuple[Array, Array], None]:
-        i, total = state
-        x, y = a.take(a_first + i), b.take(b_first + count - i)
-        advance = ((x.end <= y.end) & (i < ka - 1)) | (count - i == kb - 1)
-        return (i + advance.astype(i.dtype), total + _over(integrand, x, y, max(ka, kb))), None
+    def halve(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bracket
+        i = (low + high + 1) // 2
+        a_end = gather(a.end.ravel(), a_first + jnp.maximum(i - 1, 0))
+        reached = (i == low) | (a_end <= gather(b.end.ravel(), b_first + count - i))
+        return jnp.where(reached, i, low), jnp.where(reached, high, i - 1)
 
-    i = jnp.zeros(jnp.broadcast_shapes(a_rows.shape, b_rows.shape), a_rows.dtype)
-    total = jnp.zeros(i.shape, jnp.result_type(a.value, b.value))
-    return lax.scan(step, (i, total), jnp.arange(ka + kb - 1, dtype=i.dtype))[0][1]
-
-
-def _search(integrand: Integrand, a: Pieces, b: Pieces, a_rows: Array, b_rows: Array) -> Array:
-    """Locate each cell's levels in the other. Memory is the bins of all pairs."""
-
-    def beside(x: Pieces, y: Pieces, side: Literal["left", "right"]) -> Pieces:
-        return y.take(jnp.searchsorted(y.start[1:], x.start, side=side))
-
-    def one(i: Array, j: Array) -> Array:
-        x, y = (Pieces(*(leaf[row] for leaf in cell)) for cell, row in ((a, i), (b, j)))
-        k, later = max(len(x.start), len(y.start)), Pieces(*(leaf[1:] for leaf in y))
-        from_x = _over(integrand, x, beside(x, y, "left"), k)
-        return from_x.sum() + _over(integrand, beside(later, x, "right"), later, k).sum()
-
-    return jnp.vectorize(one)(a_rows, b_rows)
+    bracket = jnp.maximum(count - (kb - 1), 0), jnp.minimum(count, ka - 1)
+    return lax.fori_loop(0, ka.bit_length(), halve, bracket)[0]
 
 
 def integrate_rows(
     integrand: Integrand, a: Pieces, b: Pieces, a_rows: Array, b_rows: Array
 ) -> Array:
-    """Integrals over the pairs of cells at flat positions `a_rows` and `b_rows`."""
-    a, b = (Pieces(*(leaf.reshape(-1, leaf.shape[-1]) for leaf in x)) for x in (a, b))
-    steps = a.start.shape[-1] + b.start.shape[-1]
-    pairs = math.prod(jnp.broadcast_shapes(a_rows.shape, b_rows.shape))
-    few_long_cells = steps > 1024 and pairs <= 8
-    return (_search if few_long_cells else _merge)(integrand, a, b, a_rows, b_rows)
+    """Integrals over the pairs of cells at flat positions `a_rows` and `b_rows`.
+
+    Two pointers advance through all pairs at once, so memory is a few numbers for each pair. A few
+    long pairs are each cut into lanes that advance together (the merge path of Odeh and others).
+    """
+    ka, kb = a.start.shape[-1], b.start.shape[-1]
+    shape, steps = jnp.broadcast_shapes(a_rows.shape, b_rows.shape), ka + kb - 1
+    lanes = 1 if steps < 256 else max(1, min(LANES // max(math.prod(shape), 1), steps // 32))
+    a_first, b_first, length = a_rows * ka, b_rows * kb, -(-steps // lanes)
+    i = jnp.zeros((lanes, *shape), jnp.result_type(a_rows, b_rows))
+    first = length * jnp.arange(lanes, dtype=i.dtype).reshape(lanes, *[1] * len(shape))
+    if lanes > 1:
+        i = _advances(a, b, a_first, b_first, jnp.minimum(first, steps - 1) + i)
+
+    def step(state: tuple[Array, Array], taken: Array) -> tuple[tuple[Array, Array], None]:
+        i, total = state
+        j = jnp.minimum(first + taken, steps - 1) - i
+        x, y = a.take(a_first + i), b.take(b_first + j)
+        term = jnp.where(first + taken < steps, _over(integrand, x, y, max(ka, kb)), 0)
+        advance = ((x.end <= y.end) | (j == kb - 1)) & (i < ka - 1)
+        return (i + advance.astype(i.dtype), total + term), None
+
+    total = jnp.zeros(i.shape, jnp.result_type(a.value, b.value))
+    return lax.scan(step, (i, total), jnp.arange(length, dtype=i.dtype))[0][1].sum(0)
 
 
 def row_numbers(pieces: Pieces) -> Array:

@@ -28,13 +28,14 @@ class Knots(NamedTuple):
     def _by_cell(self, values: Array) -> Array:
         return jax.ops.segment_sum(values, self.shape.unit, len(self.mean), indices_are_sorted=True)
 
-    def _shape_norms(self) -> Array:
+    def variances(self) -> Float[Array, " n"]:
+        """The inner product of each cell's shape with itself."""
         lower, slope = self.shape.lower, self.shape.slope()
         return self._by_cell(product(lower, slope, lower, slope, self.shape.end - self.shape.start))
 
     def norms(self) -> Float[Array, " n"]:
         """The inner product of each cell with itself."""
-        return self.mean**2 + self._shape_norms()
+        return self.mean**2 + self.variances()
 
     def sums(
         self,
@@ -57,14 +58,14 @@ class Knots(NamedTuple):
     def squared_distances(self, one: "Knots") -> Float[Array, " n"]:
         """The squared distance from each cell to the single cell `one`."""
         products = self._by_cell(_bin_products(self.shape, one.shape))
-        shape = self._shape_norms() - 2 * products + one._shape_norms()[0]
+        shape = self.variances() - 2 * products + one.variances()[0]
         return (self.mean - one.mean[0]) ** 2 + jnp.maximum(shape, 0)
 
     def scatter(
         self, centres: "Knots", weights: Float[Array, " n"], groups: Int[Array, " n"]
     ) -> Float[Array, " groups"]:
         """Each group's weighted sum of squared distances to its barycenter in `centres`."""
-        excess = weights * (self._shape_norms() - centres._shape_norms()[groups])
+        excess = weights * (self.variances() - centres.variances()[groups])
         shape = jax.ops.segment_sum(excess, groups, len(centres.mean))
         position = self._position().scatter(centres._position(), weights, groups)
         return position + jnp.maximum(shape, 0)
@@ -98,8 +99,7 @@ def _bin_products(bins: Bins, long: Bins) -> Array:
     The pieces of Φ that a bin covers whole come from prefix sums of ∫Φ and ∫tΦ, and the two that
     it cuts are integrated directly. No term is a difference of large numbers times a steep slope.
     """
-    own = Pieces(bins.start, bins.end, bins.lower, bins.slope())
-    other = Pieces(long.start, long.end, long.lower, long.slope())
+    own, other = bins.pieces(), long.pieces()
     first = jnp.searchsorted(long.start, bins.start, side="right") - 1
     last = jnp.where(lasts(bins.unit), len(long.start) - 1, jnp.roll(first, -1))
 

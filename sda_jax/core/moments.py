@@ -1,12 +1,14 @@
 """Means and sums of products over units, which can be merged across batches of units."""
 
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from sda_jax.core.cells import Cells, concatenate, symmetric
+from sda_jax.core.cells import Cells, normalized, symmetric
 from sda_jax.core.distribution import centered, mean
 from sda_jax.core.embedded import embed
 from sda_jax.core.integrals import integrate_rows, pieces_of, product, row_numbers
@@ -60,15 +62,21 @@ def cell_moments(
     holds all the levels of cells with shared weights makes these one matrix product.
     """
     n, q = cells.lower.shape[:2]
+    cells = normalized(cells)
     shapes = centered(cells)
     if mirrored:
-        shapes = concatenate([shapes, symmetric(shapes)], axis=1)
+        each_variable = (len(shapes.weight), *shapes.lower.shape[1:])
+        shapes = shapes._replace(weight=jnp.broadcast_to(shapes.weight, each_variable))
+        shapes = jax.tree.map(lambda *both: jnp.concatenate(both, 1), shapes, symmetric(shapes))
     if grid is None:
+        # The matrices are symmetric, so only one triangle of each is integrated.
+        pairs = {pair: i for i, pair in enumerate(combinations_with_replacement(range(q), 2))}
+        left, right = (jnp.array(side, jnp.int32) for side in zip(*pairs, strict=True))
+        square = jnp.array([[pairs[min(i, j), max(i, j)] for j in range(q)] for i in range(q)])
         pieces = pieces_of(shapes)
-        rows, (left, right) = row_numbers(pieces).reshape(n, -1, q), jnp.triu_indices(q)
-        products = integrate_rows(product, pieces, pieces, rows[:, :1, left], rows[:, :, right])
-        pair = jnp.zeros((q, q), jnp.int32).at[left, right].set(jnp.arange(len(left), dtype="i4"))
-        within = einsum("...n,nsp->...sp", weights, products)[..., jnp.maximum(pair, pair.T)]
+        rows = row_numbers(pieces).reshape(n, -1, q)[:, :, :1]
+        products = integrate_rows(product, pieces, pieces, rows[:, :1] + left, rows + right)
+        within = einsum("...n,nsp->...sp", weights, products)[..., square]
     else:
         vector = embed(shapes, grid).vector
         vector = vector.reshape(n, -1, q, vector.shape[-1])

@@ -32,13 +32,16 @@ def _times(matrix: Array, vector: Array) -> Array:
     return einsum("ij,j->i", matrix, vector)
 
 
-def _solve_on(free: Array, gram: Array, moment: Array) -> Array:
+def _solve_on(free: Array, gram: Array, moment: Array, differentiable: bool = False) -> Array:
     """The shortest unconstrained minimiser among those that are zero outside `free`."""
     block = jnp.where(free[:, None] & free[None, :], gram, 0)
     cutoff = (8 + len(free)) * float(jnp.finfo(gram.dtype).eps)
-    inverse = jnp.linalg.pinv(block, rtol=cutoff, hermitian=True)
-    x = _times(inverse, jnp.where(free, moment, 0))
-    x += _times(inverse, jnp.where(free, moment, 0) - _times(block, x))
+    if differentiable:  # unlike eigenvectors, a pseudo-inverse has a derivative at tied eigenvalues
+        x = _times(jnp.linalg.pinv(block, rtol=cutoff, hermitian=True), moment)
+    else:  # it compiles in a fraction of the time, and leaves a residual at the level of rounding
+        vectors, values = lax.linalg.eigh(block, symmetrize_input=False)
+        along = _times(vectors.T, jnp.where(free, moment, 0))
+        x = _times(vectors, divide(along, values, cutoff * values[-1]))
     return jnp.where(free, x, 0)
 
 
@@ -89,7 +92,7 @@ def _at_optimum(gram: Array, moment: Array, x: Array) -> Array:
 @_at_optimum.defjvp
 def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     x, (d_gram, d_moment, _) = _at_optimum(*primals), tangents
-    return x, _solve_on(x > 0, primals[0], d_moment - _times(d_gram, x))
+    return x, _solve_on(x > 0, primals[0], d_moment - _times(d_gram, x), differentiable=True)
 
 
 @jax.jit

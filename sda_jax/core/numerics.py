@@ -29,7 +29,7 @@ def level_tolerance(dtype: Any, n_bins: int = 1) -> float:
     return min(8 * float(jnp.finfo(dtype).eps), 1e-3 / n_bins)
 
 
-def divide(numerator: ArrayLike, denominator: Array, tolerance: float = 0.0) -> Array:
+def divide(numerator: ArrayLike, denominator: Array, tolerance: Array | float = 0.0) -> Array:
     """The quotient, or 0 with a zero gradient where `denominator` is at most `tolerance`."""
     void = denominator <= tolerance
     return jnp.where(void, 0, numerator / jnp.where(void, 1, denominator))
@@ -39,6 +39,11 @@ def root(square: Array) -> Array:
     """The square root, or 0 with a zero gradient where `square` is not positive."""
     void = square <= 0
     return jnp.where(void, 0, jnp.sqrt(jnp.where(void, 1, square)))
+
+
+def nonnegative(values: Array) -> Array:
+    """The values with 0 for negative ones. Unlike `maximum`, it keeps the whole gradient at 0."""
+    return jnp.where(values < 0, 0, values)
 
 
 def split(values: Array) -> Array:
@@ -58,4 +63,4 @@ def split(values: Array) -> Array:
 
 def gather(values: Array, index: Array) -> Array:
     """`values[index]` for indices known to be in range, which spares the bounds checks."""
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -196,7 +196,7 @@ class DSDRegression(RegressorMixin, BaseEstimator):
         if not is_integer(n_resamples) or n_resamples < 2:
             raise ValueError(f"The number of resamples must be at least 2, not {n_resamples!r}.")
         stacks = self._data.resampled_moments(n_resamples, np.random.default_rng(random_state))
-        fits = [launch(_solve_each, moments, within=self.within) for moments in stacks]
+        fits = [launch(_solve_each, moments, heavy=True, within=self.within) for moments in stacks]
         draws = np.vstack([np.column_stack([f.intercept, f.alpha, f.beta]) for f in fits])
         return pd.DataFrame(draws[:n_resamples], columns=_terms(self._data))
 

@@ -13,8 +13,9 @@ from sda_jax.core.bins import Bins, sum_cdfs, sum_quantiles
 from sda_jax.stats.spaces import Sample, sample_of
 from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.columns import array_of
-from sda_jax.tables.convert import by_group, flat_bins, shared_partition, shared_weights, tidy
+from sda_jax.tables.convert import flat_bins, shared_partition, shared_weights, tidy
 from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.sorting import by_group, stable_order
 from sda_jax.tables.validation import in_order, normalized
 
 
@@ -61,7 +62,7 @@ def _barycenters(cells: Ragged, members: _Members) -> Ragged:
         lower, upper = np.hsplit(members.mean_vectors(bounds), 2)
         return in_order(Ragged.of_blocks(lower, upper, np.broadcast_to(weight, lower.shape)))
     bins = flat_bins(cells)
-    total = members.mean_function(sum_quantiles, bins, np.argsort(bins.start))
+    total = members.mean_function(sum_quantiles, bins, stable_order(bins.start))
     return members.cells(total.unit, total.lower, total.upper, total.end - total.start)
 
 
@@ -72,7 +73,7 @@ def _mixtures(cells: Ragged, members: _Members) -> Ragged:
             Ragged.of_blocks(*np.broadcast_arrays(lower, upper, members.mean_vectors(weights)))
         )
     bins = flat_bins(cells)
-    order = np.argsort(np.concatenate([bins.lower, bins.upper]), kind="stable")
+    order = stable_order(np.concatenate([bins.lower, bins.upper]))
     total, group = members.mean_function(sum_cdfs, bins, order)
     return _join_equal_bins(members.cells(group, *total))
 

@@ -3,7 +3,8 @@
 Every divisor is n, or the sum of the weights. Missing cells are skipped, pair by pair.
 """
 
-from itertools import combinations, combinations_with_replacement
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ import pandas as pd
 from jax import Array
 
 from sda_jax import core
+from sda_jax.core.bins import Bins
 from sda_jax.core.dispersion import (
     METHODS,
     Method,
@@ -19,12 +21,14 @@ from sda_jax.core.dispersion import (
     covariance_moments,
     shape_product,
 )
+from sda_jax.core.knots import knots_of_bins
 from sda_jax.core.moments import Moments
-from sda_jax.stats.spaces import Sample, knots_space, sample_of
+from sda_jax.stats.spaces import Sample, sample_of
 from sda_jax.tables.backend import compute, launch, pad, padded_size
 from sda_jax.tables.columns import Column, as_table, kind_of
-from sda_jax.tables.convert import batches, common_grid, flat_size, merged, per_cell
+from sda_jax.tables.convert import batches, common_grid, flat_bins, flat_size, merged, per_cell
 from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.sorting import stable_order
 from sda_jax.tables.validation import check_choice, label
 
 
@@ -37,22 +41,24 @@ def _usable(sample: Sample, columns: list[Column]) -> tuple[list[Ragged], np.nda
     return [column.cells.select(keep) for column in columns], sample.weights[keep]
 
 
-def _barycenter(cells: core.Knots, shares: Array, order: Array) -> core.Knots:
-    return cells.sums(shares, order=order)
+def _barycenter(bins: Bins, shares: Array, order: Array) -> tuple[core.Knots, Array]:
+    centre = knots_of_bins(bins, len(shares)).sums(shares, order=order)
+    return centre, centre.variances()[0]
 
 
 def _centre_products(columns: list[Ragged], weights: np.ndarray) -> np.ndarray:
-    size, shares = (
-        max(map(flat_size, columns)),
-        pad(weights / weights.sum(), padded_size(len(weights))),
-    )
-    centres = []
-    for cells in columns:
-        knots, order, _ = knots_space(cells, size=size)
-        centres.append(launch(_barycenter, knots, shares, order))
-        centres[-1].mean.block_until_ready()  # one column's working memory at a time
-    products = np.empty((len(columns), len(columns)))
-    for j, k in combinations_with_replacement(range(len(columns)), 2):
+    """The inner products of the columns' barycenters, each less its mean."""
+    size = max(map(flat_size, columns))
+    shares = pad(weights / weights.sum(), padded_size(len(weights)))
+
+    def centre_of(cells: Ragged) -> tuple[core.Knots, float]:
+        bins = flat_bins(cells, size)
+        centre, variance = launch(_barycenter, bins, shares, stable_order(bins.start))
+        return centre, float(variance)
+
+    centres, variances = zip(*map(centre_of, columns), strict=True)
+    products = np.diag(variances)
+    for j, k in combinations(range(len(columns)), 2):
         products[j, k] = products[k, j] = launch(shape_product, centres[j], centres[k])
     return products
 
@@ -64,12 +70,17 @@ def _batch_moments(cells: core.Histograms, weights: Array, grid: Any, method: Me
 def _covariance(columns: list[Ragged], weights: np.ndarray, method: Method) -> np.ndarray:
     """The covariances of complete columns, followed by a row of their variances."""
     grid = common_grid(columns) if method == "mallows" else None
-    moments = merged(
+    parts = (
         launch(_batch_moments, batch.cells, batch.weights(weights), grid, method=method)
         for batch in batches(columns, shared=grid is not None)
     )
-    own = method == "mallows" and grid is None
-    products = _centre_products(columns, weights) if own else None
+    if method == "mallows" and grid is None:
+        with ThreadPoolExecutor(1) as thread:  # the two halves compile and run side by side
+            pending = thread.submit(merged, parts)
+            products = _centre_products(columns, weights)
+        moments = pending.result()
+    else:
+        moments, products = merged(parts), None
     matrix, variances = compute(covariance_from_moments, moments, products)
     return np.vstack([np.where(np.outer(variances > 0, variances > 0), matrix, 0), variances])
 

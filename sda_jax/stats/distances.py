@@ -98,7 +98,11 @@ def _tile_pairs(sides: list[list[_Tile]], metric: Metric) -> Iterator[tuple[_Til
     waiting = None
     for i, a in enumerate(sides[0]):
         for b in sides[1] if len(sides) == 2 else sides[0][i:]:
-            started = a, b, launch(_terms, a.cells, b.cells, np.bool_(a is b), metric=metric)
+            started = (
+                a,
+                b,
+                launch(_terms, a.cells, b.cells, np.bool_(a is b), heavy=True, metric=metric),
+            )
             if waiting:
                 yield waiting
             waiting = started

@@ -10,9 +10,10 @@ from sda_jax import core
 from sda_jax.core.knots import knots_of_bins
 from sda_jax.tables.backend import compute, launch, pad, padded_size
 from sda_jax.tables.columns import Column, as_table, columns_of
-from sda_jax.tables.convert import batches, by_group, common_grid, flat_bins
+from sda_jax.tables.convert import batches, common_grid, flat_bins
 from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, named_column, weights_of
 from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.sorting import by_group, stable_order
 
 
 class Sample(NamedTuple):
@@ -60,16 +61,11 @@ class Space(NamedTuple):
     group_order: np.ndarray | None = None
 
 
-def knots_space(cells: Ragged, groups: np.ndarray | None = None, size: int | None = None) -> Space:
-    """Complete cells as `Knots` of `size` bins."""
-    bins = flat_bins(cells, size)
-    knots = launch(knots_of_bins, bins, n=padded_size(len(cells)))
-    order = np.argsort(bins.start)
-    return Space(knots, order, None if groups is None else by_group(order, groups[bins.unit]))
-
-
-def space_of(cells: Ragged, groups: np.ndarray | None = None) -> Space:
+def space_of(cells: Ragged, groups: np.ndarray) -> Space:
     """Complete cells as `Embedded` if they share their weights, and else as `Knots`."""
-    if (grid := common_grid([cells])) is None:
-        return knots_space(cells, groups)
-    return Space(core.Embedded(pad(embedding([cells], grid), padded_size(len(cells)))))
+    size = padded_size(len(cells))
+    if (grid := common_grid([cells])) is not None:
+        return Space(core.Embedded(pad(embedding([cells], grid), size)))
+    bins = flat_bins(cells)
+    order = stable_order(bins.start)
+    return Space(launch(knots_of_bins, bins, n=size), order, by_group(order, groups[bins.unit]))

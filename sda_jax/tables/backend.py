@@ -8,27 +8,35 @@ import jax
 import numpy as np
 import psutil
 
-# XLA's default of 256 bits leaves half of an AVX-512 core idle. Other devices ignore the option.
-_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# Both options are for the CPU. XLA's default of 256 bits leaves half of an AVX-512 core idle; and
+# on a small input, optimising the machine code takes hundreds of times longer than running it.
+_TUNED = {"xla_cpu_prefer_vector_width": 512}
+_QUICK = {"xla_backend_optimization_level": 0}
+_SMALL = 2**14
 
 
 @cache
-def _compiled(function: Callable[..., Any], static: tuple[str, ...]) -> Callable[..., Any]:
-    return jax.jit(function, static_argnames=static, compiler_options=_OPTIONS)
+def _compiled(
+    function: Callable[..., Any], static: tuple[str, ...], quick: bool
+) -> Callable[..., Any]:
+    options = _QUICK if quick and jax.default_backend() == "cpu" else _TUNED
+    return jax.jit(function, static_argnames=static, compiler_options=options)
 
 
-def launch(function: Callable[..., Any], *args: Any, **static: Any) -> Any:
+def launch(function: Callable[..., Any], *args: Any, heavy: bool = False, **static: Any) -> Any:
     """Start a module-level function, compiled, and leave its result on the device.
 
     Keyword arguments are static. Pass the result only to `launch`, `compute` or `np.asarray`:
-    any other JAX operation would round it to the caller's precision.
+    any other JAX operation would round it to the caller's precision. Set `heavy` if the function
+    does much work even on a small input.
     """
+    quick = not heavy and sum(map(np.size, jax.tree.leaves(args))) <= _SMALL
     with (
         jax.enable_x64(True),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
     ):
-        return _compiled(function, tuple(static))(*args, **static)
+        return _compiled(function, tuple(static), quick)(*args, **static)
 
 
 def compute(function: Callable[..., Any], *args: Any, **static: Any) -> Any:
@@ -36,7 +44,7 @@ def compute(function: Callable[..., Any], *args: Any, **static: Any) -> Any:
     return jax.tree.map(np.asarray, launch(function, *args, **static))
 
 
-def padded_size(n: int, smallest: int = 64) -> int:
+def padded_size(n: int, smallest: int = 32) -> int:
     """One of a few sizes at or above `n`, so that similar inputs share their compiled code."""
     if n <= 4096:
         return max(smallest, 1 << (n - 1).bit_length())

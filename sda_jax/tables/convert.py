@@ -10,6 +10,7 @@ import pandas as pd
 
 from sda_jax.core import Histograms, Intervals
 from sda_jax.core.bins import Bins
+from sda_jax.core.cells import Normalized
 from sda_jax.core.moments import Moments, merge_moments
 from sda_jax.core.numerics import level_tolerance
 from sda_jax.tables.backend import (
@@ -145,7 +146,7 @@ def _stack(columns: Sequence[Ragged], size: int, k: int, shared: bool) -> Histog
         leaf[n:] = leaf[:1]
     if shared:
         leaves.append(np.stack([pad(cells.row(0)[2], k) for cells in columns])[None])
-    return Histograms(*leaves)
+    return Normalized(*leaves)
 
 
 def _length_classes(longest: np.ndarray) -> list[np.ndarray]:
@@ -169,7 +170,7 @@ def batches(
     for rows in _length_classes(longest):
         k = padded_bins(int(longest[rows].max()))
         room = min(most, max(1, BATCH_BINS // (p * (k if shared else max(k, p)))))
-        size = min(padded_size(len(rows), 64 if k <= 256 else 1), 1 << room.bit_length() - 1)
+        size = min(padded_size(len(rows), 32 if k <= 256 else 1), 1 << room.bit_length() - 1)
         for first in range(0, len(rows), size):
             part = rows[first : first + size]
             consecutive = part[-1] - part[0] == len(part) - 1
@@ -220,12 +221,6 @@ def flat_bins(cells: Ragged, size: int | None = None) -> Bins:
 def flat_size(cells: Ragged) -> int:
     """The padded length of a flat list of these cells' bins."""
     return padded_size(int(cells.offsets[-1]), 512)
-
-
-def by_group(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Regroup a sort order. NumPy sorts several times faster than XLA does on a CPU."""
-    small = groups.astype(np.min_scalar_type(groups.max()))
-    return order[np.argsort(small[order], kind="stable")]
 
 
 def tidy(bins: Ragged) -> Ragged:

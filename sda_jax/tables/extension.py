@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.extensions import ExtensionArray, take
+from pandas.api.extensions import ExtensionArray, no_default, take
 from pandas.api.indexers import check_array_indexer
 from pandas.api.types import is_integer, is_list_like, is_scalar
 
@@ -129,6 +129,10 @@ class RaggedArray(ExtensionArray):
         cells = np.fromiter(self, object, len(self))
         return cells if dtype is None else cells.astype(dtype, copy=False)
 
+    def to_numpy(self, dtype: Any = None, copy: bool = False, na_value: Any = no_default) -> Any:
+        """The cells as a new array of objects."""
+        return super().to_numpy(dtype, True, na_value)
+
     def _keys(self) -> pd.api.extensions.ExtensionArray:
         """Each cell's bytes, which are equal exactly where the cells are."""
         rows = self.rows
@@ -153,6 +157,13 @@ class RaggedArray(ExtensionArray):
         keys = other._keys()
         same = self._keys() == (keys if len(keys) == len(self) else keys[0])
         return same.to_numpy(bool, na_value=False)
+
+    def __ne__(self, other: Any) -> Any:
+        same = self.__eq__(other)
+        return same if same is NotImplemented else ~same
+
+    def _values_for_json(self) -> np.ndarray:
+        return np.array([None if is_missing(cell) else str(cell) for cell in self], object)
 
     def _values_for_factorize(self) -> tuple[np.ndarray, Any]:
         return self._keys().to_numpy(object, na_value=np.nan), np.nan

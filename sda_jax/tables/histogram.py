@@ -1,7 +1,7 @@
 """The histogram cell, its dtype and its pandas array."""
 
+import operator
 from collections.abc import Callable
-from functools import total_ordering
 from numbers import Real
 from typing import Any
 
@@ -21,7 +21,22 @@ def _sort_keys(rows: Ragged) -> np.ndarray:
     return rows.reduce(np.add, weight * (lower + upper))
 
 
-@total_ordering
+def _by_mean(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """An order comparison, for cells and for arrays of them."""
+
+    def keys(cells: Any) -> Any:
+        if isinstance(cells, Histogram):
+            return _sort_keys(Ragged.of_blocks(*(field[None] for field in cells._fields)))[0]
+        return np.where(cells.isna(), np.nan, _sort_keys(cells.rows))
+
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, Histogram | HistogramArray):
+            return NotImplemented
+        return compare(keys(self), keys(other))
+
+    return method
+
+
 class Histogram:
     """One cell of a histogram column: bins from `lower` to `upper`, with relative `weight`.
 
@@ -66,16 +81,11 @@ class Histogram:
     def _bytes(self) -> bytes:
         return (np.concatenate(self._fields) + 0.0).tobytes()
 
-    def _sort_key(self) -> tuple[float, bytes]:
-        return _sort_keys(Ragged.of_blocks(*(f[None] for f in self._fields)))[0], self._bytes()
-
     def __eq__(self, other: object) -> bool:
         return self._bytes() == other._bytes() if isinstance(other, Histogram) else NotImplemented
 
-    def __lt__(self, other: object) -> bool:
-        if not isinstance(other, Histogram):
-            return NotImplemented
-        return bool(self._sort_key() < other._sort_key())
+    __lt__, __le__ = _by_mean(operator.lt), _by_mean(operator.le)
+    __gt__, __ge__ = _by_mean(operator.gt), _by_mean(operator.ge)
 
     def __hash__(self) -> int:
         return hash(self._bytes())
@@ -136,6 +146,9 @@ class HistogramArray(RaggedArray):
     """A column of histograms. Build one with `histograms`, `parse`, `from_long` or `aggregate`."""
 
     dtype = HistogramDtype()
+
+    __lt__, __le__ = _by_mean(operator.lt), _by_mean(operator.le)
+    __gt__, __ge__ = _by_mean(operator.gt), _by_mean(operator.ge)
 
     def _cell(self, fields: tuple[np.ndarray, ...]) -> Histogram:
         cell = object.__new__(Histogram)

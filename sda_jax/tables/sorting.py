@@ -1,0 +1,27 @@
+"""Sort orders for the core's knots. On a CPU, NumPy finds them many times faster than XLA."""
+
+import numpy as np
+
+
+def stable_order(values: np.ndarray) -> np.ndarray:
+    """`np.argsort(values, kind="stable")` for float64 without NaN, but several times faster.
+
+    NumPy's vectorised sort carries no indices, so each index replaces its value's lowest bits.
+    The few values that differ only in those bits are then put right by an adaptive sort.
+    """
+    low = (1 << len(values).bit_length()) - 1
+    order = (values + 0.0).view(np.int64)
+    np.bitwise_xor(order, np.iinfo(np.int64).max, out=order, where=order < 0)
+    order &= ~low
+    order |= np.arange(len(values))
+    order.sort()
+    order &= low
+    nearly = values.take(order)
+    if (nearly[1:] < nearly[:-1]).any():
+        return order.take(np.argsort(nearly, kind="stable"))
+    return order
+
+
+def by_group(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The order that sorts by group, and within each group as `order` does."""
+    return order.take(stable_order(groups.take(order).astype(np.float64)))

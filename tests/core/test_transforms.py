@@ -1,0 +1,220 @@
+"""Every core function against its definition, and under jit, vmap and grad, in both precisions."""
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sda_jax import core
+from tests import definitions as d
+from tests.samples import awkward, pytree
+
+N = 6
+T = np.array([0.0, 0.137, 0.519, 0.873, 1.0])
+X = np.array([-2.3, 0.1, 1.7, 4.2])
+GROUPS = np.array([1, 0, 1, 2, 0, 1])
+A, B, W = awkward(N, 1), awkward(N, 2), np.linspace(0.5, 2, N)
+ROWS = list(zip(A, B, strict=True))
+
+
+def each(function):
+    return [function(a, b) for a, b in ROWS]
+
+
+def at_levels(h):
+    return core.quantile(h, T.reshape(-1, *[1] * (h.lower.ndim - 1)).astype(h.lower.dtype))
+
+
+def quantiles(cells):
+    return np.array([d.quantile(cell, T) for cell in cells])
+
+
+def central(cell, power):
+    return d.moment(cell, power, d.moment(cell, 1))
+
+
+def standardized(cell, power):
+    return central(cell, power) / central(cell, 2) ** (power / 2) if central(cell, 2) > 1e-20 else 0
+
+
+def side_by_side(a, b):
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves, 1), a, b)
+
+
+def first(h):
+    return jax.tree.map(lambda leaf: leaf[:1], h)
+
+
+def dsd(a, b, w):
+    fit = core.fit_dsd(jax.tree.map(lambda leaf: leaf[:, None], a), core.add(a, b), w)
+    return jnp.hstack(fit[:5])
+
+
+def sum_of(a, b):
+    cuts = np.unique(np.r_[d.levels(a), d.levels(b)].round(14))
+    low, high = (d.quantile(a, t) + d.quantile(b, t) for t in (cuts[:-1] + 1e-13, cuts[1:] - 1e-13))
+    return np.column_stack([low, high, np.diff(cuts)])
+
+
+def parts(a, b):
+    position = (d.moment(a, 1) - d.moment(b, 1)) ** 2
+    size = (central(a, 2) ** 0.5 - central(b, 2) ** 0.5) ** 2
+    return position, size, d.mallows(a, b) ** 2 - position - size
+
+
+def huygens():
+    points, found = d.points(A), []
+    for g in range(3):
+        inside, w = points[g == GROUPS], W[g == GROUPS]
+        centre = np.average(inside, 0, w)
+        between = w.sum() * np.sum((centre - np.average(points, 0, W)) ** 2)
+        found.append([w.sum(), between, w @ np.sum((inside - centre) ** 2, 1)])
+    return np.transpose(found)
+
+
+def predicted(a, b, w):
+    fit = core.DSDFit(w[0], w[1:3], w[3:5], *[None] * 4)
+    return core.quantile(core.predict_dsd(fit, side_by_side(a, b)), 0.519)
+
+
+def matrix(distance):
+    return [[distance(a, b) for b in B] for a in A]
+
+
+def weights_of(cell):
+    return np.r_[cell[:, 2], np.zeros(7 - len(cell))]
+
+
+CASES = {
+    "quantile": (lambda a, b, w: at_levels(a), lambda: quantiles(A).T),
+    "cdf": (
+        lambda a, b, w: core.cdf(a, X[:, None].astype(w.dtype)),
+        lambda: [[d.cdf(a, x) for a in A] for x in X],
+    ),
+    "bin_weights": (
+        lambda a, b, w: core.bin_weights(a, X.astype(w.dtype)),
+        lambda: np.diff([[d.cdf(a, x) for x in X] for a in A]),
+    ),
+    "mean": (lambda a, b, w: core.mean(a), lambda: [d.moment(a, 1) for a in A]),
+    "variance": (lambda a, b, w: core.variance(a), lambda: [central(a, 2) for a in A]),
+    "std": (lambda a, b, w: core.std(a), lambda: [central(a, 2) ** 0.5 for a in A]),
+    "skewness": (lambda a, b, w: core.skewness(a), lambda: [standardized(a, 3) for a in A]),
+    "kurtosis": (lambda a, b, w: core.kurtosis(a), lambda: [standardized(a, 4) for a in A]),
+    "support": (lambda a, b, w: jnp.stack(core.support(a)), lambda: quantiles(A).T[[0, -1]]),
+    "symmetric": (
+        lambda a, b, w: core.quantile(core.symmetric(a), 0.137),
+        lambda: [-d.quantile(a, 1 - 0.137) for a in A],
+    ),
+    "scale and shift": (
+        lambda a, b, w: at_levels(core.shift(core.scale(core.concatenate([a]), w), w)),
+        lambda: quantiles(A).T * W + W,
+    ),
+    "add": (lambda a, b, w: at_levels(core.add(a, b)), lambda: (quantiles(A) + quantiles(B)).T),
+    "weighted_sum": (lambda a, b, w: at_levels(core.weighted_sum(a, w)), lambda: W @ quantiles(A)),
+    "barycenter": (
+        lambda a, b, w: at_levels(core.barycenter(side_by_side(a, b), w)),
+        lambda: np.average([quantiles(A), quantiles(B)], 1, W).T,
+    ),
+    "group_barycenters": (
+        lambda a, b, w: at_levels(core.group_barycenters(a, GROUPS, 3, w, max_units=3)),
+        lambda: np.transpose([np.average(quantiles(A), 0, W * (g == GROUPS)) for g in range(3)]),
+    ),
+    "pool": (
+        lambda a, b, w: core.cdf(core.pool(a, w), X.astype(w.dtype)),
+        lambda: np.average([[d.cdf(a, x) for x in X] for a in A], 0, W),
+    ),
+    "inner": (lambda a, b, w: core.inner(a, b), lambda: each(d.inner)),
+    "mallows": (lambda a, b, w: core.mallows(a, b), lambda: each(d.mallows)),
+    "wasserstein": (lambda a, b, w: core.wasserstein(a, b), lambda: each(d.wasserstein)),
+    "euclidean": (
+        lambda a, b, w: core.euclidean(a, b),
+        lambda: each(lambda a, b: np.linalg.norm(weights_of(a) - weights_of(b))),
+    ),
+    "mallows_parts": (lambda a, b, w: jnp.stack(core.mallows_parts(a, b), 1), lambda: each(parts)),
+    "matrix": (lambda a, b, w: core.distance_matrix(a, b), lambda: matrix(d.mallows)),
+    "L1 matrix": (
+        lambda a, b, w: core.distance_matrix(a, b, "wasserstein"),
+        lambda: matrix(d.wasserstein),
+    ),
+    "inner_with": (
+        lambda a, b, w: core.as_knots(a).inner_with(core.as_knots(b).sums(w)),
+        lambda: np.array(matrix(d.inner)) @ W,
+    ),
+    "covariance": (
+        lambda a, b, w: core.covariance(side_by_side(a, b), w),
+        lambda: d.covariance(ROWS, W),
+    ),
+    "huygens": (
+        lambda a, b, w: jnp.stack(core.huygens(core.as_knots(a), w, GROUPS, n_groups=3)),
+        huygens,
+    ),
+    "fit_dsd": (dsd, lambda: np.hstack(d.dsd([[a] for a in A], each(sum_of), W))),
+    "predict_dsd": (
+        predicted,
+        lambda: each(
+            lambda *row: (
+                W[0]
+                + W[1:3] @ [d.quantile(x, 0.519) for x in row]
+                - W[3:5] @ [d.quantile(x, 0.481) for x in row]
+            )
+        ),
+    ),
+}
+
+
+def arguments(dtype):
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), (pytree(A), pytree(B), W))
+
+
+def loss(function):
+    def total(*args):
+        values = function(*args).ravel()
+        return values @ jnp.cos(jnp.arange(len(values), dtype=values.dtype))
+
+    return total
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_gradients_in_both_precisions(name):
+    function, expected = CASES[name]
+    gradients = []
+    for dtype, tolerance in ((np.float64, 1e-10), (np.float32, 2e-4)):
+        with jax.enable_x64(dtype is np.float64):
+            twice = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), arguments(dtype))
+            values, gradient = jax.jit(
+                jax.vmap(lambda *x: (function(*x), jax.grad(loss(function), (0, 1, 2))(*x))),
+                compiler_options={"xla_backend_optimization_level": 0},
+            )(*twice)
+            chex.assert_type([values, *jax.tree.leaves(gradient)], dtype)
+            chex.assert_tree_all_finite(gradient)
+            assert_allclose(values[1], expected(), rtol=tolerance, atol=tolerance)
+            gradients.append(jax.tree.map(lambda leaf: np.asarray(leaf)[0], gradient))
+    chex.assert_trees_all_close(*gradients, rtol=1e-2, atol=1e-2)
+
+    # A step that keeps the cells valid: each is moved and stretched, and its weights are changed.
+    rng, args = np.random.default_rng(0), (pytree(A), pytree(B), W)
+
+    def direction(h):
+        move, stretch = rng.normal(size=(2, N, 1))
+        bounds = (np.nan_to_num(move + stretch * bound) for bound in h[:2])
+        return core.Histograms(*bounds, h.weight * rng.normal(size=h.weight.shape))
+
+    step = direction(args[0]), direction(args[1]), rng.normal(size=N)
+    compiled = jax.jit(loss(function))
+    ahead, behind = (
+        compiled(*jax.tree.map(lambda x, dx, h=h: x + h * dx, args, step)) for h in (1e-6, -1e-6)
+    )
+    slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, gradients[0], step)))
+    assert slope == pytest.approx(float(ahead - behind) / 2e-6, rel=1e-5, abs=1e-6)
+
+
+def test_float32_stays_float32_when_float64_is_enabled():
+    for function, _ in CASES.values():
+        assert jax.eval_shape(function, *arguments(np.float32)).dtype == np.float32
+
+
+def test_functions_are_traced_once_for_one_shape():
+    traced = jax.jit(chex.assert_max_traces(core.mallows.__wrapped__, n=1))
+    assert traced(pytree(A), pytree(B))[0] == pytest.approx(traced(pytree(B), pytree(A))[0])
