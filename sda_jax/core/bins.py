@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.cells import Cells, Histograms, expanded, levels
 from sda_jax.core.integrals import Pieces
-from sda_jax.core.numerics import divide, gather, level_tolerance, nonnegative, split
+from sda_jax.core.numerics import Leaf, divide, gather, level_tolerance, nonnegative, split
 
 
 class Bins(NamedTuple):
@@ -21,11 +21,11 @@ class Bins(NamedTuple):
     A bin covers the levels `start` to `end` and the values `lower` to `upper` of cell `unit`.
     """
 
-    start: Float[Array, " bins"]
-    end: Float[Array, " bins"]
-    lower: Float[Array, " bins"]
-    upper: Float[Array, " bins"]
-    unit: Int[Array, " bins"]
+    start: Float[Leaf, " bins"]
+    end: Float[Leaf, " bins"]
+    lower: Float[Leaf, " bins"]
+    upper: Float[Leaf, " bins"]
+    unit: Int[Leaf, " bins"]
 
     def is_step(self) -> Bool[Array, " bins"]:
         """Whether each bin is too light to tell its levels apart."""

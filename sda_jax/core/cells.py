@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from sda_jax.core.numerics import floats
+from sda_jax.core.numerics import Leaf, floats
 
 
 class Histograms(NamedTuple):
@@ -19,16 +19,16 @@ class Histograms(NamedTuple):
     so it also serves as padding. `weight` may omit leading axes along which it does not vary.
     """
 
-    lower: Float[Array, "... k"]
-    upper: Float[Array, "... k"]
-    weight: Float[Array, "... k"]
+    lower: Float[Leaf, "... k"]
+    upper: Float[Leaf, "... k"]
+    weight: Float[Leaf, "... k"]
 
 
 class Intervals(NamedTuple):
     """Intervals: histograms of one bin. A number is an interval of zero width."""
 
-    lower: Float[Array, "..."]
-    upper: Float[Array, "..."]
+    lower: Float[Leaf, "..."]
+    upper: Float[Leaf, "..."]
 
 
 class Normalized(Histograms):

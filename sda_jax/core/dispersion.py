@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from sda_jax.core.barycenters import group_shares
+from sda_jax.core.bins import Bins, bins_of
 from sda_jax.core.cells import Cells, expanded, normalized
 from sda_jax.core.distribution import mean, variance
 from sda_jax.core.embedded import Embedded, embed
-from sda_jax.core.integrals import integrate_rows, product, row_numbers
-from sda_jax.core.knots import Knots, as_knots
+from sda_jax.core.integrals import Pieces, gram, row_numbers
+from sda_jax.core.knots import Knots, knots_of_bins
 from sda_jax.core.moments import Moments, cell_moments, vector_moments, without_noise
 from sda_jax.core.numerics import einsum, root, unit_weights
 
@@ -37,10 +38,14 @@ def covariance_moments(
     return vector_moments(mean(cells)[..., None], weights)._replace(within=within)
 
 
-def shape_product(a: Knots, b: Knots) -> Float[Array, ""]:
-    """The inner product of two single cells, each less its mean."""
-    x, y = a.shape.pieces(), b.shape.pieces()
-    return integrate_rows(product, x, y, row_numbers(x), row_numbers(y))
+def barycenter_shape(bins: Bins, shares: Float[Array, " n"], order: Array | None = None) -> Pieces:
+    """The barycenter of one variable's cells, less its mean. See `Knots.sums` for `order`."""
+    return knots_of_bins(bins, len(shares)).sums(shares, order=order).shape.pieces()
+
+
+def shape_products(shapes: Pieces) -> Float[Array, "p p"]:
+    """The inner products of `p` stacked results of `barycenter_shape`."""
+    return gram(shapes, len(shapes.start), row_numbers(shapes)[0])
 
 
 def covariance_from_moments(
@@ -48,7 +53,7 @@ def covariance_from_moments(
 ) -> tuple[Float[Array, "p p"], Float[Array, " p"]]:
     """The covariance matrix, and the variances, which are exactly 0 for constant variables.
 
-    Mallows moments without a grid also need the `shape_product` of each pair of the variables'
+    Mallows moments without a grid also need the `shape_products` of the variables'
     barycenters. For the other methods, the last of `within` gives the variance (16).
     """
     products = jnp.zeros_like(moments.between) if centre_products is None else centre_products
@@ -78,9 +83,8 @@ def covariance(
     moments = covariance_moments(cells, weights, method, grid)
     if method != "mallows" or grid is not None:
         return covariance_from_moments(moments)[0]
-    centres = jax.vmap(lambda column: as_knots(column).sums(weights / moments.count), in_axes=1)(h)
-    products = jax.lax.map(lambda a: jax.lax.map(partial(shape_product, a), centres), centres)
-    return covariance_from_moments(moments, products)[0]
+    shapes = jax.vmap(lambda x: barycenter_shape(bins_of(x), weights / moments.count), in_axes=1)(h)
+    return covariance_from_moments(moments, shape_products(shapes))[0]
 
 
 class Huygens(NamedTuple):

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from sda_jax.core.cells import Cells, Histograms, levels, normalized
-from sda_jax.core.numerics import divide, einsum, level_tolerance, root
+from sda_jax.core.numerics import Leaf, divide, einsum, level_tolerance, root
 
 
 class Embedded(NamedTuple):
@@ -17,7 +17,7 @@ class Embedded(NamedTuple):
     It has the same methods as `Knots`, and a Mallows method written against them serves both.
     """
 
-    vector: Float[Array, "n d"]
+    vector: Float[Leaf, "n d"]
 
     def norms(self) -> Float[Array, " n"]:
         """The inner product of each cell with itself."""
@@ -105,7 +105,7 @@ def squared_distance_matrix(a: Embedded, b: Embedded, same: bool | Array = False
     x, y = Embedded(a.vector - origin), Embedded(b.vector - origin)
     lengths = x.norms()[:, None] + y.norms()[None, :]
     squares = lengths - 2 * einsum("nd,md->nm", x.vector, y.vector)
-    itself = same & jnp.eye(*squares.shape, dtype=bool)
+    itself = same & jnp.eye(len(a.vector), len(b.vector), dtype=bool)
     doubtful = ~itself & (squares < jnp.finfo(squares.dtype).eps ** (1 / 3) * lengths)
 
     def directly() -> Array:

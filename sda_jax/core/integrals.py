@@ -7,6 +7,7 @@ closed forms. The two walks here visit those stretches in different layouts, wit
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import jax
@@ -127,9 +128,11 @@ def integrate_rows(
 
     def step(state: tuple[Array, Array], taken: Array) -> tuple[tuple[Array, Array], None]:
         i, total = state
-        j = jnp.minimum(first + taken, steps - 1) - i
+        j = (jnp.minimum(first + taken, steps - 1) if lanes > 1 else taken) - i
         x, y = a.take(a_first + i), b.take(b_first + j)
-        term = jnp.where(first + taken < steps, _over(integrand, x, y, max(ka, kb)), 0)
+        term = _over(integrand, x, y, max(ka, kb))
+        if lanes > 1:  # the last lanes run past the end
+            term = jnp.where(first + taken < steps, term, 0)
         advance = ((x.end <= y.end) | (j == kb - 1)) & (i < ka - 1)
         return (i + advance.astype(i.dtype), total + term), None
 
@@ -142,6 +145,24 @@ def row_numbers(pieces: Pieces) -> Array:
     shape = pieces.start.shape[:-1]
     dtype = jnp.int32 if pieces.start.size < 2**31 else jnp.int64
     return jnp.arange(math.prod(shape), dtype=dtype).reshape(shape)
+
+
+def gram(pieces: Pieces, q: int, left: Array, right: Array | None = None) -> Array:
+    """Symmetric `(..., q, q)` matrices of inner products, from one triangle of each.
+
+    They are between the `q` cells from the flat positions `left` on, and those from `right` on,
+    which are the same by default.
+    """
+    if right is None and q == 1:
+        _, _, value, slope = pieces
+        norms = product(value, slope, value, slope, pieces.end - pieces.start).sum(-1)
+        return norms.ravel()[left][..., None, None]
+    right = left if right is None else right
+    pairs = {pair: i for i, pair in enumerate(combinations_with_replacement(range(q), 2))}
+    i, j = (jnp.array(side, jnp.int32) for side in zip(*pairs, strict=True))
+    square = jnp.array([[pairs[min(a, b), max(a, b)] for b in range(q)] for a in range(q)])
+    products = integrate_rows(product, pieces, pieces, left[..., None] + i, right[..., None] + j)
+    return products[..., square]
 
 
 def integrate(integrand: Integrand, a: Cells, b: Cells) -> Array:

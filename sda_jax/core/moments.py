@@ -1,6 +1,5 @@
 """Means and sums of products over units, which can be merged across batches of units."""
 
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import jax
@@ -11,7 +10,7 @@ from jaxtyping import Array, Float
 from sda_jax.core.cells import Cells, normalized, symmetric
 from sda_jax.core.distribution import centered, mean
 from sda_jax.core.embedded import embed
-from sda_jax.core.integrals import integrate_rows, pieces_of, product, row_numbers
+from sda_jax.core.integrals import gram, pieces_of, row_numbers
 from sda_jax.core.numerics import divide, einsum
 
 
@@ -69,14 +68,10 @@ def cell_moments(
         shapes = shapes._replace(weight=jnp.broadcast_to(shapes.weight, each_variable))
         shapes = jax.tree.map(lambda *both: jnp.concatenate(both, 1), shapes, symmetric(shapes))
     if grid is None:
-        # The matrices are symmetric, so only one triangle of each is integrated.
-        pairs = {pair: i for i, pair in enumerate(combinations_with_replacement(range(q), 2))}
-        left, right = (jnp.array(side, jnp.int32) for side in zip(*pairs, strict=True))
-        square = jnp.array([[pairs[min(i, j), max(i, j)] for j in range(q)] for i in range(q)])
         pieces = pieces_of(shapes)
-        rows = row_numbers(pieces).reshape(n, -1, q)[:, :, :1]
-        products = integrate_rows(product, pieces, pieces, rows[:, :1] + left, rows + right)
-        within = einsum("...n,nsp->...sp", weights, products)[..., square]
+        firsts = row_numbers(pieces)[:, ::q]
+        products = gram(pieces, q, firsts[:, :1], firsts if mirrored else None)
+        within = einsum("...n,nsjl->...sjl", weights, products)
     else:
         vector = embed(shapes, grid).vector
         vector = vector.reshape(n, -1, q, vector.shape[-1])

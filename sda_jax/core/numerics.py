@@ -1,11 +1,14 @@
 """Arithmetic that keeps values accurate and gradients finite."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
+
+# A leaf of a pytree of cells: a JAX or a NumPy array.
+Leaf: TypeAlias = Any
 
 einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 

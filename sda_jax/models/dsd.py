@@ -20,7 +20,6 @@ from sda_jax.core.moments import Moments
 from sda_jax.models.regression import (
     RegressionData,
     Summary,
-    complete_columns,
     in_float64,
     is_pytree,
     pytree_kind,
@@ -28,10 +27,12 @@ from sda_jax.models.regression import (
     regression_data,
 )
 from sda_jax.tables.backend import compute, launch, pad, padded_size
-from sda_jax.tables.columns import Kind, array_of, as_table, same_variables
+from sda_jax.tables.columns import Kind, array_of, as_table, complete_columns, same_variables
 from sda_jax.tables.convert import batches, common_grid, tidy
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import check_choice, label
+
+_NOT_FINITE = "The sums of squares are not finite. Remove cells with NaN, infinity or no weight."
 
 
 def _predict(fit: core.DSDFit, cells: Any, grid: Any = None) -> Any:
@@ -105,10 +106,7 @@ class DSDRegression(RegressorMixin, BaseEstimator):
             raise ValueError("A regression needs at least 2 units with a weight, and has 1 sample.")
         fit = compute(solve_dsd, data.moments(), within=self.within)
         if not np.isfinite(fit.intercept):
-            raise ValueError(
-                "The sums of squares are not finite. Remove cells with NaN, infinite bounds or no "
-                "weight, and rescale variables that are beyond 1e150."
-            )
+            raise ValueError(_NOT_FINITE)
         if not fit.converged:
             warnings.warn(
                 "The solver stopped before the optimum. Remove nearly collinear predictors.",
@@ -123,7 +121,7 @@ class DSDRegression(RegressorMixin, BaseEstimator):
         self.alpha_, self.beta_ = fit.alpha.copy(), fit.beta.copy()
         self.rmse_, self.n_iter_ = float(np.sqrt(fit.squared_error)), int(fit.n_iter)
         self.n_features_in_ = len(self.alpha_)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if not is_pytree(X) and all(isinstance(name, str) for name in data.names[:-1]):
             self.feature_names_in_ = np.array(data.names[:-1], object)
         return self
@@ -182,7 +180,7 @@ class DSDRegression(RegressorMixin, BaseEstimator):
         self._check_kinds(data.names, data.kinds)
         error, total = compute(dsd_errors, self._fit, data.moments(), within=self.within)
         if not np.isfinite(error):
-            raise ValueError("The errors are not finite. Remove cells with NaN or no weight.")
+            raise ValueError(_NOT_FINITE)
         if total == 0 and error > 0:
             raise ValueError(
                 f"The response {label(data.names[-1])} is one constant number here, so the score "

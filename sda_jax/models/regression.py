@@ -13,7 +13,7 @@ from sda_jax import core
 from sda_jax.core.dsd import dsd_moments
 from sda_jax.core.moments import Moments, cell_moments
 from sda_jax.tables.backend import compute, launch, pad
-from sda_jax.tables.columns import Column, Kind, as_series, column_of, columns_of
+from sda_jax.tables.columns import Column, Kind, as_series, column_of, complete_columns
 from sda_jax.tables.convert import batches, common_grid, merged
 from sda_jax.tables.grouping import weights_of
 from sda_jax.tables.ragged import Ragged
@@ -51,7 +51,7 @@ class RegressionData:
         grid = common_grid(self.cells, mirrored=True)
         return merged(
             launch(_table_moments, batch.cells, weigh(batch.rows, len(batch.cells.lower)), grid)
-            for batch in batches(self.cells, shared=grid is not None)
+            for batch in batches(self.cells, shared=grid is not None, pairs=grid is None)
         )
 
     def supports(self) -> tuple[core.Intervals, core.Intervals]:
@@ -118,14 +118,6 @@ def pytree_shape(cells: Any) -> tuple[int, ...]:
 def pytree_kind(cells: Any) -> Kind:
     """What core cells hold."""
     return "histogram" if isinstance(cells, core.Histograms) else "interval"
-
-
-def complete_columns(table: pd.DataFrame) -> list[Column]:
-    """The checked variables of a table without missing cells."""
-    columns = columns_of(table)
-    for column in columns:
-        column.require_complete()
-    return columns
 
 
 def _response(y: Any, table: pd.DataFrame) -> Column:

@@ -13,18 +13,18 @@ import pandas as pd
 from jax import Array
 
 from sda_jax import core
-from sda_jax.core.bins import Bins
 from sda_jax.core.dispersion import (
     METHODS,
     Method,
+    barycenter_shape,
     covariance_from_moments,
     covariance_moments,
-    shape_product,
+    shape_products,
 )
-from sda_jax.core.knots import knots_of_bins
+from sda_jax.core.integrals import Pieces
 from sda_jax.core.moments import Moments
 from sda_jax.stats.spaces import Sample, sample_of
-from sda_jax.tables.backend import compute, launch, pad, padded_size
+from sda_jax.tables.backend import aligned, compute, launch, pad, padded_size
 from sda_jax.tables.columns import Column, as_table, kind_of
 from sda_jax.tables.convert import batches, common_grid, flat_bins, flat_size, merged, per_cell
 from sda_jax.tables.ragged import Ragged
@@ -41,26 +41,21 @@ def _usable(sample: Sample, columns: list[Column]) -> tuple[list[Ragged], np.nda
     return [column.cells.select(keep) for column in columns], sample.weights[keep]
 
 
-def _barycenter(bins: Bins, shares: Array, order: Array) -> tuple[core.Knots, Array]:
-    centre = knots_of_bins(bins, len(shares)).sums(shares, order=order)
-    return centre, centre.variances()[0]
-
-
-def _centre_products(columns: list[Ragged], weights: np.ndarray) -> np.ndarray:
+def _centre_products(columns: list[Ragged], weights: np.ndarray) -> Array:
     """The inner products of the columns' barycenters, each less its mean."""
     size = max(map(flat_size, columns))
     shares = pad(weights / weights.sum(), padded_size(len(weights)))
+    shapes = [aligned((len(columns), size)) for _ in Pieces._fields]
 
-    def centre_of(cells: Ragged) -> tuple[core.Knots, float]:
-        bins = flat_bins(cells, size)
-        centre, variance = launch(_barycenter, bins, shares, stable_order(bins.start))
-        return centre, float(variance)
+    def fill(j: int) -> None:  # a scope of its own frees each column's bins before the next
+        bins = flat_bins(columns[j], size)
+        shape = launch(barycenter_shape, bins, shares, stable_order(bins.start))
+        for stacked, leaf in zip(shapes, shape, strict=True):
+            stacked[j] = leaf
 
-    centres, variances = zip(*map(centre_of, columns), strict=True)
-    products = np.diag(variances)
-    for j, k in combinations(range(len(columns)), 2):
-        products[j, k] = products[k, j] = launch(shape_product, centres[j], centres[k])
-    return products
+    for j in range(len(columns)):
+        fill(j)
+    return launch(shape_products, Pieces._make(shapes))
 
 
 def _batch_moments(cells: core.Histograms, weights: Array, grid: Any, method: Method) -> Moments:
@@ -70,17 +65,19 @@ def _batch_moments(cells: core.Histograms, weights: Array, grid: Any, method: Me
 def _covariance(columns: list[Ragged], weights: np.ndarray, method: Method) -> np.ndarray:
     """The covariances of complete columns, followed by a row of their variances."""
     grid = common_grid(columns) if method == "mallows" else None
+    own = method == "mallows" and grid is None
     parts = (
         launch(_batch_moments, batch.cells, batch.weights(weights), grid, method=method)
-        for batch in batches(columns, shared=grid is not None)
+        for batch in batches(columns, shared=grid is not None, pairs=own)
     )
-    if method == "mallows" and grid is None:
+    products: Array | None
+    if own and len(columns) > 1:
         with ThreadPoolExecutor(1) as thread:  # the two halves compile and run side by side
             pending = thread.submit(merged, parts)
             products = _centre_products(columns, weights)
         moments = pending.result()
     else:
-        moments, products = merged(parts), None
+        moments, products = merged(parts), _centre_products(columns, weights) if own else None
     matrix, variances = compute(covariance_from_moments, moments, products)
     return np.vstack([np.where(np.outer(variances > 0, variances > 0), matrix, 0), variances])
 

@@ -10,7 +10,7 @@ from sda_jax import core
 from sda_jax.core.distances import distance_terms
 from sda_jax.stats.spaces import embedding
 from sda_jax.tables.backend import launch, pad, padded_bins, padded_size, require_memory
-from sda_jax.tables.columns import Column, as_table, columns_of, same_variables
+from sda_jax.tables.columns import Column, as_table, complete_columns, same_variables
 from sda_jax.tables.convert import batches, common_grid, per_cell, shared_partition
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import check_choice, check_edges, for_variable, label, refuse
@@ -25,7 +25,7 @@ class _Tile(NamedTuple):
     cells: core.Histograms | core.Embedded
 
     @property
-    def index(self) -> slice | np.ndarray:
+    def span(self) -> slice | np.ndarray:
         first, last = self.rows[0], self.rows[-1]
         return slice(first, last + 1) if last - first == len(self.rows) - 1 else self.rows
 
@@ -83,9 +83,17 @@ def _parts(tables: list[list[Column]], metric: Metric, edges: Any) -> Iterator[l
         joined = map(np.hstack, zip(*vectors, strict=True))
         yield [_vector_tiles(side, n) for side, n in zip(joined, others, strict=True)]
     for variables in own.values():
+        columns = list(zip(*variables, strict=True))
+        sizes = [_side(n) for n in others]
+        if len(columns) == 2 and metric == "mallows":
+            # Each tile passes over a very long cell once, so let it hold about as many bins.
+            longest = [max(int(cells.lengths.max()) for cells in side) for side in columns]
+            sizes = [
+                max(size, b // a) for size, a, b in zip(sizes, longest, longest[::-1], strict=True)
+            ]
         yield [
-            [_Tile(*batch) for batch in batches(side, most=_side(n))]
-            for side, n in zip(zip(*variables, strict=True), others, strict=True)
+            [_Tile(*batch) for batch in batches(side, most=size)]
+            for side, size in zip(columns, sizes, strict=True)
         ]
 
 
@@ -111,7 +119,7 @@ def _tile_pairs(sides: list[list[_Tile]], metric: Metric) -> Iterator[tuple[_Til
 
 
 def _block(a: _Tile, b: _Tile) -> Any:
-    rows, columns = a.index, b.index
+    rows, columns = a.span, b.span
     scattered = isinstance(rows, np.ndarray) and isinstance(columns, np.ndarray)
     return np.ix_(a.rows, b.rows) if scattered else (rows, columns)
 
@@ -158,9 +166,7 @@ def pairwise_distances(
         f"A matrix of {n:,} by {m:,} distances",
         "Compute it in slices of rows, with pairwise_distances(table.iloc[i:j], table).",
     )
-    tables = [columns_of(frame) for frame in frames]
-    for column in (column for columns in tables for column in columns):
-        column.require_complete()
+    tables = [complete_columns(frame) for frame in frames]
 
     matrix, parts = np.empty((n, m)), list(_parts(tables, metric, edges))
     for step, sides in enumerate(parts):

@@ -35,7 +35,7 @@ def sample_of(table: Any, weights: Any = None, by: Any = None, only_group: str =
     if by is None:
         keys, groups = [], Groups(np.zeros(len(table), np.int64), pd.Index([only_group]))
     else:
-        keys = keys_of(by, [*table.columns, *filter(None, table.index.names)], len(table))
+        keys = keys_of(by, table)
         groups = groups_of(table, keys)
     used = [*map(named_column, keys), weights if is_name(weights) else None]
     used = [name for name in used if name is not None]

@@ -15,6 +15,7 @@ from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, named_c
 from sda_jax.tables.records import Needed, load
 from sda_jax.tables.summaries import Records
 from sda_jax.tables.validation import (
+    LARGEST,
     Place,
     check_edges,
     for_variable,
@@ -97,7 +98,8 @@ def _values(frame: pd.DataFrame, name: Any, what: str, groups: Groups) -> np.nda
         )
     where = _record_place(groups, series.name)
     values = series.to_numpy() if series.dtype == np.float64 else numbers(series, where)
-    refuse(np.isinf(values), where, "a record is infinite. Correct it, or make it missing.")
+    problem = f"a record is infinite or beyond ±{LARGEST}. Correct it, or make it missing."
+    refuse((values < -LARGEST) | (values > LARGEST), where, problem)
     return values
 
 
@@ -163,7 +165,7 @@ def aggregate(
     """
     intervals, histograms = _names(intervals), _names(histograms)
     quantiles, edges = _plan(intervals, histograms, bins, levels)
-    keys = keys_of(by, list(data.columns) if isinstance(data, pd.DataFrame) else [], -1)
+    keys = keys_of(by, data if isinstance(data, pd.DataFrame) else pd.DataFrame())
     needed = Needed(
         [name for key in keys if (name := named_column(key)) is not None],
         [key.key for key in keys if isinstance(key, pd.Grouper) and key.freq and key.key],

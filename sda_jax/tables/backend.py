@@ -12,7 +12,7 @@ import psutil
 # on a small input, optimising the machine code takes hundreds of times longer than running it.
 _TUNED = {"xla_cpu_prefer_vector_width": 512}
 _QUICK = {"xla_backend_optimization_level": 0}
-_SMALL = 2**14
+_SMALL = 2**15
 
 
 @cache

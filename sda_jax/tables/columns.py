@@ -11,7 +11,16 @@ from pandas.api.types import infer_dtype
 from sda_jax.tables.constructors import interval_array, one_bin_each
 from sda_jax.tables.histogram import Histogram, HistogramArray, bins_of_scalars
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import Place, clean, label, numbers, place, refuse
+from sda_jax.tables.validation import (
+    LARGEST,
+    Place,
+    clean,
+    label,
+    numbers,
+    place,
+    refuse,
+    too_large,
+)
 
 Kind = Literal["number", "interval", "histogram"]
 
@@ -82,12 +91,12 @@ def column_of(series: pd.Series) -> Column:
         cells = one_bin_each(np.array(array.left, float), np.array(array.right, float))
     else:
         cells = bins_of_scalars(array, where)
-    if (infinite := np.isinf(cells.fields[0]) | np.isinf(cells.fields[1])).any():
+    if (large := too_large(cells)).any():
         refuse(
-            cells.reduce(np.logical_or, infinite),
+            cells.reduce(np.logical_or, large),
             where,
-            "the cell is infinite or open-ended. Make it missing, or close it with "
-            "sda.intervals(column, bounds=(lowest, highest)).",
+            f"the cell is infinite or beyond ±{LARGEST}. Make it missing, rescale the variable, or "
+            "close open ends with sda.intervals(column, bounds=(lowest, highest)).",
         )
     return Column(
         series.name, series.index, kind, clean(cells, where) if kind == "histogram" else cells
@@ -105,9 +114,9 @@ def as_series(column: Any) -> pd.Series:
 
 def as_table(table: Any) -> pd.DataFrame:
     """A table, a single column or an array as a DataFrame whose variables have distinct names."""
-    if isinstance(table, pd.Series | ExtensionArray):
+    if isinstance(table, pd.Series | ExtensionArray) or getattr(table, "ndim", 0) == 1:
         table = as_series(table).to_frame()
-    elif isinstance(table, np.ndarray):
+    elif isinstance(table, np.ndarray | list):
         table = pd.DataFrame(table)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"Expected a pandas DataFrame or Series, not {type(table).__name__}.")
@@ -135,6 +144,14 @@ def columns_of(table: pd.DataFrame) -> list[Column]:
         lacking = "variables" if len(table) else "units"
         raise ValueError(f"The table is empty: it has no {lacking}. Check how it was selected.")
     return [column_of(series) for _, series in table.items()]
+
+
+def complete_columns(table: pd.DataFrame) -> list[Column]:
+    """As `columns_of`, for a table that may not have missing cells."""
+    columns = columns_of(table)
+    for column in columns:
+        column.require_complete()
+    return columns
 
 
 def array_of(cells: Ragged, kind: Kind) -> Any:

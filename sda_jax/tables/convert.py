@@ -22,24 +22,17 @@ from sda_jax.tables.backend import (
     padded_size,
     require_memory,
 )
-from sda_jax.tables.columns import Column, as_series, as_table, column_of, columns_of
+from sda_jax.tables.columns import as_table, complete_columns
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import in_order, normalized, refuse
 
 TOLERANCE = level_tolerance(np.float64)
 # A batch holds about this many bins: enough to hide the cost of a call, and few enough for cache.
-BATCH_BINS = 2**17
-
-
-def _complete_columns(x: Any) -> list[Column]:
-    columns = columns_of(as_table(x)) if isinstance(x, pd.DataFrame) else [column_of(as_series(x))]
-    for column in columns:
-        column.require_complete()
-    return columns
+BATCH_BINS = 2**18
 
 
 def _on_device(x: Any, leaves: Sequence[np.ndarray]) -> list[jax.Array]:
-    return [jnp.asarray(leaf if isinstance(x, pd.DataFrame) else leaf[:, 0]) for leaf in leaves]
+    return [jnp.asarray(leaf if x.ndim == 2 else leaf[:, 0]) for leaf in leaves]
 
 
 def as_histograms(x: Any) -> Histograms:
@@ -47,7 +40,7 @@ def as_histograms(x: Any) -> Histograms:
 
     Cells are padded to the longest. Missing cells are refused.
     """
-    cells = [column.cells for column in _complete_columns(x)]
+    cells = [column.cells for column in complete_columns(as_table(x))]
     n, k = len(cells[0]), max(int(column.lengths.max(initial=1)) for column in cells)
     require_memory(
         6 * n * len(cells) * k,
@@ -59,7 +52,7 @@ def as_histograms(x: Any) -> Histograms:
 
 def as_intervals(x: Any) -> Intervals:
     """A column as `(n,)` core intervals, or a table as `(n, p)`, in JAX's current precision."""
-    columns = _complete_columns(x)
+    columns = complete_columns(as_table(x))
     for column in columns:
         refuse(column.cells.lengths > 1, column.where, "it has several bins. Use as_histograms.")
     bounds = [np.column_stack([column.cells.fields[i] for column in columns]) for i in (0, 1)]
@@ -158,18 +151,19 @@ def _length_classes(longest: np.ndarray) -> list[np.ndarray]:
 
 
 def batches(
-    columns: Sequence[Ragged], shared: bool = False, most: int = BATCH_BINS
+    columns: Sequence[Ragged], shared: bool = False, pairs: bool = False, most: int | None = None
 ) -> Iterator[Batch]:
-    """Complete columns in batches of a few fixed shapes, and of at most `most` units.
+    """Complete columns in batches of a few fixed shapes.
 
-    With `shared`, each column's weights are given once.
+    With `shared`, each column's weights are given once. `pairs` leaves room for a result for each
+    unit and pair of columns. `most` units, if given, replace the usual size of a batch.
     """
     if not len(columns[0]):
         return
     longest, p = np.maximum.reduce([cells.lengths for cells in columns]), len(columns)
     for rows in _length_classes(longest):
         k = padded_bins(int(longest[rows].max()))
-        room = min(most, max(1, BATCH_BINS // (p * (k if shared else max(k, p)))))
+        room = most or max(1, BATCH_BINS // max(p * k, p * p // 4 if pairs else 0, 16))
         size = min(padded_size(len(rows), 32 if k <= 256 else 1), 1 << room.bit_length() - 1)
         for first in range(0, len(rows), size):
             part = rows[first : first + size]

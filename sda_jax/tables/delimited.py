@@ -1,5 +1,6 @@
 """The one reader of delimited text. Every field is read as text, and then cast without loss."""
 
+import contextlib
 import csv
 import itertools
 import re
@@ -21,8 +22,6 @@ from sda_jax.tables.database import connect
 
 _SAMPLE_LINES = 200
 _NOT_AVAILABLE = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"])
-_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-_THOUSANDS = r"^[-+]?[1-9]\d\d?[.,]\d\d\d$"
 _FAULTS = {
     "MISSING COLUMNS": "has fewer fields than the header",
     "TOO MANY COLUMNS": "has more fields than the header",
@@ -46,40 +45,42 @@ class TextFile:
             )
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column as float64. Unless commas separate the fields, they may be decimal marks."""
+        """A column as float64, with the decimal mark that fits all of it."""
         text = self.columns[name]
-        if self.delimiter != ",":
-            text = self._with_decimal_points(name)
-        try:
-            return text.cast(pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            text = pc.replace_substring(pc.utf8_lower(text), "−", "-")
+        usual, other = (",", ".") if self.delimiter == ";" else (".", ",")
+        has_other = pc.any(pc.match_substring(text, other)).as_py()
+        if not has_other:
+            with contextlib.suppress(pa.ArrowInvalid):
+                plain = text if usual == "." else pc.replace_substring(text, usual, ".")
+                return plain.cast(pa.float64()).to_numpy()
+        text = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")), "−", "-")
         text = pc.if_else(pc.is_in(text, _NOT_AVAILABLE), None, text)
+        misfits = {m: pc.invert(pc.match_substring_regex(text, _number(m))) for m in (usual, other)}
+        mark = min(misfits, key=lambda m: pc.sum(misfits[m], min_count=0).as_py())
         self._refuse(
             name,
-            pc.invert(pc.match_substring_regex(text, _NUMBER)),
-            "is not a number. Write it without units or thousands separators, or leave it empty.",
+            misfits[mark],
+            f"is not a number with the decimal mark {mark!r}. Write it so, without units, or leave "
+            "it empty.",
         )
-        return text.cast(pa.float64()).to_numpy()
-
-    def _with_decimal_points(self, name: str) -> pa.ChunkedArray:
-        text = self.columns[name]
-        commas, points = (pc.match_substring(text, mark) for mark in ",.")
-        if pc.any(commas).as_py():
-            self._refuse(
-                name, points, "has a point, in a column with decimal commas. Use one mark."
-            )
-        # Semicolons come with decimal commas, and there a point may group thousands. With tabs it
-        # is the comma that may. Only a value that cannot be read that way settles it.
-        marked = points if self.delimiter == ";" else commas
-        if pc.all(pc.match_substring_regex(text.filter(marked), _THOUSANDS)).as_py():
+        if mark == usual and not pc.any(misfits[other]).as_py():
             self._refuse(
                 name,
-                marked,
+                pc.match_substring(text, other),
                 "may have a decimal mark or a thousands separator. Save the file with commas "
                 "between fields and without thousands separators.",
             )
-        return pc.replace_substring(text, ",", ".")
+        digits = pc.replace_substring_regex(text, _separators(mark), "")
+        return pc.replace_substring(digits, mark, ".").cast(pa.float64()).to_numpy()
+
+
+def _separators(mark: str) -> str:
+    return "[ ',]" if mark == "." else "[ '.]"
+
+
+def _number(mark: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}({_separators(mark)}\d{{3}})+)"
+    return rf"^[-+]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
 def _filled(row: list[str]) -> list[str]:
@@ -178,14 +179,14 @@ def _scan(
 def as_keys(text: pd.Series) -> pd.Series:
     """Text as numbers if every value prints back unchanged, so that `007` and `1.10` stay text."""
     codes, distinct = pd.factorize(text)
+    given = distinct.tolist()
     for kind, dtype in ((int, "Int64" if (codes < 0).any() else "int64"), (float, "float64")):
-        try:
-            values = pd.array([kind(value) for value in distinct], dtype)
-        except (ValueError, OverflowError, TypeError):
-            continue
-        exact = all(str(value) == given for value, given in zip(values, distinct, strict=True))
-        if exact and np.isfinite(values).all() and len(values.unique()) == len(values):
-            return pd.Series(values.take(codes, allow_fill=True), name=text.name)
+        with contextlib.suppress(ValueError, OverflowError, TypeError):
+            parsed = list(map(kind, given))
+            values = pd.array(parsed, dtype)
+            exact = list(map(str, parsed)) == given and len(set(parsed)) == len(parsed)
+            if exact and np.isfinite(values).all():
+                return pd.Series(values.take(codes, allow_fill=True), name=text.name)
     return text
 
 

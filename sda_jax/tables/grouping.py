@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import is_hashable, is_list_like
+from pandas.arrays import DatetimeArray, PeriodArray, TimedeltaArray
 
-from sda_jax.tables.validation import label, numbers, place, refuse
+from sda_jax.tables.validation import LARGEST, label, numbers, place, refuse
 
 
 class Groups(NamedTuple):
@@ -22,13 +24,14 @@ def is_name(key: Any) -> bool:
     return is_hashable(key) and not isinstance(key, pd.Grouper | range)
 
 
-def keys_of(by: Any, names: list[Hashable], n: int) -> list[Any]:
-    """`by` as a list of keys. A list with a label for each of `n` rows is one key."""
+def keys_of(by: Any, frame: pd.DataFrame) -> list[Any]:
+    """`by` as a list of keys. A list with a label for each row of `frame` is one key."""
+    names, n = [*frame.columns, *frame.index.names], len(frame)
     if not isinstance(by, list | tuple) or (is_name(by) and by in names):
         return [by]
     if not by:
         raise ValueError("by is empty. Name at least one key.")
-    if len(by) == n and all(map(is_name, by)) and not all(key in names for key in by):
+    if len(by) == n and all(map(is_name, by)) and (len(set(by)) < n or set(by).isdisjoint(names)):
         return [pd.Index(list(by), tupleize_cols=False)]
     return list(by)
 
@@ -42,8 +45,10 @@ def per_row(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
     """A value for each row, from a column or level's name, a Series by index, or an array."""
     if is_name(values):
         if values in frame.columns:
-            return frame[values]
-        if values in frame.index.names:
+            if isinstance(column := frame[values], pd.DataFrame):
+                raise ValueError(f"{what}: several columns are named {label(values)}. Rename them.")
+            return column
+        if values is not None and values in frame.index.names:
             return pd.Series(frame.index.get_level_values(values), frame.index)
         raise ValueError(f"{what}: there is no column {label(values)} among {list(frame.columns)}.")
     if isinstance(values, pd.Series) and not values.index.equals(frame.index):
@@ -64,24 +69,43 @@ def weights_of(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.n
         return np.ones(len(frame))
     where = place(frame.index)
     values = numbers(per_row(frame, weights, what), where)
-    bad = ~np.isfinite(values) | (values < 0)
-    refuse(bad, where, f"its value in {what} is missing, infinite or negative. Correct it.")
+    bad = ~((values >= 0) & (values <= LARGEST))
+    refuse(bad, where, f"its value in {what} is missing, negative or beyond {LARGEST}. Correct it.")
     if not values.any():
         raise ValueError(f"All {what} are zero. Give some unit a positive weight.")
     return values
 
 
-def _periods(stamps: pd.Index, grouper: pd.Grouper) -> tuple[np.ndarray, pd.Index]:
-    """The period of each of the sorted, distinct `stamps`, by pandas' own rules."""
-    if not isinstance(stamps, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex):
+def _periods(values: pd.Series, grouper: pd.Grouper) -> Groups:
+    """Each date's period by pandas' own rules, or −1 where it is missing."""
+    if isinstance(values.dtype, pd.ArrowDtype):
+        values = pa.array(values).to_pandas(date_as_object=False).rename(values.name)
+    if not isinstance(values.array, DatetimeArray | TimedeltaArray | PeriodArray):
         raise TypeError(
-            f"Key {label(stamps.name)} holds {stamps.dtype} values, and periods need dates. "
+            f"Key {label(values.name)} holds {values.dtype} values, and periods need dates. "
             "Convert it with pd.to_datetime."
         )
-    frame = stamps.to_frame(index=grouper.key is None)
-    sizes = frame.groupby(grouper).size()
-    sizes = sizes[sizes > 0]
-    return np.repeat(np.arange(len(sizes)), sizes), sizes.index
+    # pandas bins sorted dates many times faster, and NumPy sorts their integers faster than it.
+    stamps = values.dropna().array.copy()
+    stamps.view("i8").sort()
+    frame = pd.Index(stamps, name=values.name).to_frame(index=grouper.key is None)
+    sizes = frame.groupby(grouper).size().loc[lambda sizes: sizes > 0]
+    firsts = stamps.view("i8")[(sizes.cumsum() - sizes).to_numpy()]
+    return Groups(np.searchsorted(firsts, values.array.view("i8"), side="right") - 1, sizes.index)
+
+
+def _distinct(values: pd.Series) -> Groups:
+    """Each value's rank among the distinct ones, or −1 where it is missing."""
+    if values.dtype == np.int64 and len(values):
+        array = values.to_numpy()
+        if int(array.max()) - (low := int(array.min())) < len(array):  # counting beats hashing
+            offsets = array - low
+            seen = np.zeros(offsets.max() + 1, bool)
+            seen[offsets] = True
+            codes = offsets if seen.all() else (np.cumsum(seen) - 1).take(offsets)
+            return Groups(codes, pd.Index(np.flatnonzero(seen) + low, name=values.name))
+    codes, names = pd.factorize(values, sort=True)
+    return Groups(codes, names.to_flat_index().set_names([values.name]))
 
 
 def _factorize(frame: pd.DataFrame, key: Any) -> Groups:
@@ -91,11 +115,8 @@ def _factorize(frame: pd.DataFrame, key: Any) -> Groups:
         values = per_row(frame, key.key, "by")
     else:
         values = pd.Series(frame.index.get_level_values(key.level or 0))
-    codes, names = pd.factorize(values, sort=True)
-    names = names.set_names([values.name]) if names.nlevels == 1 else names.to_flat_index()
-    if isinstance(key, pd.Grouper) and key.freq is not None:
-        periods, names = _periods(names, key)
-        codes = np.append(periods, -1)[codes]
+    periodic = isinstance(key, pd.Grouper) and key.freq is not None
+    codes, names = _periods(values, key) if periodic else _distinct(values)
     if (missing := codes < 0).any():
         codes = np.where(missing, len(names), codes)
         array = pd.array(names) if names.dtype.kind in "iub" else names.array
@@ -108,7 +129,7 @@ def groups_of(frame: pd.DataFrame, keys: list[Any]) -> Groups:
     (codes, first), *others = (_factorize(frame, key) for key in keys)
     levels = [first]
     for more, names in others:
-        codes, pairs = pd.factorize(codes * len(names) + more, sort=True)
-        before, new = np.divmod(pairs, max(len(names), 1))
+        codes, pairs = _distinct(pd.Series(codes * len(names) + more, copy=False))
+        before, new = np.divmod(pairs.to_numpy(), max(len(names), 1))
         levels = [*(level.take(before) for level in levels), names.take(new)]
     return Groups(codes, pd.MultiIndex.from_arrays(levels) if others else first)

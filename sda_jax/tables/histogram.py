@@ -112,7 +112,7 @@ def bins_of_scalars(scalars: Any, where: Place) -> Ragged:
         elif is_missing(value):
             bins = []
         elif isinstance(value, pd.Interval) and isinstance(value.left, Real):
-            bins = [(value.left, value.right, 1.0)]
+            bins = [(float(value.left), float(value.right), 1.0)]
         elif isinstance(value, Real):
             bins = [(float(value), float(value), 1.0)]
         else:

@@ -51,9 +51,14 @@ def locate(names: Sequence[Any], source: object, header: Sequence[Hashable]) -> 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_dictionary(column.type):
-        values = column.type.value_type
-        values = pa.large_string() if pa.types.is_string_view(values) else values
-        column = column.cast(pa.dictionary(pa.int32(), values, column.type.ordered))
+        array = column.combine_chunks()
+        categories = pd.Index(_series(pa.chunked_array([array.dictionary])))
+        codes = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+        values = pd.Categorical.from_codes(codes, categories, column.type.ordered)
+        # Unordered categories come in order of appearance, which differs from file to file.
+        return pd.Series(
+            values if values.ordered else values.reorder_categories(categories.sort_values())
+        )
     # As floats, which is pandas' way with missing integers, long identifiers would merge.
     mapper = _NULLABLE.get if column.null_count else None
     return column.to_pandas(date_as_object=False, types_mapper=mapper)

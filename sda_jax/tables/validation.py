@@ -12,6 +12,8 @@ OnInvalid = Literal["raise", "swap", "missing"]
 Bounds = tuple[float, float]
 Place = Callable[[int], str]
 EPS = float(np.finfo(np.float64).eps)
+# Sums of squares of larger values could overflow.
+LARGEST = 1e100
 _OR_MISSING = "or pass on_invalid='missing' to leave such cells empty"
 
 
@@ -114,9 +116,10 @@ def clean(
         np.isinf(bins.fields[0]) | np.isinf(bins.fields[1]),
         "[{0}, {1}] is open-ended. Close it with bounds=(lowest, highest)",
     )
+    bins = reject(too_large(bins), f"[{{0}}, {{1}}] is beyond ±{LARGEST}. Rescale the variable")
     bins = reject(
-        (bins.fields[2] < 0) | np.isinf(bins.fields[2]),
-        "[{0}, {1}] has the weight {2}. Give finite weights that are not negative",
+        (bins.fields[2] < 0) | (bins.fields[2] > LARGEST),
+        f"[{{0}}, {{1}}] has the weight {{2}}. Give weights from 0 to {LARGEST}",
     )
     lower, upper, weight = bins.fields
     if on_invalid == "swap":
@@ -135,6 +138,12 @@ def clean(
         )
         bins = in_order(bins)
     return normalized(bins)
+
+
+def too_large(bins: Ragged) -> np.ndarray:
+    """Whether each bin has a bound beyond `LARGEST` in size."""
+    lower, upper, _ = bins.fields
+    return (lower < -LARGEST) | (lower > LARGEST) | (upper < -LARGEST) | (upper > LARGEST)
 
 
 def _without_blanks(bins: Ragged) -> Ragged:

@@ -1,0 +1,78 @@
+"""Distance matrices."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+import sda_jax as sda
+from tests import definitions as d
+from tests.samples import MIXES, awkward, mixed, table
+
+
+@pytest.mark.parametrize(("metric", "power"), [("mallows", 2), ("wasserstein", 1)])
+@pytest.mark.parametrize("kinds", MIXES)
+def test_against_the_definition(kinds, metric, power):
+    frame, rows = mixed(kinds, 3 if "long" in kinds else 7)
+    frame.index = [f"u{i}" for i in frame.index]
+    distance = getattr(d, metric)
+    expected = np.array([[sum(x**power for x in map(distance, a, b)) for b in rows] for a in rows])
+    found = sda.pairwise_distances(frame, metric=metric)
+    assert_allclose(found**power, expected, 1e-10)
+    assert_array_equal(found, found.T)
+    part = sda.pairwise_distances(frame, frame.iloc[1:3, ::-1], metric)
+    assert list(part.columns) == ["u1", "u2"]
+    assert_allclose(part**power, expected[:, 1:3], 1e-10, 1e-14)
+
+
+def test_many_tiles_and_lengths():
+    frame, rows = mixed(["long", "shared"], 600)
+    order = np.random.default_rng(0).permutation(600)
+    points = np.hstack([d.points([rows[i][j] for i in order]) for j in range(2)])
+    found = sda.pairwise_distances(frame.iloc[order])
+    assert_allclose(found.iloc[::7], cdist(points[::7], points), 1e-9)
+    assert_array_equal(found, found.T)
+
+
+def test_distances_to_long_barycenters():
+    frame, _ = mixed(["own", "shared"], 1500)
+    squares = sda.pairwise_distances(frame, sda.barycenter(frame)).to_numpy() ** 2
+    assert squares.sum() == pytest.approx(sda.inertia(frame).total, rel=1e-10)
+    assert_allclose(sda.pairwise_distances(sda.barycenter(frame), frame).T ** 2, squares)
+
+
+def test_near_duplicates_keep_their_digits():
+    x = np.r_[np.random.default_rng(0).normal(0, 1e3, 700), 1e3, 1e3 + 1e-7, 1e3]
+    assert_allclose(sda.pairwise_distances(pd.Series(x)), abs(x[:, None] - x), 1e-9)
+
+
+def test_euclidean():
+    weights = np.random.default_rng(0).dirichlet(np.ones(3), 5)
+    frame = pd.DataFrame({"x": sda.histograms([0, 1, 2, 4], weights)})
+    assert_allclose(sda.pairwise_distances(frame, metric="euclidean"), cdist(weights, weights))
+    sparse = pd.DataFrame({"x": sda.parse(["{[2, 4], 1}"])})
+    assert_allclose(sda.pairwise_distances(frame, sparse, "euclidean"), cdist(weights, [[0, 0, 1]]))
+
+
+def test_euclidean_on_other_bins_needs_edges():
+    cells, edges = awkward(6, 0), [-30, 0.1, 2.3, 30]
+    frame, masses = table(cells), np.diff([[d.cdf(cell, x) for x in edges] for cell in cells])
+    found = sda.pairwise_distances(frame, metric="euclidean", edges={"x0": edges})
+    assert_allclose(found, cdist(masses, masses), atol=1e-14)
+    with pytest.raises(ValueError, match="'x0'.*edges="):
+        sda.pairwise_distances(frame, metric="euclidean")
+    with pytest.raises(ValueError, match="variable 'x0'.*outside the edges"):
+        sda.pairwise_distances(frame, metric="euclidean", edges=[0, 1])
+
+
+def test_bad_input():
+    frame = table(awkward(2, 0), [None, *awkward(1, 0)])
+    with pytest.raises(ValueError, match="Unit 0, variable 'x1'.*missing.*dropna"):
+        sda.pairwise_distances(frame)
+    with pytest.raises(ValueError, match=r"other lacks \['x1'\]"):
+        sda.pairwise_distances(frame, frame[["x0"]])
+    with pytest.raises(ValueError, match="metric must be one of"):
+        sda.pairwise_distances(frame, metric="cosine")
+    with pytest.raises(MemoryError, match=r"72,000\.0 GB"):
+        sda.pairwise_distances(pd.Series(np.zeros(3_000_000)))
