@@ -8,8 +8,8 @@ import jax
 import numpy as np
 import psutil
 
-# Both options are for the CPU. XLA's default of 256 bits leaves half of an AVX-512 core idle; and
-# on a small input, optimising the machine code takes hundreds of times longer than running it.
+# XLA's default of 256 bits leaves half of an AVX-512 core idle. On a small input, optimising the
+# machine code takes far longer than it saves.
 _TUNED = {"xla_cpu_prefer_vector_width": 512}
 _QUICK = {"xla_backend_optimization_level": 0}
 _SMALL = 2**15
@@ -19,7 +19,7 @@ _SMALL = 2**15
 def _compiled(
     function: Callable[..., Any], static: tuple[str, ...], quick: bool
 ) -> Callable[..., Any]:
-    options = _QUICK if quick and jax.default_backend() == "cpu" else _TUNED
+    options = (_QUICK if quick else _TUNED) if jax.default_backend() == "cpu" else None
     return jax.jit(function, static_argnames=static, compiler_options=options)
 
 
