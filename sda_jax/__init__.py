@@ -5,6 +5,12 @@ Importing the package registers the `"histogram"` dtype and the `.sda` accessor 
 
 from sda_jax import core, datasets
 from sda_jax.models.dsd import DSDRegression
+from sda_jax.models.interval.comparison import compare_models, likelihood_ratio_test
+from sda_jax.models.interval.discriminant import IntervalDiscriminant
+from sda_jax.models.interval.distributions import IntervalGaussian, IntervalSkewNormal
+from sda_jax.models.interval.selection import BoundaryWarning
+from sda_jax.models.interval.testing import LikelihoodRatio
+from sda_jax.models.interval.variance import anova, manova
 from sda_jax.stats.centres import barycenter, pool
 from sda_jax.stats.descriptive import corr, cov, describe, mean, var
 from sda_jax.stats.distances import pairwise_distances
@@ -19,16 +25,23 @@ from sda_jax.tables.layouts import from_bounds, from_long, to_long
 __version__ = "0.1.0"
 __all__ = [
     "DEFAULT_LEVELS",
+    "BoundaryWarning",
     "CellAccessor",
     "DSDRegression",
     "Histogram",
     "HistogramArray",
     "HistogramDtype",
     "Inertia",
+    "IntervalDiscriminant",
+    "IntervalGaussian",
+    "IntervalSkewNormal",
+    "LikelihoodRatio",
     "aggregate",
+    "anova",
     "as_histograms",
     "as_intervals",
     "barycenter",
+    "compare_models",
     "core",
     "corr",
     "cov",
@@ -39,6 +52,8 @@ __all__ = [
     "histograms",
     "inertia",
     "intervals",
+    "likelihood_ratio_test",
+    "manova",
     "mean",
     "pairwise_distances",
     "parse",

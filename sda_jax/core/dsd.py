@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.barycenters import weighted_sum
+from sda_jax.core.blocks import over_blocks
 from sda_jax.core.cells import (
     Cells,
     Histograms,
@@ -82,24 +82,13 @@ def solve_dsd(moments: Moments, within: Within = "uniform") -> DSDFit:
 def dsd_moments(x: Cells, y: Cells, weights: Array, grid: Array | None = None) -> Moments:
     """The moments that `solve_dsd` takes, gathered in blocks of units to bound the memory."""
     x, y = normalized(x), jax.tree.map(lambda leaf: leaf[:, None], normalized(y))
-    n, p, k = x.lower.shape
-    size = min(n, max(1, BLOCK_BINS // ((p + 1) * max(k, y.lower.shape[-1], p))))
+    _, p, k = x.lower.shape
+    size = max(1, BLOCK_BINS // ((p + 1) * max(k, y.lower.shape[-1], p)))
 
-    def block(first: Array) -> Moments:
-        start = jnp.minimum(first, n - size)  # the last block overlaps the one before
-        cells = jax.tree.map(
-            lambda leaf: leaf if len(leaf) < n else lax.dynamic_slice_in_dim(leaf, start, size),
-            [x, y],
-        )
-        fresh = start + jnp.arange(size) >= first
-        part = jnp.where(fresh, lax.dynamic_slice_in_dim(weights, start, size, -1), 0)
-        return cell_moments(concatenate(cells, axis=1), part, grid, mirrored=True)
+    def block(cells: list[Cells], weights: Array) -> Moments:
+        return cell_moments(concatenate(cells, axis=1), weights, grid, mirrored=True)
 
-    firsts = jnp.arange(0, n, size)
-    if size == n:
-        return block(firsts[0])
-    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(block, firsts[0]))
-    return lax.scan(lambda total, i: (merge_moments(total, block(i)), None), zero, firsts)[0]
+    return over_blocks(block, [x, y], weights, size, merge_moments)
 
 
 @partial(jax.jit, static_argnames="within")

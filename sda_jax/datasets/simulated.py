@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sda_jax.core import FreeParameters
+from sda_jax.core.gaussian import free_entries
 from sda_jax.tables.constructors import histograms
+from sda_jax.tables.coordinates import draw_table
 
 
 def make_histograms(
@@ -42,3 +45,46 @@ def make_histograms(
         weights = np.ones(shape) if shared_weights else rng.gamma(2, size=shape)
         columns[f"x{j}"] = histograms(edges, weights)
     return pd.DataFrame(columns)
+
+
+def make_intervals(
+    n_units: int = 100,
+    n_variables: int = 4,
+    n_groups: int = 1,
+    *,
+    configuration: str = "C1",
+    correlation: float = 0.5,
+    alpha_star: float = 0.0,
+    separation: float = 1.0,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """A random table of intervals `x0`, `x1` and so on, with Skew-Normal midpoints and log-ranges.
+
+    Within groups, every coordinate has variance 1.
+
+    Parameters
+    ----------
+    n_groups
+        With more than one, units take turns among the groups, and a column `group` names them.
+    configuration, correlation
+        Which coordinates are correlated, and how much, from 0 to below 1.
+    alpha_star
+        The overall skewness. At 0 the coordinates are Gaussian.
+    separation
+        The standard deviation of the groups' means, which are drawn at random.
+    random_state
+        A seed or a NumPy generator.
+    """
+    if min(n_units, n_variables, n_groups) < 1 or not 0 <= correlation < 1:
+        raise ValueError("The three counts must be at least 1, and correlation from 0 to below 1.")
+    rng, d = np.random.default_rng(random_state), 2 * n_variables
+    covariance = correlation * np.array(free_entries(configuration, n_variables))
+    np.fill_diagonal(covariance, 1)
+    groups = np.arange(n_units) % n_groups
+    mean = rng.normal(0, separation, (n_groups, d))[groups] if n_groups > 1 else np.zeros(d)
+    parameters = FreeParameters(
+        mean, np.linalg.cholesky(covariance), np.full(d, alpha_star / d**0.5)
+    )
+    names = [f"x{j}" for j in range(n_variables)]
+    table = draw_table(parameters, n_units, names, int(rng.integers(2**31)))
+    return table.assign(group=groups) if n_groups > 1 else table

@@ -9,25 +9,22 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
-from pandas.api.types import is_integer
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.dsd import SPREAD, Within, dsd_errors, solve_dsd
 from sda_jax.core.moments import Moments
+from sda_jax.models.base import Summary, SymbolicEstimator, check_count, is_pytree
 from sda_jax.models.regression import (
     RegressionData,
-    Summary,
     in_float64,
-    is_pytree,
     pytree_kind,
-    pytree_shape,
     regression_data,
 )
 from sda_jax.tables.backend import compute, launch, pad, padded_size
-from sda_jax.tables.columns import Kind, array_of, as_table, complete_columns, same_variables
+from sda_jax.tables.columns import Kind, array_of, as_table, complete_columns
 from sda_jax.tables.convert import batches, common_grid, tidy
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import check_choice, label
@@ -49,7 +46,7 @@ def _bound_errors(fit: core.DSDFit, x: core.Intervals, y: core.Intervals, weight
     return jnp.sqrt((weights * errors**2).sum(-1) / weights.sum())
 
 
-class DSDRegression(RegressorMixin, BaseEstimator):
+class DSDRegression(RegressorMixin, SymbolicEstimator):
     """Linear regression between distributions (Dias and Brito, 2015 and 2017).
 
     The predicted quantile function is `intercept + Σ alpha·Ψ + beta·Ψ̃`, where Ψ is a predictor's
@@ -120,28 +117,8 @@ class DSDRegression(RegressorMixin, BaseEstimator):
         self.intercept_, self.omega_ = float(fit.intercept), min(float(fit.omega), 1.0)
         self.alpha_, self.beta_ = fit.alpha.copy(), fit.beta.copy()
         self.rmse_, self.n_iter_ = float(np.sqrt(fit.squared_error)), int(fit.n_iter)
-        self.n_features_in_ = len(self.alpha_)
-        self.__dict__.pop("feature_names_in_", None)
-        if not is_pytree(X) and all(isinstance(name, str) for name in data.names[:-1]):
-            self.feature_names_in_ = np.array(data.names[:-1], object)
+        self._remember_variables(X, data.names[:-1])
         return self
-
-    def _predictors(self, X: Any) -> Any:
-        """`X` with the fitted variables: by name if both have names, and else by position."""
-        check_is_fitted(self)
-        if is_pytree(X):
-            shape = pytree_shape(X)
-        else:
-            named = isinstance(X, pd.DataFrame) or getattr(X, "name", None) is not None
-            X = as_table(X)
-            if named and not is_pytree(self._data.cells[0]):
-                return same_variables(X, pd.Index(self._data.names[:-1]), "X")
-            shape = X.shape
-        if len(shape) != 2 or shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has shape {shape}, and the model takes {self.n_features_in_} features."
-            )
-        return X
 
     def predict(self, X: Any) -> Any:
         """The predicted cells, as a Series over the units of `X`, or as a pytree for a pytree.
@@ -149,7 +126,7 @@ class DSDRegression(RegressorMixin, BaseEstimator):
         They are histograms if any predictor is; otherwise intervals, or numbers if the response
         and all predictors are. Columns are matched by name.
         """
-        X = self._predictors(X)
+        X = self._same_variables(X)
         names, response_kind = self._data.names, self._data.kinds[-1]
         if is_pytree(X):
             self._check_kinds(names, [pytree_kind(X)])
@@ -176,7 +153,7 @@ class DSDRegression(RegressorMixin, BaseEstimator):
 
         On the training data it is `omega_`. On new data it may be negative.
         """
-        data = regression_data(self._predictors(X), y, sample_weight)
+        data = regression_data(self._same_variables(X), y, sample_weight)
         self._check_kinds(data.names, data.kinds)
         error, total = compute(dsd_errors, self._fit, data.moments(), within=self.within)
         if not np.isfinite(error):
@@ -191,8 +168,7 @@ class DSDRegression(RegressorMixin, BaseEstimator):
     def bootstrap(self, n_resamples: int = 1000, random_state: Any = 0) -> pd.DataFrame:
         """The coefficients refitted on resamples of the training units, one row for each."""
         check_is_fitted(self)
-        if not is_integer(n_resamples) or n_resamples < 2:
-            raise ValueError(f"The number of resamples must be at least 2, not {n_resamples!r}.")
+        check_count("The number of resamples", n_resamples, 2)
         stacks = self._data.resampled_moments(n_resamples, np.random.default_rng(random_state))
         fits = [launch(_solve_each, moments, heavy=True, within=self.within) for moments in stacks]
         draws = np.vstack([np.column_stack([f.intercept, f.alpha, f.beta]) for f in fits])

@@ -12,21 +12,16 @@ from jax import Array
 from sda_jax import core
 from sda_jax.core.dsd import dsd_moments
 from sda_jax.core.moments import Moments, cell_moments
+from sda_jax.models.base import is_pytree, pytree_shape, target_of
 from sda_jax.tables.backend import compute, launch, pad
-from sda_jax.tables.columns import Column, Kind, as_series, column_of, complete_columns
+from sda_jax.tables.columns import Column, Kind, column_of, complete_columns
 from sda_jax.tables.convert import batches, common_grid, merged
 from sda_jax.tables.grouping import weights_of
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import label
 
 RESAMPLES_AT_ONCE = 250
 # Gives the weights of the units at some positions, on its last axis, padded to a size.
 Weigher = Callable[[np.ndarray, int], np.ndarray]
-
-
-def is_pytree(x: Any) -> bool:
-    """Whether `x` holds cells in the core's form."""
-    return isinstance(x, core.Histograms | core.Intervals)
 
 
 def _table_moments(cells: core.Histograms, weights: Array, grid: Any) -> Moments:
@@ -110,39 +105,19 @@ def _pytree_supports(x: Any, y: Any) -> tuple[core.Intervals, core.Intervals]:
     return core.support(in_float64(x)), core.support(in_float64(y))
 
 
-def pytree_shape(cells: Any) -> tuple[int, ...]:
-    """The leading shape of core cells."""
-    return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
-
-
 def pytree_kind(cells: Any) -> Kind:
     """What core cells hold."""
     return "histogram" if isinstance(cells, core.Histograms) else "interval"
 
 
 def _response(y: Any, table: pd.DataFrame) -> Column:
-    series = as_series(y)
-    if len(series) != len(table):
-        raise ValueError(f"X has {len(table):,} units and y has {len(series):,}. They must match.")
-    if not isinstance(y, pd.Series | pd.DataFrame):
-        series = series.set_axis(table.index)
-    elif not series.index.equals(table.index):
-        positional = any(i.equals(pd.RangeIndex(len(table))) for i in (series.index, table.index))
-        if not positional or series.index.isin(table.index).all():
-            i = int(np.argmax(series.index.to_flat_index() != table.index.to_flat_index()))
-            raise ValueError(
-                f"Row {i} is unit {label(table.index[i])} in X but {label(series.index[i])} in y. "
-                "Align them with y.loc[X.index], or pass y.array to pair them by position."
-            )
-    response = column_of(series.rename("y") if series.name is None else series)
+    response = column_of(target_of(y, table.index))
     response.require_complete()
     return response
 
 
 def regression_data(X: Any, y: Any, sample_weight: Any) -> RegressionData:
     """Check a table and a column, or two pytrees."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if is_pytree(X) != is_pytree(y):
         raise TypeError("Pass X and y both as pandas objects, or both as core pytrees.")
     if not is_pytree(X):
@@ -161,16 +136,3 @@ def regression_data(X: Any, y: Any, sample_weight: Any) -> RegressionData:
         [*[pytree_kind(X)] * shape[1], pytree_kind(y)],
         weights_of(pd.DataFrame(index=pd.RangeIndex(shape[0])), weights, "sample_weight"),
     )
-
-
-@dataclass(frozen=True)
-class Summary:
-    """A model's summary. It prints as text, and `coefficients` is its table."""
-
-    heading: str
-    coefficients: pd.DataFrame
-    notes: str
-
-    def __repr__(self) -> str:
-        table = self.coefficients.to_string(float_format="{:.6g}".format)
-        return f"{self.heading}\n\n{table}\n\n{self.notes}"

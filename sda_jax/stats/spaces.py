@@ -11,7 +11,7 @@ from sda_jax.core.knots import knots_of_bins
 from sda_jax.tables.backend import compute, launch, pad, padded_size
 from sda_jax.tables.columns import Column, as_table, columns_of
 from sda_jax.tables.convert import batches, common_grid, flat_bins
-from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, named_column, weights_of
+from sda_jax.tables.grouping import Groups, groups_of, keys_of, weights_of, without_columns
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import by_group, stable_order
 
@@ -37,9 +37,7 @@ def sample_of(table: Any, weights: Any = None, by: Any = None, only_group: str =
     else:
         keys = keys_of(by, table)
         groups = groups_of(table, keys)
-    used = [*map(named_column, keys), weights if is_name(weights) else None]
-    used = [name for name in used if name is not None]
-    variables = table.drop(columns=used, errors="ignore") if used else table
+    variables = without_columns(table, [*keys, weights])
     return Sample(columns_of(variables), variables.columns, weights_of(table, weights), groups)
 
 

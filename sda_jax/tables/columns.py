@@ -138,11 +138,16 @@ def same_variables(table: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFr
     return table[names]
 
 
-def columns_of(table: pd.DataFrame) -> list[Column]:
-    """The checked variables of a table that is not empty."""
+def check_not_empty(table: pd.DataFrame) -> None:
+    """Refuse a table without units or without variables."""
     if table.empty:
         lacking = "variables" if len(table) else "units"
         raise ValueError(f"The table is empty: it has no {lacking}. Check how it was selected.")
+
+
+def columns_of(table: pd.DataFrame) -> list[Column]:
+    """The checked variables of a table that is not empty."""
+    check_not_empty(table)
     return [column_of(series) for _, series in table.items()]
 
 

@@ -41,6 +41,12 @@ def named_column(key: Any) -> Hashable:
     return key.key if isinstance(key, pd.Grouper) else key if is_name(key) else None
 
 
+def without_columns(table: pd.DataFrame, keys: list[Any]) -> pd.DataFrame:
+    """`table` without the columns that these keys name."""
+    names = [name for key in keys if (name := named_column(key)) is not None]
+    return table.drop(columns=names, errors="ignore") if names else table
+
+
 def per_row(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
     """A value for each row, from a column or level's name, a Series by index, or an array."""
     if is_name(values):
@@ -71,7 +77,7 @@ def weights_of(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.n
     values = numbers(per_row(frame, weights, what), where)
     bad = ~((values >= 0) & (values <= LARGEST))
     refuse(bad, where, f"its value in {what} is missing, negative or beyond {LARGEST}. Correct it.")
-    if not values.any():
+    if len(values) and not values.any():
         raise ValueError(f"All {what} are zero. Give some unit a positive weight.")
     return values
 

@@ -1,0 +1,166 @@
+"""The Gaussian model for interval data (Brito and Duarte Silva, 2012).
+
+An interval variable has two coordinates: its midpoint, and the logarithm of its range. A unit's
+vector lists all midpoints and then all log-ranges.
+"""
+
+from functools import partial
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float, Int
+
+from sda_jax.core.barycenters import group_shares
+from sda_jax.core.blocks import over_blocks
+from sda_jax.core.cells import Intervals
+from sda_jax.core.moments import merge_moments, vector_moments, without_noise
+from sda_jax.core.numerics import divide, einsum, floats, root, unit_weights
+from sda_jax.core.special import LOG_ROOT_2PI
+
+Configuration = Literal["C1", "C2", "C3", "C4"]
+# Whether coordinates may covary across variables, and between midpoints and log-ranges.
+CONFIGURATIONS = {
+    "C1": (True, True),
+    "C2": (False, True),
+    "C3": (True, False),
+    "C4": (False, False),
+}
+
+
+def to_coordinates(cells: Intervals, min_range: Array | float = 0.0) -> Float[Array, "... 2p"]:
+    """The midpoints and log-ranges of `(..., p)` intervals. Ranges are raised to `min_range`."""
+    lower, upper = floats(*cells)
+    width = jnp.where(upper - lower < min_range, min_range, upper - lower)
+    return jnp.concatenate([(lower + upper) / 2, jnp.log(width)], axis=-1)
+
+
+def from_coordinates(y: Float[Array, "... 2p"]) -> Intervals:
+    """The intervals that have these midpoints and log-ranges."""
+    midpoint, log_range = jnp.split(y, 2, axis=-1)
+    return Intervals(midpoint - jnp.exp(log_range) / 2, midpoint + jnp.exp(log_range) / 2)
+
+
+def free_entries(configuration: str, p: int) -> list[list[bool]]:
+    """`configuration_mask` as lists, which needs no device."""
+    if configuration not in CONFIGURATIONS:
+        raise ValueError(
+            f"configuration must be one of {list(CONFIGURATIONS)}, not {configuration!r}."
+        )
+    variables, kinds = CONFIGURATIONS[configuration]
+    return [
+        [(variables or i % p == j % p) and (kinds or i // p == j // p) for j in range(2 * p)]
+        for i in range(2 * p)
+    ]
+
+
+def configuration_mask(configuration: Configuration, p: int) -> Bool[Array, "2p 2p"]:
+    """Which entries of the covariance matrix of `p` interval variables may be non-zero.
+
+    C1 frees all; C2 only those within a variable; C3 those among midpoints and among log-ranges;
+    and C4 the diagonal. A masked matrix has a Cholesky factor with the same zeros.
+    """
+    return jnp.array(free_entries(configuration, p))
+
+
+def log_determinant(cholesky: Float[Array, "... d d"]) -> Float[Array, "..."]:
+    """ln |det L| of triangular factors."""
+    return jnp.log(jnp.abs(jnp.diagonal(cholesky, axis1=-2, axis2=-1))).sum(-1)
+
+
+@partial(jnp.vectorize, signature="(d),(d),(d,d)->(d),()")
+def whiten(y: Array, mean: Array, cholesky: Array) -> tuple[Array, Array]:
+    """L⁻¹(y − μ), and the logarithm of the Gaussian density's constant."""
+    residual = solve_triangular(cholesky, y - mean, lower=True)
+    return residual, -log_determinant(cholesky) - len(y) * LOG_ROOT_2PI
+
+
+@jax.jit
+def gaussian_logpdf(
+    y: Float[Array, "... d"], mean: Float[Array, "... d"], covariance: Float[Array, "... d d"]
+) -> Float[Array, "..."]:
+    """The multivariate Gaussian log-density. It is NaN unless `covariance` is positive definite."""
+    y, mean, covariance = floats(y, mean, covariance)
+    residual, constant = whiten(y, mean, jnp.linalg.cholesky(covariance))
+    return constant - (residual**2).sum(-1) / 2
+
+
+@partial(jax.jit, static_argnames="shape")
+def sample_gaussian(
+    key: Array,
+    mean: Float[Array, " d"],
+    covariance: Float[Array, "d d"],
+    shape: tuple[int, ...] = (),
+) -> Float[Array, "... d"]:
+    """Draws of the leading `shape`, differentiable in the parameters."""
+    mean, covariance = floats(mean, covariance)
+    noise = jax.random.normal(key, (*shape, mean.shape[-1]), mean.dtype)
+    return mean + einsum("ij,...j->...i", jnp.linalg.cholesky(covariance), noise)
+
+
+class GaussianFit(NamedTuple):
+    """Maximum likelihood estimates. If `singular`, none exist and the likelihood is NaN."""
+
+    mean: Float[Array, "... d"]
+    covariance: Float[Array, "... d d"]
+    log_likelihood: Float[Array, "..."]
+    singular: Bool[Array, "..."]
+
+
+def gaussian_at(mean: Array, scatter: Array, count: Array, mask: Array | None) -> GaussianFit:
+    """The fit whose residuals have the unrestricted covariance `scatter`.
+
+    Singularity is judged on the correlations, so that it does not depend on the units.
+    """
+    covariance = (scatter + scatter.T) / 2
+    if mask is not None:
+        covariance = jnp.where(mask, covariance, 0)
+    fixed = lax.stop_gradient(covariance)
+    size = jnp.abs(lax.stop_gradient(mean)).reshape(-1, len(scatter)).max(0)
+    unit = divide(1, root(without_noise(jnp.diagonal(fixed, axis1=-2, axis2=-1), size)))
+    smallest = jnp.linalg.eigvalsh(fixed * unit[..., None] * unit[..., None, :])[..., 0]
+    singular = ~(smallest > jnp.finfo(scatter.dtype).eps ** (2 / 3))
+    each = -log_determinant(jnp.linalg.cholesky(covariance)) - len(scatter) * (LOG_ROOT_2PI + 0.5)
+    return GaussianFit(mean, covariance, jnp.where(singular, jnp.nan, count * each), singular)
+
+
+@partial(jax.jit, static_argnames="n_groups")
+def fit_gaussian(
+    y: Float[Array, "n d"],
+    weights: Float[Array, " n"] | None = None,
+    mask: Bool[Array, "... d d"] | None = None,
+    groups: Int[Array, " n"] | None = None,
+    n_groups: int = 1,
+) -> GaussianFit:
+    """Fit a Gaussian by maximum likelihood, equations (6) and (7) of Brito (2018).
+
+    Parameters
+    ----------
+    weights
+        The units' frequencies.
+    mask
+        A `configuration_mask`, or a stack of them, which then share one pass over the data.
+    groups, n_groups
+        Labels from 0, to fit one mean for each group and a common covariance.
+    """
+    (y,) = floats(y)
+    weights, means = unit_weights(weights, len(y), y.dtype), None
+    if groups is not None:
+        shares = group_shares(weights, groups, n_groups)[0]
+        means = jax.ops.segment_sum(shares[:, None] * y, groups, n_groups)
+
+    def block(data: tuple[Array, Array], weights: Array) -> tuple:
+        centred = data[0] if means is None else data[0] - means[data[1]]
+        return vector_moments(centred[..., None], weights)
+
+    count, mean, scatter, _ = over_blocks(block, (y, groups), weights, merge=merge_moments)
+    return gaussian_at(mean[:, 0] if means is None else means, scatter / count, count, mask)
+
+
+def gaussian_standard_errors(covariance: Array, count: Array, mask: Array) -> tuple[Array, Array]:
+    """Those of a fit's mean and covariance, from the observed information of `count` units."""
+    variance = jnp.diagonal(covariance)
+    products = jnp.where(mask, jnp.outer(variance, variance) + covariance**2, 0)
+    return jnp.sqrt(variance / count), root(products / count)

@@ -1,0 +1,191 @@
+"""The Skew-Normal likelihood, reduced to the few parameters that have no closed form.
+
+A Skew-Normal density is the Gaussian one of the same mean and covariance, with the distribution of
+one projection replaced by a univariate Skew-Normal. Whiten the residuals of the Gaussian fit under
+the mask. Given the projection's direction v, the best covariance differs from the identity only
+along v within each block, by a factor τ that solves τ + λτ²|v_block|² = 1; and the best mean
+differs only along Σv. That leaves the point (v, angle, λ, c), where c shifts the projection for
+each column of the design, and the angle maps smoothly onto α* within its bound.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.linalg import cho_solve, solve_triangular
+
+from sda_jax.core.blocks import over_blocks
+from sda_jax.core.gaussian import GaussianFit, gaussian_at
+from sda_jax.core.numerics import einsum
+from sda_jax.core.skew_normal import FreeParameters, penalty, unit_moments
+from sda_jax.core.special import log_ndtr
+
+MAX_ALPHA = math.sqrt(999)
+_REACH = math.asinh(MAX_ALPHA)
+
+
+class Data(NamedTuple):
+    """The units' responses and rows of the design."""
+
+    y: Array
+    design: Array
+
+
+class Frame(NamedTuple):
+    """The Gaussian fit, and the coordinates in which its residuals and the design are white."""
+
+    gaussian: GaussianFit  # its mean holds the coefficients
+    mask: Array
+    cholesky: Array
+    white: Array  # takes (residual, design, 1) to the features
+    gram: Array  # the features' mean products
+
+    def raw(self, data: Data) -> Array:
+        """Each unit's (residual, design, 1)."""
+        return _raw(data, self.gaussian.mean)
+
+    def features(self, data: Data) -> Array:
+        """Each unit's features."""
+        return einsum("ij,nj->ni", self.white, self.raw(data))
+
+
+def _raw(data: Data, coefficients: Array) -> Array:
+    residual = data.y - einsum("nm,md->nd", data.design, coefficients)
+    return jnp.concatenate([residual, data.design, jnp.ones_like(residual[:, :1])], axis=1)
+
+
+def products(a: Array, b: Array, weights: Array) -> Array:
+    """Σᵢ weightᵢ aᵢ bᵢᵀ."""
+    return einsum("ni,nj->ij", weights[:, None] * a, b)
+
+
+def frame_of(data: Data, weights: Array, mask: Array) -> Frame:
+    """Fit the Gaussian regression, in two passes so that residuals are formed before squares."""
+    count, d, m = weights.sum(), data.y.shape[1], data.design.shape[1]
+    cross = over_blocks(lambda x, w: products(x.design, jnp.hstack(x), w), data, weights) / count
+    unused = jnp.diag(jnp.diagonal(cross[:, d:]) == 0)  # a group without units, for example
+    design_root = jnp.linalg.cholesky(jnp.where(unused, 1, cross[:, d:]))
+    coefficients = cho_solve((design_root, True), cross[:, :d])
+
+    def block(part: Data, w: Array) -> Array:
+        return products(raw := _raw(part, coefficients), raw, w)
+
+    gram = over_blocks(block, data, weights) / count
+    gaussian = gaussian_at(coefficients, gram[:d, :d], count, mask)
+    cholesky = jnp.linalg.cholesky(gaussian.covariance)
+    identity = jnp.eye(d + m + 1, dtype=gram.dtype)
+    roots = identity.at[:d, :d].set(cholesky).at[d:-1, d:-1].set(design_root)
+    white = solve_triangular(roots, identity, lower=True)
+    gram = einsum("ij,jk,lk->il", white, gram, white)
+    return Frame(gaussian, mask.astype(gram.dtype), cholesky, white, gram)
+
+
+def point_at(frame: Frame, direction: Array, alpha: Array) -> Array:
+    """The point with the Gaussian fit's moments, and skewness along a white `direction`."""
+    angle = jnp.arcsin(jnp.minimum(jnp.arcsinh(alpha) / _REACH, 0.98))
+    rest = jnp.zeros(len(frame.gram) - len(direction), direction.dtype)
+    return jnp.concatenate([direction / jnp.linalg.norm(direction), angle[None], rest])
+
+
+class _Model(NamedTuple):
+    v: Array
+    alpha: Array
+    multiplier: Array  # λ
+    tau: Array
+    spread: Array  # the standard deviation of the projection
+    shift: Array  # of the standardised projection, for each white column of the design
+    standard: Array  # takes the features to the standard univariate Skew-Normal
+
+
+def _alpha(angle: Array) -> Array:
+    return jnp.sinh(_REACH * jnp.sin(angle))
+
+
+def _model(point: Array, frame: Frame) -> _Model:
+    d = len(frame.mask)
+    v, multiplier = point[:d] * lax.rsqrt((point[:d] ** 2).sum()), point[d + 1]
+    alpha = _alpha(point[d])
+    tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * (frame.mask * v**2).sum(1)))
+    spread = jnp.sqrt((tau * v**2).sum())
+    ratio, q = unit_moments(alpha**2)
+    # Defined so, the plane where the density falls off does not move with λ.
+    offset = ratio * alpha * lax.rsqrt(q) * (1 - spread) * frame.gram[-1, d:-1]
+    shift = (point[d + 2 :] + offset) / spread
+    standard = jnp.concatenate(
+        [jnp.sqrt(q) * v / spread, jnp.sqrt(q) * shift, (ratio * alpha)[None]]
+    )
+    return _Model(v, alpha, multiplier, tau, spread, shift, standard)
+
+
+def handicap(point: Array, d: int, strength: Array) -> Array:
+    """What the objective subtracts: any penalty, and a term that only fixes the length of v."""
+    return ((point[:d] ** 2).sum() - 1) ** 2 / 8 + penalty(_alpha(point[d]) ** 2, strength)
+
+
+def _without_data(point: Array, frame: Frame, strength: Array) -> Array:
+    """The terms of the objective that need only the moments, and then the slope inside Φ."""
+    model, d = _model(point, frame), len(frame.mask)
+    pairs = frame.gram[:d, :d] * jnp.outer(model.v, model.v)
+    gaussian = (
+        (pairs * (1 / model.spread**2 - model.multiplier * frame.mask * model.tau)).sum()
+        - (jnp.log(model.tau) / frame.mask.sum(1)).sum()
+        - (frame.gram * jnp.outer(model.standard, model.standard)).sum()
+    )
+    gain = math.log(2) + (gaussian + jnp.log(unit_moments(model.alpha**2)[1])) / 2
+    value = gain - handicap(point, d, strength)
+    return jnp.concatenate([value[None], model.alpha * model.standard])
+
+
+def objective(point: Array, frame: Frame, data: Data, weights: Array, strength: Array) -> Array:
+    """The gain in log-likelihood over the Gaussian fit, for each unit, less the `handicap`."""
+    terms = _without_data(point, frame, strength)
+    slope = einsum("i,ij->j", terms[1:], frame.white)
+
+    def block(part: Data, w: Array) -> Array:
+        return (w * log_ndtr(einsum("nj,j->n", frame.raw(part), slope))).sum()
+
+    return terms[0] + over_blocks(block, data, weights) / weights.sum()
+
+
+def expansion(
+    point: Array, frame: Frame, data: Data, weights: Array, strength: Array
+) -> tuple[Array, Array, Array]:
+    """The `objective`, its gradient and its Hessian, at the cost of one weighted Gram matrix."""
+    terms = _without_data(point, frame, strength)
+    slope = einsum("i,ij->j", terms[1:], frame.white)
+
+    def block(part: Data, w: Array) -> tuple[Array, Array, Array]:
+        raw = frame.raw(part)
+        x = einsum("nj,j->n", raw, slope)
+        ones = (jnp.ones_like(x),)
+        (value, first), (_, second) = jax.jvp(lambda x: jax.jvp(log_ndtr, (x,), ones), (x,), ones)
+        return (w * value).sum(), einsum("n,nj->j", w * first, raw), products(raw, raw, w * second)
+
+    value, first, second = (x / weights.sum() for x in over_blocks(block, data, weights))
+    outer = jnp.concatenate([jnp.ones_like(value)[None], einsum("ij,j->i", frame.white, first)])
+
+    def gradient(point: Array) -> tuple[Array, Array]:
+        terms, pull = jax.vjp(lambda x: _without_data(x, frame, strength), point)
+        return pull(outer)[0], terms
+
+    (slopes, _), push = jax.linearize(gradient, point)
+    hessian, jacobian = jax.vmap(push)(jnp.eye(len(point), dtype=point.dtype))
+    chain = einsum("pi,ij->pj", jacobian[:, 1:], frame.white)
+    return terms[0] + value, slopes, hessian + einsum("pi,ij,qj->pq", chain, second, chain)
+
+
+def parameters(point: Array, frame: Frame) -> FreeParameters:
+    """The free parameters at a point, with the coefficients in place of the mean."""
+    model, d = _model(point, frame), len(frame.mask)
+    moved = model.tau * model.v
+    change = model.multiplier * frame.mask * jnp.outer(moved, moved)
+    factor = jnp.linalg.cholesky(jnp.eye(d, dtype=point.dtype) - change)
+    shift = einsum("m,mk->k", model.shift, frame.white[d:-1, d:-1])
+    along = einsum("ij,j->i", frame.cholesky, moved) / model.spread
+    return FreeParameters(
+        frame.gaussian.mean - jnp.outer(shift, along),
+        einsum("ij,jk->ik", frame.cholesky, factor),
+        model.alpha * einsum("ij,i->j", factor, model.v) / model.spread,
+    )

@@ -1,0 +1,96 @@
+"""What all estimators share: reading their arguments, remembering variables, and summaries."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_integer
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from sda_jax import core
+from sda_jax.tables.columns import as_series, as_table, same_variables
+from sda_jax.tables.validation import label
+
+
+def is_pytree(x: Any) -> bool:
+    """Whether `x` holds cells in the core's form."""
+    return isinstance(x, core.Histograms | core.Intervals)
+
+
+def pytree_shape(cells: Any) -> tuple[int, ...]:
+    """The leading shape of core cells."""
+    return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if not is_integer(value) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def seed_of(random_state: Any) -> int:
+    """A seed for JAX, from a seed, a NumPy generator or None."""
+    return int(np.random.default_rng(random_state).integers(2**31))
+
+
+def target_of(y: Any, units: pd.Index) -> pd.Series:
+    """`y` as a Series with one value for each of the `units`, in their order."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    series = as_series(y)
+    if len(series) != len(units):
+        raise ValueError(f"X has {len(units):,} units and y has {len(series):,}. They must match.")
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        series = series.set_axis(units)
+    elif not series.index.equals(units):
+        positional = any(i.equals(pd.RangeIndex(len(units))) for i in (series.index, units))
+        if not positional or series.index.isin(units).all():
+            i = int(np.argmax(series.index.to_flat_index() != units.to_flat_index()))
+            raise ValueError(
+                f"Row {i} is unit {label(units[i])} in X but {label(series.index[i])} in y. "
+                "Align them with y.loc[X.index], or pass y.array to pair them by position."
+            )
+    return series.rename("y") if series.name is None else series
+
+
+class SymbolicEstimator(BaseEstimator):
+    """An estimator that matches the columns of new data to those of its fit."""
+
+    def _remember_variables(self, X: Any, names: list[Any]) -> None:
+        self._variables, self._named = names, not is_pytree(X)
+        self.n_features_in_ = len(names)
+        self.__dict__.pop("feature_names_in_", None)
+        if self._named and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+
+    def _same_variables(self, X: Any) -> Any:
+        """`X` with the fitted variables: by name if both have names, and else by position."""
+        check_is_fitted(self)
+        if is_pytree(X):
+            shape = pytree_shape(X)
+        else:
+            named = isinstance(X, pd.DataFrame) or getattr(X, "name", None) is not None
+            X = as_table(X)
+            if named and self._named:
+                return same_variables(X, pd.Index(self._variables), "X")
+            shape = X.shape
+        if len(shape) != 2 or shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has shape {shape}, and the model takes {self.n_features_in_} features."
+            )
+        return X if is_pytree(X) else X.set_axis(pd.Index(self._variables), axis=1)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A model's summary. It prints as text, and `coefficients` is its main table."""
+
+    heading: str
+    coefficients: pd.DataFrame
+    notes: str
+
+    def __repr__(self) -> str:
+        table = self.coefficients.to_string(float_format="{:.6g}".format)
+        return f"{self.heading}\n\n{table}\n\n{self.notes}"

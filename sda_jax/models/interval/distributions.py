@@ -1,0 +1,190 @@
+"""One Gaussian or Skew-Normal distribution for a whole table of intervals."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sda_jax import core
+from sda_jax.core.gaussian import gaussian_standard_errors
+from sda_jax.core.skew_information import skew_normal_standard_errors
+from sda_jax.models.base import Summary, check_count, seed_of
+from sda_jax.models.interval.estimator import IntervalEstimator
+from sda_jax.models.interval.fitting import interval_table, problem_of
+from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
+from sda_jax.tables.backend import compute
+from sda_jax.tables.coordinates import draw_table
+from sda_jax.tables.grouping import weights_of
+
+
+class IntervalDistribution(DensityMixin, IntervalEstimator):
+    """The methods of `IntervalGaussian` and `IntervalSkewNormal`."""
+
+    configuration: str
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
+
+        `sample_weight` is relative: criteria and standard errors count the units. The model keeps
+        their coordinates, for standard errors and tests.
+        """
+        table, search = interval_table(X), self._search()
+        problem, _ = problem_of(table, self.min_range, sample_weight)
+        choice = choose({"": problem}, self.configuration, search)
+        self._store(X, table, choice, search, problem.n)
+        (fit,), self._problem = choice.fits, problem
+        self._free = core.FreeParameters(fit.mean[0], fit.cholesky, fit.a)
+        self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
+        if self.distribution == "skew_normal":
+            self.skewness_, self.alpha_star_ = fit.skewness.copy(), float(np.linalg.norm(fit.a))
+            direct = compute(core.free_to_direct, *self._free)
+            self.location_, self.scale_, self.shape_ = map(np.array, direct)
+        choice.warn()
+        return self
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-density of each unit's midpoints and log-ranges."""
+        return self._log_densities(X)[:, 0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean of `score_samples`."""
+        weights = weights_of(interval_table(X), sample_weight, "sample_weight")
+        return float(np.average(self.score_samples(X), weights=weights))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> pd.DataFrame:
+        """A table of intervals, drawn from the fitted distribution."""
+        check_is_fitted(self)
+        check_count("n_samples", n_samples)
+        return draw_table(self._free, n_samples, self._variables, seed_of(random_state))
+
+    def standard_errors(self) -> dict[str, Any]:
+        """The labelled standard errors of `"mean"`, `"covariance"` and any `"skewness"`.
+
+        They come from the observed information. A Skew-Normal fit on the bound has none.
+        """
+        check_is_fitted(self)
+        problem, names = self._problem, self.coordinates_
+        mask = problem.mask(self.configuration_)
+        if self.at_boundary_:
+            raise ValueError(BOUNDARY_NOTE)
+        if self.distribution == "gaussian":
+            errors = compute(gaussian_standard_errors, self._fits[0].covariance, problem.n, mask)
+        else:
+            data = problem.y, problem.weights, mask
+            errors = compute(
+                skew_normal_standard_errors, *data, self._free, self._fitted_search.penalized
+            )
+        if not all(np.isfinite(error).all() for error in errors):
+            raise ValueError(
+                "The information is singular, as it is without skewness, so there are no "
+                "standard errors. Use the Gaussian model."
+            )
+        labelled = [
+            pd.Series(x, names) if x.ndim == 1 else pd.DataFrame(x, names, names) for x in errors
+        ]
+        return dict(zip(["mean", "covariance", "skewness"], labelled, strict=False))
+
+    def summary(self) -> Summary:
+        """Each coordinate's mean, spread and skewness, the correlations, and the candidates."""
+        check_is_fitted(self)
+        spread, notes, errors = np.sqrt(np.diag(self.covariance_)), [], {}
+        try:
+            errors = {} if self.at_boundary_ else self.standard_errors()
+        except ValueError as reason:
+            notes.append(str(reason))
+        columns = {"mean": self.mean_, "mean_se": errors.get("mean"), "std": spread}
+        if self.distribution == "skew_normal":
+            columns |= {"skewness": self.skewness_, "skewness_se": errors.get("skewness")}
+            notes.append(f"α* = {self.alpha_star_:.4g}")
+        table = pd.DataFrame({k: v for k, v in columns.items() if v is not None}, self.coordinates_)
+        correlation = self.covariance_ / np.outer(spread, spread)
+        matrix = (
+            pd.DataFrame(correlation, self.coordinates_, self.coordinates_).round(3).to_string()
+        )
+        return Summary(
+            self._heading("model"), table, self._notes(f"Correlations\n{matrix}", *notes)
+        )
+
+
+class IntervalGaussian(IntervalDistribution):
+    """A Gaussian for the midpoints and log-ranges of intervals (Brito and Duarte Silva, 2012).
+
+    Parameters
+    ----------
+    configuration : {"bic", "aic", "C1", "C2", "C3", "C4"}
+        The pattern of zeros in the covariance matrix, or the criterion that chooses it.
+    min_range : float or mapping by variable, optional
+        Smaller ranges are raised to this. Without it, a zero range is an error.
+
+    Attributes
+    ----------
+    mean_, covariance_ : ndarray
+        Over `coordinates_`: all midpoints, and then all log-ranges.
+    configuration_, log_likelihood_, n_parameters_, bic_, aic_
+        Those of the chosen model.
+    selection_ : DataFrame
+        Every candidate, with its criteria or the reason why it could not be fitted.
+
+    Examples
+    --------
+    >>> import sda_jax as sda
+    >>> weather = sda.datasets.load_weather().drop(columns="season")
+    >>> IntervalGaussian().fit(weather).configuration_
+    'C1'
+    """
+
+    distribution = "gaussian"
+
+    def __init__(self, configuration: str = "bic", *, min_range: Any = None) -> None:
+        self.configuration = configuration
+        self.min_range = min_range
+
+
+class IntervalSkewNormal(IntervalDistribution):
+    """A Skew-Normal for the midpoints and log-ranges of intervals (Brito and Duarte Silva, 2012).
+
+    In small samples the skewness often ends on its bound, α* = √999, and the fit then predicts new
+    units badly. `penalized=True` prevents that. The other parameters and attributes are those of
+    `IntervalGaussian`.
+
+    Parameters
+    ----------
+    penalized : bool
+        Whether to use the penalty of Azzalini and Arellano-Valle (2013).
+    n_init, random_state
+        The number of starts, and their seed. The likelihood has several maxima.
+    max_iter, tol
+        A start stops after this many Newton steps, or when one promises less log-likelihood.
+
+    Attributes
+    ----------
+    skewness_ : ndarray
+        Each coordinate's skewness γ₁.
+    location_, scale_, shape_, alpha_star_
+        The direct parameters ξ, Ω and α, and the overall skewness α*.
+    at_boundary_, converged_, n_iter_
+        The status of the best start.
+    """
+
+    distribution = "skew_normal"
+
+    def __init__(
+        self,
+        configuration: str = "bic",
+        penalized: bool = False,
+        *,
+        n_init: int = 64,
+        max_iter: int = 200,
+        tol: float = 1e-8,
+        min_range: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.configuration = configuration
+        self.penalized = penalized
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.min_range = min_range
+        self.random_state = random_state

@@ -1,0 +1,143 @@
+"""The choice among configurations, and the reasons why one cannot be fitted."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from sda_jax.core.gaussian import CONFIGURATIONS
+from sda_jax.models.interval.fitting import Fit, Problem, Search, fit_configurations, gaussian_fits
+from sda_jax.tables.grouping import Groups
+from sda_jax.tables.validation import check_choice, label
+
+CRITERIA = ("bic", "aic")
+
+
+class BoundaryWarning(UserWarning):
+    """A Skew-Normal fit ended on the bound of its skewness."""
+
+
+class Choice(NamedTuple):
+    """Every candidate, and the fits of each: one for each part of the data."""
+
+    configuration: str
+    table: pd.DataFrame
+    candidates: dict[str, list[Fit]]
+
+    @property
+    def fits(self) -> list[Fit]:
+        """The chosen configuration's fits."""
+        return self.candidates[self.configuration]
+
+    def warn(self) -> None:
+        """Say if the chosen fit did not converge, or ended on the bound."""
+        if not all(fit.converged for fit in self.fits):
+            message = "The Skew-Normal fit did not converge. Raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        if any(fit.at_boundary for fit in self.fits):
+            warnings.warn(BOUNDARY_NOTE, BoundaryWarning, stacklevel=3)
+
+
+BOUNDARY_NOTE = (
+    "The Skew-Normal fit ended on the bound of its skewness. Such a fit has no standard errors and "
+    "predicts new units badly. Use penalized=True, or the Gaussian model."
+)
+
+
+def check_group_sizes(groups: Groups) -> None:
+    """Refuse fewer than two groups, and a group of one unit."""
+    if len(groups.names) < 2:
+        raise ValueError(
+            f"All units are in the one class {label(groups.names[0])}. Give two or more."
+        )
+    if (lone := np.bincount(groups.codes) < 2).any():
+        raise ValueError(
+            f"Group {label(groups.names[lone.argmax()])} has one unit, which shows nothing of its "
+            "spread. Merge it with another group, or leave it out."
+        )
+
+
+def why_singular(problem: Problem, configuration: str, fit: Fit) -> str:
+    """The cause of a singular covariance matrix, in the user's terms."""
+    needed = int(problem.mask(configuration).sum(1).max()) + problem.n_groups
+    if problem.n < needed:
+        return f"it needs at least {needed} units, and has {problem.n}"
+    names = [f"the {x} of {label(v)}" for x in ("midpoint", "log-range") for v in problem.variables]
+    within = " within groups" if problem.n_groups > 1 else ""
+    spread = np.sqrt(np.maximum(np.diag(fit.covariance), 0))
+    floor = np.maximum(problem.resolution, 4 * np.finfo(float).eps * np.abs(fit.mean).max(0))
+    if (constant := spread <= floor).any():
+        return f"{names[constant.argmax()]} is constant{within}"
+    loadings = np.abs(np.linalg.eigh(fit.covariance / np.outer(spread, spread))[1][:, 0])
+    involved = [name for name, x in zip(names, loadings, strict=True) if x > 0.05 * loadings.max()]
+    return f"{' and '.join(involved)} are collinear{within}"
+
+
+def _reasons(parts: dict[str, Problem], gaussians: list[dict[str, Fit]]) -> dict[str, str]:
+    reasons: dict[str, str] = {}
+    for (where, problem), fits in zip(parts.items(), gaussians, strict=True):
+        for name, fit in fits.items():
+            if fit.singular and name not in reasons:
+                reasons[name] = f"singular covariance{where}: {why_singular(problem, name, fit)}"
+    return reasons
+
+
+def _refuse_unless_possible(wanted: Sequence[str], reasons: dict[str, str]) -> None:
+    if all(name in reasons for name in wanted):
+        others = [repr(name) for name in CONFIGURATIONS if name not in reasons]
+        remedy = f"Use configuration={' or '.join(others)}" if others else "No configuration works"
+        raise ValueError(
+            f"Configuration {wanted[-1]} has a {reasons[wanted[-1]]}. {remedy}. Otherwise add "
+            "units, or leave out variables."
+        )
+
+
+def choose(
+    parts: dict[str, Problem], configuration: str, search: Search, also: Problem | None = None
+) -> Choice:
+    """Fit one configuration, or choose by a criterion, for parts that are modelled separately.
+
+    Each part's key says where it is, as in " in group 'a'". A configuration must `also` be
+    possible for that further problem, if it is given.
+    """
+    check_choice("configuration", configuration, [*CONFIGURATIONS, *CRITERIA])
+    wanted = list(CONFIGURATIONS) if configuration in CRITERIA else [configuration]
+    gaussians = [gaussian_fits(problem) for problem in parts.values()]
+    reasons = _reasons(parts, gaussians)
+    if also is not None:
+        reasons = _reasons({"": also}, [gaussian_fits(also)]) | reasons
+    _refuse_unless_possible(wanted, reasons)
+    possible = [name for name in wanted if name not in reasons]
+    found = [
+        fit_configurations(problem, possible, search, fits)
+        for problem, fits in zip(parts.values(), gaussians, strict=True)
+    ]
+    candidates = {name: [fits[name] for fits in found] for name in possible}
+
+    def row(name: str) -> dict[str, Any]:
+        fits, problems = candidates.get(name, []), parts.values()
+        likelihood = float(sum(fit.log_likelihood for fit in fits)) if fits else np.nan
+        count = sum(problem.n_parameters(search.distribution, name) for problem in problems)
+        return {
+            "log_likelihood": likelihood,
+            "n_parameters": count,
+            "bic": count * np.log(sum(problem.n for problem in problems)) - 2 * likelihood,
+            "aic": 2 * count - 2 * likelihood,
+            "converged": bool(fits) and all(fit.converged for fit in fits),
+            "at_boundary": any(fit.at_boundary for fit in fits),
+            "reason": reasons.get(name, ""),
+        }
+
+    table = pd.DataFrame(map(row, wanted), pd.Index(wanted, name="configuration"))
+    return Choice(
+        best_of(table[configuration]) if len(wanted) > 1 else configuration, table, candidates
+    )
+
+
+def best_of(criterion: pd.Series) -> Any:
+    """The first candidate that has the lowest criterion. Rounding does not break ties."""
+    values = criterion.to_numpy()
+    return criterion.index[np.argmax(values <= np.nanmin(values) + 1e-6)]

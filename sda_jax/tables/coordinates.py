@@ -1,0 +1,85 @@
+"""Interval tables to and from their midpoints and log-ranges."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from sda_jax import core
+from sda_jax.tables.backend import aligned, compute, pad, padded_size
+from sda_jax.tables.columns import check_not_empty, column_of, kind_of
+from sda_jax.tables.constructors import intervals
+from sda_jax.tables.validation import EPS, for_variable, label, refuse
+
+
+class Coordinates(NamedTuple):
+    """`n` units' midpoints and then log-ranges, padded with copies of the first unit.
+
+    A coordinate whose standard deviation is below `resolution` varies only by rounding.
+    """
+
+    y: np.ndarray
+    n: int
+    resolution: np.ndarray
+
+
+def coordinate_names(variables: Sequence[Hashable]) -> pd.Index:
+    """The labels of the 2p coordinates."""
+    return pd.Index([f"{name}_{kind}" for kind in ("midpoint", "log_range") for name in variables])
+
+
+def _bounds(series: pd.Series, smallest: Any) -> tuple[np.ndarray, np.ndarray]:
+    if (kind := kind_of(series)) in ("histogram", None):
+        remedy = (
+            "Use sda.intervals(column.sda.quantile(0), column.sda.quantile(1)), or leave it out"
+        )
+        raise TypeError(
+            f"Variable {label(series.name)} holds {series.dtype} values, and this model takes "
+            f"intervals. {remedy if kind else 'Leave it out'}."
+        )
+    if smallest is not None and not 0 < smallest < np.inf:
+        raise ValueError(f"min_range must be a positive number, not {smallest!r}.")
+    column = column_of(series)
+    column.require_complete()
+    lower, upper, _ = column.cells.fields
+    if smallest is None:
+        refuse(
+            lower == upper,
+            column.where,
+            "its range is zero, and the model needs the range's logarithm. Pass min_range=, such "
+            "as the precision of the measurements, or leave the unit out.",
+        )
+    return lower, upper
+
+
+def coordinates_of(table: pd.DataFrame, min_range: Any = None) -> Coordinates:
+    """Check a table of intervals. Ranges below `min_range`, also by variable, are raised to it."""
+    check_not_empty(table)
+    (n, p), size = table.shape, padded_size(len(table))
+    y, resolution = aligned((size, 2 * p)), np.zeros(2 * p)
+    for j, (name, series) in enumerate(table.items()):
+        smallest = for_variable(min_range, name)
+        lower, upper = _bounds(series, smallest)
+        cells = core.Intervals(*(pad(bound, size, bound[0])[:, None] for bound in (lower, upper)))
+        y[:, j::p] = compute(core.to_coordinates, cells, np.float64(smallest or 0))
+        rounding = 4 * EPS * max(-lower.min(), upper.max())
+        resolution[j::p] = rounding, rounding / max((upper - lower).mean(), smallest or 0)
+    return Coordinates(y, n, resolution)
+
+
+def _drawn_intervals(seed: Any, parameters: core.FreeParameters, n: int) -> core.Intervals:
+    return core.from_coordinates(core.sample_skew_normal(jax.random.key(seed), *parameters, (n,)))
+
+
+def draw_table(
+    parameters: core.FreeParameters, n: int, variables: Sequence[Hashable], seed: int
+) -> pd.DataFrame:
+    """`n` units of intervals, whose coordinates are Skew-Normal. The mean may be one for each."""
+    size = padded_size(n)
+    if parameters.mean.ndim == 2:
+        parameters = parameters._replace(mean=pad(np.asarray(parameters.mean), size))
+    lower, upper = compute(_drawn_intervals, seed, parameters, n=size)
+    columns = {j: intervals(lower[:n, j], upper[:n, j]) for j in range(len(variables))}
+    return pd.DataFrame(columns).set_axis(pd.Index(variables), axis=1)
