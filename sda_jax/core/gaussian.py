@@ -9,15 +9,14 @@ from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.barycenters import group_shares
 from sda_jax.core.blocks import over_blocks
 from sda_jax.core.cells import Intervals
+from sda_jax.core.linalg import factor, times
 from sda_jax.core.moments import merge_moments, vector_moments, without_noise
-from sda_jax.core.numerics import divide, einsum, floats, root, unit_weights
+from sda_jax.core.numerics import floats, root, unit_weights
 from sda_jax.core.special import LOG_ROOT_2PI
 
 Configuration = Literal["C1", "C2", "C3", "C4"]
@@ -70,11 +69,9 @@ def log_determinant(cholesky: Float[Array, "... d d"]) -> Float[Array, "..."]:
     return jnp.log(jnp.abs(jnp.diagonal(cholesky, axis1=-2, axis2=-1))).sum(-1)
 
 
-@partial(jnp.vectorize, signature="(d),(d),(d,d)->(d),()")
-def whiten(y: Array, mean: Array, cholesky: Array) -> tuple[Array, Array]:
-    """L⁻¹(y − μ), and the logarithm of the Gaussian density's constant."""
-    residual = solve_triangular(cholesky, y - mean, lower=True)
-    return residual, -log_determinant(cholesky) - len(y) * LOG_ROOT_2PI
+def whiten(y: Array, mean: Array, inverse: Array) -> tuple[Array, Array]:
+    """L⁻¹(y − μ) from the `inverse` L⁻¹, and the logarithm of the Gaussian density's constant."""
+    return times(inverse, y - mean), log_determinant(inverse) - y.shape[-1] * LOG_ROOT_2PI
 
 
 @jax.jit
@@ -83,7 +80,7 @@ def gaussian_logpdf(
 ) -> Float[Array, "..."]:
     """The multivariate Gaussian log-density. It is NaN unless `covariance` is positive definite."""
     y, mean, covariance = floats(y, mean, covariance)
-    residual, constant = whiten(y, mean, jnp.linalg.cholesky(covariance))
+    residual, constant = whiten(y, mean, factor(covariance)[1])
     return constant - (residual**2).sum(-1) / 2
 
 
@@ -97,7 +94,7 @@ def sample_gaussian(
     """Draws of the leading `shape`, differentiable in the parameters."""
     mean, covariance = floats(mean, covariance)
     noise = jax.random.normal(key, (*shape, mean.shape[-1]), mean.dtype)
-    return mean + einsum("ij,...j->...i", jnp.linalg.cholesky(covariance), noise)
+    return mean + times(factor(covariance)[0], noise)
 
 
 class GaussianFit(NamedTuple):
@@ -105,6 +102,7 @@ class GaussianFit(NamedTuple):
 
     mean: Float[Array, "... d"]
     covariance: Float[Array, "... d d"]
+    cholesky: Float[Array, "... d d"]
     log_likelihood: Float[Array, "..."]
     singular: Bool[Array, "..."]
 
@@ -117,13 +115,15 @@ def gaussian_at(mean: Array, scatter: Array, count: Array, mask: Array | None) -
     covariance = (scatter + scatter.T) / 2
     if mask is not None:
         covariance = jnp.where(mask, covariance, 0)
-    fixed = lax.stop_gradient(covariance)
-    size = jnp.abs(lax.stop_gradient(mean)).reshape(-1, len(scatter)).max(0)
-    unit = divide(1, root(without_noise(jnp.diagonal(fixed, axis1=-2, axis2=-1), size)))
-    smallest = jnp.linalg.eigvalsh(fixed * unit[..., None] * unit[..., None, :])[..., 0]
-    singular = ~(smallest > jnp.finfo(scatter.dtype).eps ** (2 / 3))
-    each = -log_determinant(jnp.linalg.cholesky(covariance)) - len(scatter) * (LOG_ROOT_2PI + 0.5)
-    return GaussianFit(mean, covariance, jnp.where(singular, jnp.nan, count * each), singular)
+    cholesky, inverse = factor(covariance)
+    variance = jnp.diagonal(covariance, axis1=-2, axis2=-1)
+    constant = without_noise(variance, jnp.abs(mean).reshape(-1, len(scatter)).max(0)) == 0
+    # The trace of the inverse correlation matrix is within a factor d of its largest eigenvalue.
+    inflation = (inverse**2 * variance[..., None, :]).sum((-2, -1))
+    singular = constant.any(-1) | ~(inflation < jnp.finfo(scatter.dtype).eps ** (-2 / 3))
+    each = log_determinant(inverse) - len(scatter) * (LOG_ROOT_2PI + 0.5)
+    likelihood = jnp.where(singular, jnp.nan, count * each)
+    return GaussianFit(mean, covariance, cholesky, likelihood, singular)
 
 
 @partial(jax.jit, static_argnames="n_groups")

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from sda_jax.core.numerics import einsum
+from sda_jax.core.linalg import solve
 
 
 class Ascent(NamedTuple):
@@ -21,10 +21,23 @@ class Ascent(NamedTuple):
 
 class _State(NamedTuple):
     best: Ascent
-    slopes: Array  # the gradient, along the Hessian's eigenvectors
-    curvatures: Array
-    axes: Array
+    gradient: Array
+    hessian: Array
     damping: Array
+    step: Array
+
+
+def _damped_step(gradient: Array, hessian: Array, damping: Array) -> tuple[Array, Array]:
+    """The first of rising dampings that makes the model concave, and the step to its maximum."""
+    identity = jnp.eye(len(gradient), dtype=gradient.dtype)
+
+    def again(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return 4 * state[0], solve(4 * state[0] * identity - hessian, gradient)
+
+    def failed(state: tuple[Array, Array]) -> Array:
+        return ~jnp.isfinite(state[1]).all() & (state[0] < 1e12)
+
+    return lax.while_loop(failed, again, (damping / 4, jnp.full_like(gradient, jnp.nan)))
 
 
 def newton_ascent(
@@ -32,44 +45,40 @@ def newton_ascent(
     x: Array,
     tolerance: Array,
     max_iter: Array | int,
-    damping: float = 0.1,
+    damping: float = 0.3,
 ) -> Ascent:
     """Maximise a function, of which `expand` gives the value, the gradient and the Hessian.
 
-    Steps divide by the curvatures' absolute values, so they also lead away from saddles. It has
-    converged when an undamped step promises less than `tolerance`, and then takes that step.
+    The damping adapts as in Levenberg and Marquardt's method. The ascent has converged when a step
+    with little damping promises less than `tolerance`, and then takes that step.
     """
     eps = jnp.finfo(x.dtype).eps
 
-    def step_of(s: _State) -> tuple[Array, Array]:
-        lengths = s.slopes / (s.curvatures + s.damping)
-        promised = (lengths * (s.slopes - s.curvatures * lengths / 2)).sum()
-        return s.best.x + einsum("ij,j->i", s.axes, lengths), promised
+    def promise(s: _State) -> Array:
+        return (s.step * (s.gradient + s.damping * s.step)).sum() / 2
 
-    def step(s: _State) -> _State:
-        x, promised = step_of(s)
+    def advance(s: _State) -> _State:
+        x, promised = s.best.x + s.step, promise(s)
         value, gradient, hessian = expand(x)
-        axes, curvatures = lax.linalg.eigh(hessian, sort_eigenvalues=False)
-        slopes, curvatures = einsum("ij,i->j", axes, gradient), jnp.abs(curvatures) + eps**0.5
-        converged = (slopes**2 / curvatures).sum() / 2 <= tolerance
         gained = value - s.best.value
-        better = (gained > -64 * eps) & jnp.isfinite(curvatures).all()
-        eased = s.damping * jnp.where(gained > promised / 2, 0.2, 1)
-        new = _State(
-            Ascent(x, value, converged, s.best.n_iter + 1), slopes, curvatures, axes, eased
+        better = (gained > -64 * eps) & jnp.isfinite(hessian).all()
+        eased = jnp.maximum(
+            s.damping * jnp.where(gained > promised / 2 - 64 * eps, 0.2, 1), eps**0.5
         )
         # Damping counts only beside the curvature along the step that failed.
-        along = 2 * promised / jnp.maximum(((x - s.best.x) ** 2).sum(), eps**2)
-        old = s._replace(
-            best=s.best._replace(n_iter=new.best.n_iter), damping=jnp.maximum(4 * s.damping, along)
+        raised = jnp.maximum(4 * s.damping, 2 * promised / jnp.maximum((s.step**2).sum(), eps**2))
+        x, value, gradient, hessian, damping = jax.tree.map(
+            lambda new, old: jnp.where(better, new, old),
+            (x, value, gradient, hessian, eased),
+            (s.best.x, s.best.value, s.gradient, s.hessian, raised),
         )
-        return jax.tree.map(lambda a, b: jnp.where(better, a, b), new, old)
+        s = _State(s.best, gradient, hessian, *_damped_step(gradient, hessian, damping))
+        converged = better & (promise(s) * jnp.maximum(1, s.damping * eps**-0.25) <= tolerance)
+        return s._replace(best=Ascent(x, value, converged, s.best.n_iter + 1))
 
     start = Ascent(x, jnp.array(-jnp.inf, x.dtype), jnp.array(False), jnp.array(0, jnp.int32))
-    state = _State(
-        start, 0 * x, 1 + 0 * x, jnp.eye(len(x), dtype=x.dtype), jnp.array(5 * damping, x.dtype)
-    )
-    state = lax.while_loop(lambda s: ~s.best.converged & (s.best.n_iter < max_iter), step, state)
-    safe = state.best.converged & (jnp.abs(state.slopes / state.curvatures).max() < 1e-3)
-    last = step_of(state._replace(damping=jnp.zeros_like(state.damping)))[0]
-    return state.best._replace(x=jnp.where(safe, last, state.best.x))
+    flat = jnp.zeros((len(x), len(x)), x.dtype)
+    s = _State(start, 0 * x, flat, jnp.array(5 * damping, x.dtype), 0 * x)
+    s = lax.while_loop(lambda s: ~s.best.converged & (s.best.n_iter < max_iter), advance, s)
+    safe = s.best.converged & (jnp.abs(s.step).max() < 1e-3)
+    return s.best._replace(x=s.best.x + jnp.where(safe, s.step, 0))

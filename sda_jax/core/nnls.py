@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from sda_jax.core.linalg import solve, times
 from sda_jax.core.numerics import divide, einsum, floats, root, unit_weights
 
 GRADIENT_STEPS = 100
@@ -28,21 +29,10 @@ class _Search(NamedTuple):
     n_iter: Array
 
 
-def _times(matrix: Array, vector: Array) -> Array:
-    return einsum("ij,j->i", matrix, vector)
-
-
-def _solve_on(free: Array, gram: Array, moment: Array, differentiable: bool = False) -> Array:
-    """The shortest unconstrained minimiser among those that are zero outside `free`."""
+def _solve_on(free: Array, gram: Array, moment: Array) -> Array:
+    """An unconstrained minimiser that is zero outside `free`, and for any redundant variables."""
     block = jnp.where(free[:, None] & free[None, :], gram, 0)
-    cutoff = (8 + len(free)) * float(jnp.finfo(gram.dtype).eps)
-    if differentiable:  # unlike eigenvectors, a pseudo-inverse has a derivative at tied eigenvalues
-        x = _times(jnp.linalg.pinv(block, rtol=cutoff, hermitian=True), moment)
-    else:  # it compiles in a fraction of the time, and leaves a residual at the level of rounding
-        vectors, values = lax.linalg.eigh(block, symmetrize_input=False)
-        along = _times(vectors.T, jnp.where(free, moment, 0))
-        x = _times(vectors, divide(along, values, cutoff * values[-1]))
-    return jnp.where(free, x, 0)
+    return solve(block, moment, (8 + len(free)) * float(jnp.finfo(gram.dtype).eps))
 
 
 def _projected_gradient(gram: Array, moment: Array) -> Array:
@@ -51,7 +41,7 @@ def _projected_gradient(gram: Array, moment: Array) -> Array:
 
     def step(state: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], None]:
         x, ahead = state
-        new = jnp.maximum(ahead + rate * (moment - _times(gram, ahead)), 0)
+        new = jnp.maximum(ahead + rate * (moment - times(gram, ahead)), 0)
         return (new, new + k / (k + 3) * (new - x)), None
 
     zero = jnp.zeros_like(moment)
@@ -73,8 +63,8 @@ def _active_set(gram: Array, moment: Array, x: Array) -> _Search:
         admitted = (s.free & (s.x == 0) & (x > 0)).any() & inside
         barred = (s.barred & ~admitted) | (leaving & (s.x == 0))
 
-        noise = 4 * eps * (jnp.abs(moment) + _times(jnp.abs(gram), x))
-        gain = jnp.where(s.free | barred, 0, moment - _times(gram, x) - noise)
+        noise = 4 * eps * (jnp.abs(moment) + times(jnp.abs(gram), x))
+        gain = jnp.where(s.free | barred, 0, moment - times(gram, x) - noise)
         entering = inside & (gain > 0) & (jnp.arange(m) == jnp.argmax(gain))
         free = (s.free & ~leaving) | entering
         return _Search(x, free, barred, inside & ~entering.any(), s.n_iter + 1)
@@ -92,7 +82,7 @@ def _at_optimum(gram: Array, moment: Array, x: Array) -> Array:
 @_at_optimum.defjvp
 def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     x, (d_gram, d_moment, _) = _at_optimum(*primals), tangents
-    return x, _solve_on(x > 0, primals[0], d_moment - _times(d_gram, x), differentiable=True)
+    return x, _solve_on(x > 0, primals[0], d_moment - times(d_gram, x))
 
 
 @jax.jit

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.blocks import over_blocks
+from sda_jax.core.linalg import invert_lower, solve, times
 from sda_jax.core.newton import Ascent, newton_ascent
 from sda_jax.core.numerics import einsum, floats, unit_weights
 from sda_jax.core.skew_profile import (
@@ -112,9 +112,7 @@ def _search(
     alphas = jnp.full(n_init, 3, weights.dtype)
     if start is not None:
         cholesky, a = (x.astype(weights.dtype) for x in start)
-        slope = einsum(
-            "ij,i->j", frame.cholesky, solve_triangular(cholesky, a, lower=True, trans=1)
-        )
+        slope = times(frame.gaussian.cholesky.T, times(invert_lower(cholesky).T, a))
         given = (slope**2).sum() > 0
         directions = directions.at[-1].set(jnp.where(given, slope, directions[-1]))
         alphas = alphas.at[-1].set(jnp.where(given, jnp.linalg.norm(a), alphas[-1]))
@@ -146,8 +144,9 @@ def _at_maximum(point: Array, value: Array, *problem: Any) -> tuple[Array, Array
 def _at_maximum_jvp(primals: Any, tangents: Any) -> Any:
     (point, value), problem = _at_maximum(*primals), primals[2:]
     rise, pull = jax.jvp(partial(jax.value_and_grad(objective), point), problem, tangents[2:])[1]
-    inverse = jnp.linalg.pinv(expansion(point, *problem)[2], hermitian=True)
-    return (point, value), (-einsum("ij,j->i", inverse, pull), rise)
+    # Without skewness the direction has no effect, and `solve` leaves it where it is.
+    curvature = -expansion(point, *problem)[2]
+    return (point, value), (solve(curvature, pull, float(jnp.finfo(point.dtype).eps) ** 0.75), rise)
 
 
 @partial(jax.jit, static_argnames="n_init")

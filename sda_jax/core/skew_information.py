@@ -4,10 +4,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from sda_jax.core.blocks import over_blocks
+from sda_jax.core.linalg import factor, invert_lower, times
 from sda_jax.core.skew_normal import (
     FreeParameters,
     free_to_centered,
@@ -33,21 +33,20 @@ def skew_normal_standard_errors(
 
     def white(step: Array) -> FreeParameters:
         step = jnp.where(free, step, 0)
-        factor = jnp.eye(d, dtype=y.dtype).at[rows, columns].add(step[2 * d :])
-        return FreeParameters(step[:d], factor, fit.a + step[d : 2 * d])
+        root = jnp.eye(d, dtype=y.dtype).at[rows, columns].add(step[2 * d :])
+        return FreeParameters(step[:d], root, fit.a + step[d : 2 * d])
 
     def centred(step: Array) -> Any:
-        mean, factor, a = white(step)
-        return free_to_centered(fit.cholesky @ mean, fit.cholesky @ factor, a)
+        mean, root, a = white(step)
+        return free_to_centered(fit.cholesky @ mean, fit.cholesky @ root, a)
 
     def block(part: Array, w: Array) -> Array:
-        z = solve_triangular(fit.cholesky, (part - fit.mean).T, lower=True).T
+        z = times(inverse, part - fit.mean)
         return jax.hessian(lambda step: -(w * skew_normal_logpdf_free(z, *white(step))).sum())(zero)
 
-    zero = jnp.zeros(len(free), y.dtype)
+    zero, inverse = jnp.zeros(len(free), y.dtype), invert_lower(fit.cholesky)
     information = over_blocks(block, y, weights, 512) + jnp.diag(~free).astype(y.dtype)
     information += jax.hessian(lambda step: penalty((white(step).a ** 2).sum(), penalized))(zero)
-    root = jnp.linalg.cholesky(information)
-    spread = solve_triangular(root, jnp.eye(len(free), dtype=y.dtype), lower=True)
+    spread = factor(information)[1]
     moves = jax.vmap(lambda step: jax.jvp(centred, (zero,), (step,))[1])(spread)
     return tuple(jnp.sqrt((move**2).sum(0)) for move in moves)

@@ -10,16 +10,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from sda_jax.core.gaussian import whiten
+from sda_jax.core.linalg import factor, invert_lower, times
 from sda_jax.core.numerics import Leaf, einsum, floats
 from sda_jax.core.special import log_ndtr
 
 B = math.sqrt(2 / math.pi)
 _SKEWNESS = (4 - math.pi) / 2
-_chart = partial(jnp.vectorize, signature="(d),(d,d),(d)->(d),(d,d),(d)")
 
 
 class FreeParameters(NamedTuple):
@@ -56,6 +55,14 @@ def penalty(alpha_squared: Array, strength: Array) -> Array:
     return strength * 0.875913 * jnp.log1p(0.85625 * alpha_squared)
 
 
+def _spreads(matrix: Array) -> Array:
+    return jnp.sqrt(jnp.diagonal(matrix, axis1=-2, axis2=-1))
+
+
+def _outer(vector: Array) -> Array:
+    return vector[..., :, None] * vector[..., None, :]
+
+
 def _offset(a: Array) -> tuple[Array, Array]:
     """u = L⁻¹(μ − ξ), and q."""
     ratio, q = unit_moments((a**2).sum(-1, keepdims=True))
@@ -66,7 +73,7 @@ def _offset(a: Array) -> tuple[Array, Array]:
 def free_to_centered(mean: Array, cholesky: Array, a: Array) -> CenteredParameters:
     """The centred parameters of `FreeParameters`."""
     cholesky = jnp.tril(cholesky)
-    shift = einsum("...ij,...j->...i", cholesky, _offset(a)[0])
+    shift = times(cholesky, _offset(a)[0])
     skewness = _SKEWNESS * (shift / jnp.sqrt((cholesky**2).sum(-1))) ** 3
     return CenteredParameters(mean, einsum("...ik,...jk->...ij", cholesky, cholesky), skewness)
 
@@ -74,44 +81,33 @@ def free_to_centered(mean: Array, cholesky: Array, a: Array) -> CenteredParamete
 @jax.jit
 def centered_to_free(mean: Array, covariance: Array, skewness: Array) -> FreeParameters:
     """The free parameters of `CenteredParameters`. `a` is NaN if the skewness is inadmissible."""
-
-    def one(mean: Array, covariance: Array, skewness: Array) -> tuple[Array, ...]:
-        cholesky = jnp.linalg.cholesky(covariance)
-        shift = jnp.sqrt(jnp.diagonal(covariance)) * jnp.cbrt(skewness / _SKEWNESS)
-        u = solve_triangular(cholesky, shift, lower=True)
-        return mean, cholesky, u / jnp.sqrt(B**2 - (1 - B**2) * (u**2).sum())
-
-    return FreeParameters(
-        mean, *_chart(one)(*floats(jnp.zeros_like(skewness), covariance, skewness))[1:]
-    )
+    mean, covariance, skewness = floats(mean, covariance, skewness)
+    cholesky, inverse = factor(covariance)
+    u = times(inverse, _spreads(covariance) * jnp.cbrt(skewness / _SKEWNESS))
+    a = u / jnp.sqrt(B**2 - (1 - B**2) * (u**2).sum(-1, keepdims=True))
+    return FreeParameters(mean, cholesky, a)
 
 
 @jax.jit
 def free_to_direct(mean: Array, cholesky: Array, a: Array) -> DirectParameters:
     """The direct parameters of `FreeParameters`."""
-
-    def one(mean: Array, cholesky: Array, a: Array) -> tuple[Array, ...]:
-        (u, q), cholesky = _offset(a), jnp.tril(cholesky)
-        shift = einsum("ij,j->i", cholesky, u)
-        scale = einsum("ik,jk->ij", cholesky, cholesky) + jnp.outer(shift, shift)
-        slope = jnp.sqrt(q) * solve_triangular(cholesky, a, lower=True, trans=1)
-        return mean - shift, scale, jnp.sqrt(jnp.diagonal(scale)) * slope
-
-    return DirectParameters(*_chart(one)(*floats(mean, cholesky, a)))
+    mean, cholesky, a = floats(mean, jnp.tril(cholesky), a)
+    u, q = _offset(a)
+    shift = times(cholesky, u)
+    scale = einsum("...ik,...jk->...ij", cholesky, cholesky) + _outer(shift)
+    slope = jnp.sqrt(q)[..., None] * times(invert_lower(cholesky).mT, a)
+    return DirectParameters(mean - shift, scale, _spreads(scale) * slope)
 
 
 @jax.jit
 def direct_to_free(location: Array, scale: Array, shape: Array) -> FreeParameters:
     """The free parameters of `DirectParameters`."""
-
-    def one(location: Array, scale: Array, shape: Array) -> tuple[Array, ...]:
-        slope = shape / jnp.sqrt(jnp.diagonal(scale))
-        ratio, q = unit_moments(einsum("i,ij,j->", slope, scale, slope))
-        shift = ratio * einsum("ij,j->i", scale, slope)
-        cholesky = jnp.linalg.cholesky(scale - jnp.outer(shift, shift))
-        return location + shift, cholesky, einsum("ij,i->j", cholesky, slope) / jnp.sqrt(q)
-
-    return FreeParameters(*_chart(one)(*floats(location, scale, shape)))
+    location, scale, shape = floats(location, scale, shape)
+    slope = shape / _spreads(scale)
+    ratio, q = unit_moments((slope * times(scale, slope)).sum(-1, keepdims=True))
+    shift = ratio * times(scale, slope)
+    cholesky = factor(scale - _outer(shift))[0]
+    return FreeParameters(location + shift, cholesky, times(cholesky.mT, slope) / jnp.sqrt(q))
 
 
 @jax.jit
@@ -126,7 +122,7 @@ def skew_normal_logpdf_free(
     Only the lower triangle of `cholesky` is read. At `a = 0` it is the Gaussian density.
     """
     y, mean, cholesky, a = floats(y, mean, cholesky, a)
-    (u, q), (residual, constant) = _offset(a), whiten(y, mean, cholesky)
+    (u, q), (residual, constant) = _offset(a), whiten(y, mean, invert_lower(cholesky))
     r = residual + u
     squares = (r**2).sum(-1) - q * (u * r).sum(-1) ** 2
     tilt = math.log(2) + log_ndtr(jnp.sqrt(q) * (a * r).sum(-1))
@@ -163,6 +159,4 @@ def sample_skew_normal(
     # Along `a`, a half-normal replaces all but 1/g of the Gaussian noise.
     g = jnp.sqrt(1 + (1 - B**2) * (a**2).sum())
     noise -= (1 - B**2) / (g * (1 + g)) * (noise * a).sum(-1, keepdims=True) * a
-    return mean + einsum(
-        "ij,...j->...i", jnp.tril(cholesky), noise + _offset(a)[0] * (half / B - 1)
-    )
+    return mean + times(jnp.tril(cholesky), noise + _offset(a)[0] * (half / B - 1))

@@ -14,10 +14,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import block_diag
 
 from sda_jax.core.blocks import over_blocks
 from sda_jax.core.gaussian import GaussianFit, gaussian_at
+from sda_jax.core.linalg import factor, invert_lower
 from sda_jax.core.numerics import einsum
 from sda_jax.core.skew_normal import FreeParameters, penalty, unit_moments
 from sda_jax.core.special import log_ndtr
@@ -38,7 +39,6 @@ class Frame(NamedTuple):
 
     gaussian: GaussianFit  # its mean holds the coefficients
     mask: Array
-    cholesky: Array
     white: Array  # takes (residual, design, 1) to the features
     gram: Array  # the features' mean products
 
@@ -66,20 +66,17 @@ def frame_of(data: Data, weights: Array, mask: Array) -> Frame:
     count, d, m = weights.sum(), data.y.shape[1], data.design.shape[1]
     cross = over_blocks(lambda x, w: products(x.design, jnp.hstack(x), w), data, weights) / count
     unused = jnp.diag(jnp.diagonal(cross[:, d:]) == 0)  # a group without units, for example
-    design_root = jnp.linalg.cholesky(jnp.where(unused, 1, cross[:, d:]))
-    coefficients = cho_solve((design_root, True), cross[:, :d])
+    design_white = factor(jnp.where(unused, 1, cross[:, d:]))[1]
+    coefficients = einsum("km,kl,ld->md", design_white, design_white, cross[:, :d])
 
     def block(part: Data, w: Array) -> Array:
         return products(raw := _raw(part, coefficients), raw, w)
 
     gram = over_blocks(block, data, weights) / count
     gaussian = gaussian_at(coefficients, gram[:d, :d], count, mask)
-    cholesky = jnp.linalg.cholesky(gaussian.covariance)
-    identity = jnp.eye(d + m + 1, dtype=gram.dtype)
-    roots = identity.at[:d, :d].set(cholesky).at[d:-1, d:-1].set(design_root)
-    white = solve_triangular(roots, identity, lower=True)
+    white = block_diag(invert_lower(gaussian.cholesky), design_white, jnp.ones_like(gram[:1, :1]))
     gram = einsum("ij,jk,lk->il", white, gram, white)
-    return Frame(gaussian, mask.astype(gram.dtype), cholesky, white, gram)
+    return Frame(gaussian, mask.astype(gram.dtype), white, gram)
 
 
 def point_at(frame: Frame, direction: Array, alpha: Array) -> Array:
@@ -105,7 +102,7 @@ def _alpha(angle: Array) -> Array:
 
 def _model(point: Array, frame: Frame) -> _Model:
     d = len(frame.mask)
-    v, multiplier = point[:d] * lax.rsqrt((point[:d] ** 2).sum()), point[d + 1]
+    v, multiplier = point[:d], point[d + 1]
     alpha = _alpha(point[d])
     tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * (frame.mask * v**2).sum(1)))
     spread = jnp.sqrt((tau * v**2).sum())
@@ -127,12 +124,13 @@ def handicap(point: Array, d: int, strength: Array) -> Array:
 def _without_data(point: Array, frame: Frame, strength: Array) -> Array:
     """The terms of the objective that need only the moments, and then the slope inside Φ."""
     model, d = _model(point, frame), len(frame.mask)
-    pairs = frame.gram[:d, :d] * jnp.outer(model.v, model.v)
-    gaussian = (
-        (pairs * (1 / model.spread**2 - model.multiplier * frame.mask * model.tau)).sum()
-        - (jnp.log(model.tau) / frame.mask.sum(1)).sum()
-        - (frame.gram * jnp.outer(model.standard, model.standard)).sum()
-    )
+    pairs = frame.gram[:d, :d] * (1 / model.spread**2 - model.multiplier * frame.mask * model.tau)
+    volume = jnp.diag(jnp.log(model.tau) / frame.mask.sum(1))
+    rest = (0, len(frame.gram) - d)
+    gaussian = (  # one sum, since each costs several kernels in the Hessian
+        jnp.pad(pairs * jnp.outer(model.v, model.v) - volume, rest)
+        - frame.gram * jnp.outer(model.standard, model.standard)
+    ).sum()
     gain = math.log(2) + (gaussian + jnp.log(unit_moments(model.alpha**2)[1])) / 2
     value = gain - handicap(point, d, strength)
     return jnp.concatenate([value[None], model.alpha * model.standard])
@@ -181,11 +179,11 @@ def parameters(point: Array, frame: Frame) -> FreeParameters:
     model, d = _model(point, frame), len(frame.mask)
     moved = model.tau * model.v
     change = model.multiplier * frame.mask * jnp.outer(moved, moved)
-    factor = jnp.linalg.cholesky(jnp.eye(d, dtype=point.dtype) - change)
+    root = factor(jnp.eye(d, dtype=point.dtype) - change)[0]
     shift = einsum("m,mk->k", model.shift, frame.white[d:-1, d:-1])
-    along = einsum("ij,j->i", frame.cholesky, moved) / model.spread
+    along = einsum("ij,j->i", frame.gaussian.cholesky, moved) / model.spread
     return FreeParameters(
         frame.gaussian.mean - jnp.outer(shift, along),
-        einsum("ij,jk->ik", frame.cholesky, factor),
-        model.alpha * einsum("ij,i->j", factor, model.v) / model.spread,
+        einsum("ij,jk->ik", frame.gaussian.cholesky, root),
+        model.alpha * einsum("ij,i->j", root, model.v) / model.spread,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -23,6 +24,7 @@ from sda_jax.tables.validation import check_choice
 
 DISTRIBUTIONS = {"gaussian": "Gaussian", "skew_normal": "Skew-Normal"}
 _NESTED = {"C1": ("C2", "C3"), "C2": ("C4",), "C3": ("C4",), "C4": ()}
+_likelihood = attrgetter("log_likelihood")
 # Starts for the many fits of a resampling test, and for pilot fits.
 QUICK_STARTS = 16
 
@@ -136,11 +138,9 @@ def _stacked(fit: Callable[[Any, Any], Any], y: Any, groups: Any) -> Any:
 
 
 def _gaussians(y: Any, weights: Any, groups: Any, masks: Any, n_groups: int) -> Any:
-    def fit(y: Any, groups: Any) -> tuple[core.GaussianFit, Any]:
+    def fit(y: Any, groups: Any) -> core.GaussianFit:
         found = core.fit_gaussian(y, weights, masks, groups, n_groups)
-        return found._replace(mean=found.mean.reshape(n_groups, -1)), jnp.linalg.cholesky(
-            found.covariance
-        )
+        return found._replace(mean=found.mean.reshape(n_groups, -1))
 
     return _stacked(fit, y, groups)
 
@@ -151,10 +151,10 @@ def gaussian_fits(
     """The Gaussian fits, from one pass over the data."""
     masks = np.stack([problem.mask(name) for name in configurations])
     data = problem.y, problem.weights, problem.groups
-    found, factors = compute(_gaussians, *data, masks, n_groups=problem.n_groups)
+    found = compute(_gaussians, *data, masks, n_groups=problem.n_groups)
     fits = {}
     for i, name in enumerate(configurations):
-        cholesky, covariance = factors[..., i, :, :], found.covariance[..., i, :, :]
+        cholesky, covariance = found.cholesky[..., i, :, :], found.covariance[..., i, :, :]
         unexplained = np.diagonal(cholesky, axis1=-2, axis2=-1)
         singular = found.singular[..., i] | (unexplained <= problem.resolution).any(-1)
         likelihood = np.where(singular, np.nan, found.log_likelihood[..., i])
@@ -241,19 +241,19 @@ def _contenders(problem: Problem, search: Search) -> Callable[[str, str], bool]:
 def fit_configurations(
     problem: Problem, configurations: Sequence[str], search: Search, gaussians: dict[str, Fit]
 ) -> dict[str, Fit]:
-    """The fits of these configurations, of which none is worse than one nested in it.
-
-    A configuration that is singular keeps its fit from `gaussians`.
-    """
-    contends = _contenders(problem, search)
-
-    @cache
-    def fit(name: str) -> Fit:
-        if search.distribution == "gaussian" or gaussians[name].singular:
-            return gaussians[name]
-        nested = () if search.penalized else _NESTED[name]
-        rivals = [fit(x) for x in nested if x in configurations or contends(x, name)]
-        start = max(rivals, key=lambda rival: rival.log_likelihood, default=None)
-        return max([fit_one(problem, name, search, start), *rivals], key=lambda x: x.log_likelihood)
-
-    return {name: fit(name) for name in configurations}
+    """The fits of configurations that are not singular. None is worse than one nested in it."""
+    if search.distribution == "gaussian":
+        return {name: gaussians[name] for name in configurations}
+    contends, needed = _contenders(problem, search), set(configurations)
+    nested = {name: () if search.penalized else inside for name, inside in _NESTED.items()}
+    for name, inside in nested.items():  # from the largest down
+        if name in needed:
+            needed |= {
+                smaller for smaller in inside if smaller in needed or contends(smaller, name)
+            }
+    fits: dict[str, Fit] = {}
+    for name in (name for name in reversed(nested) if name in needed):
+        rivals = [fits[smaller] for smaller in nested[name] if smaller in fits]
+        found = fit_one(problem, name, search, max(rivals, key=_likelihood, default=None))
+        fits[name] = max([found, *rivals], key=_likelihood)
+    return {name: fits[name] for name in configurations}
