@@ -1,12 +1,13 @@
 """What is timed, on which data, beside which peer, and against which target."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_less
 
 import sda_jax as sda
 from benchmarks import peers
@@ -100,6 +101,43 @@ def check_pool(data, ours, _):
     assert_allclose(ours["x0"].sda.cdf(0.3), expected, rtol=1e-9)
 
 
+def interval_table(n):
+    """Skew-Normal coordinates with α* = 5. NumPy draws them, so that a cold call starts JAX."""
+
+    def make(seed):
+        rng, columns = np.random.default_rng(seed), {}
+        skewed = (5 * np.abs(rng.normal(size=n)) + rng.normal(size=n)) / np.sqrt(26)
+        rest = rng.normal(size=n)
+        for j in range(4):
+            midpoint = skewed + rest if j == 0 else skewed * (j - 2) + rng.normal(size=n)
+            half = np.exp((skewed - rest) / 4 if j == 0 else (rest + rng.normal(size=n)) / 4)
+            columns[f"x{j}"] = sda.intervals(midpoint - half, midpoint + half)
+        return pd.DataFrame(columns, copy=False)
+
+    return make
+
+
+def fit_skew_normal(data, configuration="C1"):
+    with warnings.catch_warnings(action="ignore", category=sda.BoundaryWarning):
+        return sda.IntervalSkewNormal(configuration).fit(data)
+
+
+def check_skew_normal(data, ours, theirs):
+    direct = ours.location_, ours.scale_, ours.shape_
+    actual = definitions.skew_normal_logpdf(definitions.coordinates(data), *direct).sum()
+    assert_allclose(ours.log_likelihood_, actual, rtol=1e-9)
+    if theirs is not None:
+        assert_array_less(theirs, ours.selection_["log_likelihood"] + 1e-4)
+
+
+def check_gaussian(data, ours, _):
+    assert_allclose(ours.mean_, definitions.coordinates(data).mean(0), atol=1e-12)
+
+
+def check_discriminant(data, ours, _):
+    assert_allclose(ours.means_[0], definitions.coordinates(data)[::2].mean(0), atol=1e-12)
+
+
 def histdawass(job):
     return {"peer": partial(peers.histdawass, job), "peer_name": "HistDAWass"}
 
@@ -127,6 +165,25 @@ JOBS = {
     "3-covariance-million": Job(run=sda.cov, check=check_covariance, **MILLION),
     "4-dsd": Job(table(1000), fit, check_fit, **histdawass("regression"), min_ratio=1000),
     "4-dsd-million": Job(run=fit, check=check_fit, **MILLION),
+    "5-skew-normal": Job(
+        interval_table(10**6),
+        fit_skew_normal,
+        check_skew_normal,
+        partial(peers.skew_normal, "sn"),
+        "sn",
+        20,
+    ),
+    "5-skew-normal-ten-million": Job(
+        interval_table(10**7), fit_skew_normal, check_skew_normal, max_gigabytes=4, repeats=1
+    ),
+    "6-skew-normal-china": Job(
+        lambda seed: peers.china_temp().sample(frac=1, random_state=seed),
+        partial(fit_skew_normal, configuration="bic"),
+        check_skew_normal,
+        partial(peers.skew_normal, "MAINT.Data"),
+        "MAINT.Data",
+        5,
+    ),
     "12-aggregate": Job(
         records(10**7, 10**5), aggregate, check_aggregate, peers.pandas, "pandas", 1.2
     ),
@@ -154,4 +211,21 @@ JOBS |= {
     )
     for name, (run, check) in SMALL.items()
     for weights in ("own", "shared")
+}
+CLOSED_FORM = {"data": interval_table(20), "max_cold": 1, "max_warm": 0.005, "repeats": 25}
+JOBS |= {
+    "small-gaussian": Job(
+        run=lambda data: sda.IntervalGaussian().fit(data), check=check_gaussian, **CLOSED_FORM
+    ),
+    "small-discriminant": Job(
+        run=lambda data: sda.IntervalDiscriminant().fit(data, np.arange(20) % 2),
+        check=check_discriminant,
+        **CLOSED_FORM,
+    ),
+    "small-skew-normal": Job(
+        interval_table(20),
+        partial(fit_skew_normal, configuration="bic"),
+        check_skew_normal,
+        max_cold=4,
+    ),
 }

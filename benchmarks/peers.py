@@ -3,11 +3,14 @@
 import shutil
 import subprocess
 import time
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import euclidean_distances
 
 import sda_jax as sda
@@ -59,17 +62,40 @@ def pandas(records):
     return seconds, answer.to_numpy()
 
 
-def histdawass(job, table):
-    """One job of `histdawass.R`, timed inside R."""
+@contextmanager
+def _r(script, *arguments):
+    """Yield the path of a data file to write. On leaving, run a script, and collect its numbers."""
     if not shutil.which("Rscript"):
         raise NotInstalled("R")
     with TemporaryDirectory() as folder:
-        data, result = Path(folder, "table.csv"), Path(folder, "result.txt")
-        sda.to_long(table).to_csv(data, index=False)
-        script = Path(__file__).with_name("histdawass.R")
-        run = subprocess.run(["Rscript", script, job, data, result], stdout=subprocess.DEVNULL)
+        data, result, numbers = Path(folder, "data"), Path(folder, "result"), []
+        yield data, numbers
+        command = ["Rscript", Path(__file__).with_name(script), *arguments, data, result]
+        run = subprocess.run(command, stdout=subprocess.DEVNULL)
         if run.returncode == 3:
-            raise NotInstalled("HistDAWass")
+            raise NotInstalled(f"The package for {script}")
         run.check_returncode()
-        values = np.loadtxt(result)
-    return values[0], values[1:]
+        numbers += np.loadtxt(result).tolist()
+
+
+def histdawass(job, table):
+    """One job of `histdawass.R`, timed inside R."""
+    with _r("histdawass.R", job) as (data, numbers):
+        sda.to_long(table).to_csv(data, index=False)
+    return numbers[0], numbers[1:]
+
+
+def skew_normal(package, table):
+    """The log-likelihoods from `skew_normal.R`, timed inside R."""
+    with _r("skew_normal.R", package, str(2 * table.shape[1])) as (data, numbers):
+        definitions.coordinates(table).tofile(data)
+    return numbers[0], numbers[1:]
+
+
+@cache
+def china_temp():
+    """The data set ChinaTemp, from the installed MAINT.Data."""
+    with _r("skew_normal.R", "ChinaTemp", "8") as (_, numbers):
+        pass
+    bounds = np.reshape(numbers, (4, 2, -1))
+    return pd.DataFrame({f"Q{j + 1}": sda.intervals(*pair) for j, pair in enumerate(bounds)})

@@ -84,7 +84,11 @@ def main():
     results = []
     for name in names:
         print(f"{name} …", file=sys.stderr)
-        results.append(report(name))
+        try:
+            results.append(report(name))
+        except NotInstalled as missing:
+            print(f"{name} needs a peer's data. {missing} is not installed", file=sys.stderr)
+            results.append({"job": name, "peer": "(not run)", "peer_s": None, "ratio": None})
     table = pd.DataFrame(results).set_index("job").astype({"peer_s": float, "ratio": float})
     print(table.fillna({"met": "?"}).to_string(float_format="{:.4g}".format, na_rep=""))
     setting = {

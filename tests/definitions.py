@@ -5,7 +5,7 @@ nodes between all levels of their arguments, which is exact for polynomials up t
 """
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, stats
 
 
 def levels(cell):
@@ -99,3 +99,14 @@ def cells_of(column):
 
 def rows_of(table):
     return list(zip(*(cells_of(table[name]) for name in table), strict=True))
+
+
+def coordinates(table):
+    arrays = [table[name].array for name in table]
+    return np.column_stack([*(x.mid for x in arrays), *(np.log(x.length) for x in arrays)])
+
+
+def skew_normal_logpdf(y, location, scale, shape):
+    """The density in direct parameters, as Azzalini defines it."""
+    tilt = stats.norm.logcdf((y - location) @ (shape / np.sqrt(np.diag(scale))))
+    return np.log(2) + stats.multivariate_normal(location, scale).logpdf(y) + tilt

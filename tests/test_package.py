@@ -2,7 +2,6 @@
 
 import ast
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -65,19 +64,6 @@ def test_pages_run_and_their_links_exist(page):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     for link in re.findall(r"\]\(([\w./]+\.(?:md|py))\)", text):
         assert (page.parent / link).exists()
-
-
-def test_flights_example():
-    found = runpy.run_path(str(ROOT / "examples/flights.py"))
-    model = found["model"]
-    assert [len(found[name]) for name in ("flights", "routes", "complete")] == [336_776, 224, 223]
-    figures = [model.intercept_, *model.alpha_, *model.beta_, model.omega_]
-    assert figures == pytest.approx([-5.06109, 1.03558, 0.14172, 0.96791], abs=5e-6)
-
-
-def test_hematocrit_example(capsys):
-    runpy.run_path(str(ROOT / "examples/hematocrit.py"))
-    assert "-1.95278 + 3.5598 Ψ[hemoglobin](t) − 0.412865" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("shared", [False, True])

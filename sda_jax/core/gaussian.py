@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from sda_jax.core.barycenters import group_shares
 from sda_jax.core.blocks import over_blocks
 from sda_jax.core.cells import Intervals
+from sda_jax.core.embedded import Embedded
 from sda_jax.core.linalg import factor, times
 from sda_jax.core.moments import merge_moments, vector_moments, without_noise
 from sda_jax.core.numerics import floats, root, unit_weights
@@ -149,7 +150,10 @@ def fit_gaussian(
     weights, means = unit_weights(weights, len(y), y.dtype), None
     if groups is not None:
         shares = group_shares(weights, groups, n_groups)[0]
-        means = jax.ops.segment_sum(shares[:, None] * y, groups, n_groups)
+        means = Embedded(y).sums(shares, groups, n_groups).vector
+        # A second pass removes the rounding of the first, which would hide a constant. It
+        # subtracts because XLA would fold an addition into the sum, and round it away again.
+        means -= Embedded(means[groups] - y).sums(shares, groups, n_groups).vector
 
     def block(data: tuple[Array, Array], weights: Array) -> tuple:
         centred = data[0] if means is None else data[0] - means[data[1]]

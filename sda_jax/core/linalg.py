@@ -5,6 +5,8 @@ such calls at once as there are cores, which any `vmap` of two fits can cause, w
 These loops run over a whole batch at once, and differentiate like any other JAX code.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -14,6 +16,11 @@ from sda_jax.core.numerics import einsum
 
 def _identity_like(matrix: Array) -> Array:
     return jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)
+
+
+def _over_pivot(invert: Callable[[Array], Array], pivot: Array, cutoff: float | None) -> Array:
+    usable = pivot > (0 if cutoff is None else cutoff)
+    return jnp.where(usable, invert(jnp.where(usable, pivot, 1)), jnp.nan if cutoff is None else 0)
 
 
 @jax.jit
@@ -26,11 +33,7 @@ def factor(matrix: Array, cutoff: float | None = None) -> tuple[Array, Array]:
     d = matrix.shape[-1]
 
     def eliminate(rows: Array, j: Array) -> tuple[Array, Array]:
-        pivot = rows[..., j, j, None]
-        usable = pivot > (0 if cutoff is None else cutoff)
-        unit = jnp.where(
-            usable, lax.rsqrt(jnp.where(usable, pivot, 1)), jnp.nan if cutoff is None else 0
-        )
+        unit = _over_pivot(lax.rsqrt, rows[..., j, j, None], cutoff)
         row = jnp.where(jnp.arange(2 * d) < j, 0, rows[..., j, :] * unit)
         return rows - row[..., :d, None] * row[..., None, :], row
 
@@ -57,7 +60,17 @@ def times(matrix: Array, vector: Array) -> Array:
     return einsum("...ij,...j->...i", matrix, vector)
 
 
+@jax.jit
 def solve(matrix: Array, vector: Array, cutoff: float | None = None) -> Array:
-    """matrix⁻¹·vector, as far as `factor` can take the matrix."""
-    inverse = factor(matrix, cutoff)[1]
-    return times(inverse.mT, times(inverse, vector))
+    """matrix⁻¹·vector for one symmetric matrix, by Gauss–Jordan elimination; see `factor`."""
+    d = len(vector)
+
+    # The vector is kept apart from the matrix, so that JAX can see that the result is linear in it.
+    def eliminate(state: tuple[Array, Array], j: Array) -> tuple[tuple[Array, Array], None]:
+        rows, x = state
+        unit, own = _over_pivot(jnp.reciprocal, rows[j, j], cutoff), jnp.arange(d) == j
+        row, entry = rows[j] * unit, x[j] * unit
+        x = jnp.where(own, entry, x - rows[:, j] * entry)
+        return (jnp.where(own[:, None], row, rows - rows[:, j, None] * row), x), None
+
+    return lax.scan(eliminate, (matrix, vector), jnp.arange(d))[0][1]

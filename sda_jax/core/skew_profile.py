@@ -18,7 +18,7 @@ from jax.scipy.linalg import block_diag
 
 from sda_jax.core.blocks import over_blocks
 from sda_jax.core.gaussian import GaussianFit, gaussian_at
-from sda_jax.core.linalg import factor, invert_lower
+from sda_jax.core.linalg import factor, invert_lower, times
 from sda_jax.core.numerics import einsum
 from sda_jax.core.skew_normal import FreeParameters, penalty, unit_moments
 from sda_jax.core.special import log_ndtr
@@ -63,7 +63,7 @@ def products(a: Array, b: Array, weights: Array) -> Array:
 
 def frame_of(data: Data, weights: Array, mask: Array) -> Frame:
     """Fit the Gaussian regression, in two passes so that residuals are formed before squares."""
-    count, d, m = weights.sum(), data.y.shape[1], data.design.shape[1]
+    count, d = weights.sum(), data.y.shape[1]
     cross = over_blocks(lambda x, w: products(x.design, jnp.hstack(x), w), data, weights) / count
     unused = jnp.diag(jnp.diagonal(cross[:, d:]) == 0)  # a group without units, for example
     design_white = factor(jnp.where(unused, 1, cross[:, d:]))[1]
@@ -73,7 +73,11 @@ def frame_of(data: Data, weights: Array, mask: Array) -> Frame:
         return products(raw := _raw(part, coefficients), raw, w)
 
     gram = over_blocks(block, data, weights) / count
-    gaussian = gaussian_at(coefficients, gram[:d, :d], count, mask)
+    # What the design still explains is the coefficients' rounding, which would hide a constant.
+    left = einsum("km,md->kd", design_white, gram[d:-1, :d])
+    gaussian = gaussian_at(
+        coefficients, gram[:d, :d] - einsum("ki,kj->ij", left, left), count, mask
+    )
     white = block_diag(invert_lower(gaussian.cholesky), design_white, jnp.ones_like(gram[:1, :1]))
     gram = einsum("ij,jk,lk->il", white, gram, white)
     return Frame(gaussian, mask.astype(gram.dtype), white, gram)
@@ -104,7 +108,7 @@ def _model(point: Array, frame: Frame) -> _Model:
     d = len(frame.mask)
     v, multiplier = point[:d], point[d + 1]
     alpha = _alpha(point[d])
-    tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * (frame.mask * v**2).sum(1)))
+    tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * times(frame.mask, v**2)))
     spread = jnp.sqrt((tau * v**2).sum())
     ratio, q = unit_moments(alpha**2)
     # Defined so, the plane where the density falls off does not move with λ.
@@ -124,12 +128,11 @@ def handicap(point: Array, d: int, strength: Array) -> Array:
 def _without_data(point: Array, frame: Frame, strength: Array) -> Array:
     """The terms of the objective that need only the moments, and then the slope inside Φ."""
     model, d = _model(point, frame), len(frame.mask)
-    pairs = frame.gram[:d, :d] * (1 / model.spread**2 - model.multiplier * frame.mask * model.tau)
-    volume = jnp.diag(jnp.log(model.tau) / frame.mask.sum(1))
-    rest = (0, len(frame.gram) - d)
-    gaussian = (  # one sum, since each costs several kernels in the Hessian
-        jnp.pad(pairs * jnp.outer(model.v, model.v) - volume, rest)
-        - frame.gram * jnp.outer(model.standard, model.standard)
+    residuals = frame.gram[:d, :d]
+    whole = times(residuals, model.v) / model.spread**2
+    by_block = model.multiplier * times(frame.mask * residuals, model.tau * model.v)
+    gaussian = (model.v * (whole - by_block) - jnp.log(model.tau) / frame.mask.sum(1)).sum() - (
+        model.standard * times(frame.gram, model.standard)
     ).sum()
     gain = math.log(2) + (gaussian + jnp.log(unit_moments(model.alpha**2)[1])) / 2
     value = gain - handicap(point, d, strength)

@@ -1,0 +1,33 @@
+"""The Skew-Normal log-density in a NumPyro model, sampled with NUTS. It needs `numpyro`."""
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from numpyro.infer import MCMC, NUTS, init_to_value
+
+import sda_jax as sda
+from sda_jax import core
+
+table = sda.datasets.make_intervals(500, 1, alpha_star=4, random_state=0)
+y = core.to_coordinates(sda.as_intervals(table))
+
+
+def model():
+    mean = numpyro.sample("mean", dist.Normal(jnp.zeros(2), 5))
+    spread = numpyro.sample("spread", dist.HalfNormal(jnp.full(2, 5.0)))
+    cholesky = spread[:, None] * numpyro.sample("correlation", dist.LKJCholesky(2))
+    a = numpyro.sample("a", dist.Normal(jnp.zeros(2), 5))
+    numpyro.deterministic("skewness", core.free_to_centered(mean, cholesky, a).skewness)
+    numpyro.factor("y", core.skew_normal_logpdf_free(y, mean, cholesky, a).sum())
+
+
+# The likelihood has several modes, so start the chain at the highest.
+best = core.fit_skew_normal(y)
+sampler = NUTS(model, init_strategy=init_to_value(values={"mean": best.mean, "a": best.a}))
+chain = MCMC(sampler, num_warmup=300, num_samples=500, progress_bar=False)
+chain.run(jax.random.key(0))
+draws = chain.get_samples()
+print("Skewness of the midpoint and of the log-range")
+print("  maximum likelihood", core.free_to_centered(*best[:3]).skewness)
+print("  posterior mean    ", draws["skewness"].mean(0), "±", draws["skewness"].std(0))

@@ -1,0 +1,48 @@
+"""Every example runs, and finds what it says."""
+
+import runpy
+from pathlib import Path
+
+import chex
+import numpy as np
+import pytest
+
+from sda_jax import core
+
+
+def run(name):
+    return runpy.run_path(str(Path(__file__).parent.parent / "examples" / name))
+
+
+def test_flights_example():
+    found = run("flights.py")
+    model = found["model"]
+    assert [len(found[name]) for name in ("flights", "routes", "complete")] == [336_776, 224, 223]
+    figures = [model.intercept_, *model.alpha_, *model.beta_, model.omega_]
+    assert figures == pytest.approx([-5.06109, 1.03558, 0.14172, 0.96791], abs=5e-6)
+
+
+def test_hematocrit_example(capsys):
+    run("hematocrit.py")
+    assert "-1.95278 + 3.5598 Ψ[hemoglobin](t) − 0.412865" in capsys.readouterr().out
+
+
+def test_custom_likelihood_recovers_its_parameters():
+    found = run("skew_regression.py")
+    chex.assert_trees_all_close(found["fitted"], found["truth"], rtol=0.06, atol=0.02)
+
+
+def test_posterior_is_around_the_maximum():
+    found = run("bayesian_skew_normal.py")
+    draws, best = found["draws"]["skewness"], core.free_to_centered(*found["best"][:3]).skewness
+    assert (np.abs(draws.mean(0) - best) < draws.std(0)).all()
+    assert (draws.std(0) < 0.15).all()
+
+
+def test_network_beats_the_barycenter():
+    found = run("histogram_network.py")
+    assert found["error"] < 0.7 * found["baseline"]
+
+
+def test_simulation_study():
+    assert run("simulation_study.py")["rejected"] == pytest.approx(0.31, abs=0.025)
