@@ -25,8 +25,9 @@ from sda_jax.core.skew_profile import (
     products,
 )
 
-# With more than twice this many units, starts run on a sample of this size, and only the best few
+# Above the first number of units, the starts run on a sample of the second, and only the best few
 # distinct results are finished on all the data.
+SEARCHED_UNITS = 16384
 SCREENED_UNITS = 2048
 FINISHED_STARTS = 4
 
@@ -96,7 +97,7 @@ def _search(
         expand = partial(expansion, frame=frame, data=data, weights=weights, strength=strength)
         return newton_ascent(expand, x, jnp.maximum(tol / weights.sum(), 8 * eps), steps, *more)
 
-    screening, few = len(weights) > 2 * SCREENED_UNITS, (frame, data, weights)
+    screening, few = len(weights) > SEARCHED_UNITS, (frame, data, weights)
     if screening:
         # Systematic sampling by weight, with an irrational stride that no pattern in the rows has.
         places = (jnp.arange(SCREENED_UNITS, dtype=weights.dtype) * 0.6180339887498949 + 0.5) % 1

@@ -268,6 +268,10 @@ def test_leave_one_out_compiles_once(grouped, compilations, options):
     assert len(compilations) == len(set(compilations))
 
 
+def test_many_classes(table):
+    assert len(sda.IntervalDiscriminant().fit(table, np.arange(200) % 50).classes_) == 50
+
+
 def test_grid_search(grouped):
     search = GridSearchCV(sda.IntervalDiscriminant(), {"configuration": CONFIGURATIONS}, cv=3)
     assert clone(search.fit(*grouped).best_estimator_).configuration in CONFIGURATIONS

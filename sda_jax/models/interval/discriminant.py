@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import Summary, target_of
@@ -96,7 +95,6 @@ class IntervalDiscriminant(ClassifierMixin, IntervalEstimator):
         refuse(labels.isna().to_numpy(), place(table.index), "it has no class. Leave it out.")
         problem, rows = problem_of(table, self.min_range, sample_weight)
         codes, names = pd.factorize(labels.to_numpy()[rows], sort=True)
-        check_classification_targets(names)
         check_group_sizes(Groups(codes, pd.Index(names)))
         priors = self._priors(names, np.bincount(codes, problem.weights[: problem.n]))
         if self.pooled:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core.gaussian import CONFIGURATIONS, free_entries
-from sda_jax.core.skew_fit import SCREENED_UNITS
+from sda_jax.core.skew_fit import SCREENED_UNITS, SEARCHED_UNITS
 from sda_jax.models.base import check_count, is_pytree, pytree_shape
 from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.columns import as_table
@@ -222,7 +222,7 @@ def _contenders(problem: Problem, search: Search) -> Callable[[str, str], bool]:
 
     On a large table, a pilot on a sample rules out those that are behind by far more than chance.
     """
-    if problem.n <= 10 * SCREENED_UNITS:
+    if problem.n <= SEARCHED_UNITS:
         return lambda smaller, larger: True
     rng = np.random.default_rng(search.seed)
     rows = rng.choice(
