@@ -39,8 +39,6 @@ class IntervalDistribution(DensityMixin, IntervalEstimator):
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
         if self.distribution == "skew_normal":
             self.skewness_, self.alpha_star_ = fit.skewness.copy(), float(np.linalg.norm(fit.a))
-            direct = compute(core.free_to_direct, *self._free)
-            self.location_, self.scale_, self.shape_ = map(np.array, direct)
         choice.warn()
         return self
 
@@ -188,3 +186,22 @@ class IntervalSkewNormal(IntervalDistribution):
         self.tol = tol
         self.min_range = min_range
         self.random_state = random_state
+
+    def _direct(self) -> core.DirectParameters:
+        check_is_fitted(self)
+        return compute(core.free_to_direct, *self._free)
+
+    @property
+    def location_(self) -> np.ndarray:
+        """The direct parameter ξ."""
+        return np.array(self._direct().location)
+
+    @property
+    def scale_(self) -> np.ndarray:
+        """The direct parameter Ω."""
+        return np.array(self._direct().scale)
+
+    @property
+    def shape_(self) -> np.ndarray:
+        """The direct parameter α."""
+        return np.array(self._direct().shape)
