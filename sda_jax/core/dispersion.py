@@ -23,7 +23,7 @@ Space = TypeVar("Space", Embedded, Knots)
 
 
 def covariance_moments(
-    cells: Cells, weights: Float[Array, " n"], method: Method, grid: Array | None = None
+    cells: Cells, weights: Float[Array, " n"], grid: Array | None, method: Method
 ) -> Moments:
     """The sums behind a covariance matrix of `(n, p)` cells; see `covariance_from_moments`."""
     if method == "mallows":
@@ -80,7 +80,7 @@ def covariance(
         raise ValueError(f"method must be one of {METHODS}, not {method!r}.")
     h = expanded(cells)
     weights = unit_weights(weights, len(h.lower), h.lower.dtype)
-    moments = covariance_moments(cells, weights, method, grid)
+    moments = covariance_moments(cells, weights, grid, method)
     if method != "mallows" or grid is not None:
         return covariance_from_moments(moments)[0]
     shapes = jax.vmap(lambda x: barycenter_shape(bins_of(x), weights / moments.count), in_axes=1)(h)

@@ -91,7 +91,7 @@ def _against_long(short: Cells, long: Cells) -> Float[Array, "n m"]:
 
 
 def distance_terms(
-    a: Cells | Embedded, b: Cells | Embedded, metric: Metric, same: bool | Array = False
+    a: Cells | Embedded, b: Cells | Embedded, same: bool | Array = False, *, metric: Metric
 ) -> Float[Array, "n m"]:
     """What adds up over variables, summed over them: L1 distances, or the others' squares.
 
@@ -151,6 +151,6 @@ def distance_matrix(
     if isinstance(x, Embedded) != isinstance(y, Embedded):
         raise TypeError("Embed both sets of cells, or neither.")
     total = _in_tiles(
-        lambda rows: _in_tiles(lambda columns: distance_terms(columns, rows, metric), y).T, x
+        lambda rows: _in_tiles(lambda columns: distance_terms(columns, rows, metric=metric), y).T, x
     )
     return root(total) if metric in ("mallows", "euclidean") else total

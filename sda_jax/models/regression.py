@@ -1,4 +1,4 @@
-"""What regressions on quantile functions share: their data, moments, bootstrap and summary."""
+"""What regressions on quantile functions share: their data, moments and bootstrap."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,10 +24,6 @@ RESAMPLES_AT_ONCE = 250
 Weigher = Callable[[np.ndarray, int], np.ndarray]
 
 
-def _table_moments(cells: core.Histograms, weights: Array, grid: Any) -> Moments:
-    return cell_moments(cells, weights, grid, mirrored=True)
-
-
 @dataclass(frozen=True)
 class RegressionData:
     """Checked predictors and then the response, as table columns or as two core pytrees."""
@@ -45,7 +41,13 @@ class RegressionData:
             return launch(_pytree_moments, *self.cells, weigh(np.arange(n), n))
         grid = common_grid(self.cells, mirrored=True)
         return merged(
-            launch(_table_moments, batch.cells, weigh(batch.rows, len(batch.cells.lower)), grid)
+            launch(
+                cell_moments,
+                batch.cells,
+                weigh(batch.rows, len(batch.cells.lower)),
+                grid,
+                mirrored=True,
+            )
             for batch in batches(self.cells, shared=grid is not None, pairs=grid is None)
         )
 
@@ -60,9 +62,9 @@ class RegressionData:
 
     def resampled_moments(self, count: int, rng: np.random.Generator) -> Iterator[Moments]:
         """The moments of at least `count` bootstrap samples of the units, in equal stacks."""
-        size = max(1, min(RESAMPLES_AT_ONCE, 2**25 // len(self.weights)))
-        if not is_pytree(self.cells[0]):
-            size = RESAMPLES_AT_ONCE
+        size = RESAMPLES_AT_ONCE
+        if is_pytree(self.cells[0]):  # it is one batch, so the counts of all units are held
+            size = max(1, min(size, 2**25 // len(self.weights)))
         for _ in range(0, count, size):
             yield self.moments(_Resampler(self.weights, size, rng))
 

@@ -22,7 +22,6 @@ from sda_jax.core.dispersion import (
     shape_products,
 )
 from sda_jax.core.integrals import Pieces
-from sda_jax.core.moments import Moments
 from sda_jax.stats.spaces import Sample, sample_of
 from sda_jax.tables.backend import aligned, compute, launch, pad, padded_size
 from sda_jax.tables.columns import Column, as_table, kind_of
@@ -58,16 +57,12 @@ def _centre_products(columns: list[Ragged], weights: np.ndarray) -> Array:
     return launch(shape_products, Pieces._make(shapes))
 
 
-def _batch_moments(cells: core.Histograms, weights: Array, grid: Any, method: Method) -> Moments:
-    return covariance_moments(cells, weights, method, grid)
-
-
 def _covariance(columns: list[Ragged], weights: np.ndarray, method: Method) -> np.ndarray:
     """The covariances of complete columns, followed by a row of their variances."""
     grid = common_grid(columns) if method == "mallows" else None
     own = method == "mallows" and grid is None
     parts = (
-        launch(_batch_moments, batch.cells, batch.weights(weights), grid, method=method)
+        launch(covariance_moments, batch.cells, batch.weights(weights), grid, method=method)
         for batch in batches(columns, shared=grid is not None, pairs=own)
     )
     products: Array | None

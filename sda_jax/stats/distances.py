@@ -97,23 +97,16 @@ def _parts(tables: list[list[Column]], metric: Metric, edges: Any) -> Iterator[l
         ]
 
 
-def _terms(a: Any, b: Any, same: Any, metric: Metric) -> Any:
-    return distance_terms(a, b, metric, same)
-
-
 def _tile_pairs(sides: list[list[_Tile]], metric: Metric) -> Iterator[tuple[_Tile, _Tile, Any]]:
     """Each pair of tiles with its terms; the next pair is computed while the caller stores one."""
     waiting = None
     for i, a in enumerate(sides[0]):
         for b in sides[1] if len(sides) == 2 else sides[0][i:]:
-            started = (
-                a,
-                b,
-                launch(_terms, a.cells, b.cells, np.bool_(a is b), heavy=True, metric=metric),
-            )
+            same = np.bool_(a is b)
+            terms = launch(distance_terms, a.cells, b.cells, same, heavy=True, metric=metric)
             if waiting:
                 yield waiting
-            waiting = started
+            waiting = a, b, terms
     if waiting:
         yield waiting
 

@@ -69,8 +69,13 @@ def coordinates_of(table: pd.DataFrame, min_range: Any = None) -> Coordinates:
     return Coordinates(y, n, resolution)
 
 
+def draw(seed: Any, parameters: core.FreeParameters, shape: tuple[int, ...]) -> Any:
+    """Skew-Normal coordinates of the leading `shape`; for use under `compute`."""
+    return core.sample_skew_normal(jax.random.key(seed), *parameters, shape)
+
+
 def _drawn_intervals(seed: Any, parameters: core.FreeParameters, n: int) -> core.Intervals:
-    return core.from_coordinates(core.sample_skew_normal(jax.random.key(seed), *parameters, (n,)))
+    return core.from_coordinates(draw(seed, parameters, (n,)))
 
 
 def draw_table(

@@ -3,12 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax import core
 from sda_jax.models.base import seed_of
 from sda_jax.models.interval.distributions import IntervalDistribution
 from sda_jax.models.interval.fitting import (
@@ -22,6 +20,7 @@ from sda_jax.models.interval.selection import CRITERIA, best_of, choose
 from sda_jax.models.interval.testing import LikelihoodRatio, resample
 from sda_jax.models.interval.wilks import exact_pvalue, n_regressors
 from sda_jax.tables.backend import compute
+from sda_jax.tables.coordinates import draw
 from sda_jax.tables.validation import check_choice
 
 
@@ -77,10 +76,6 @@ def _nested(a: IntervalDistribution, b: IntervalDistribution) -> tuple[Any, Any]
     return smaller, larger
 
 
-def _draw(seed: Any, parameters: core.FreeParameters, shape: tuple[int, ...]) -> Any:
-    return core.sample_skew_normal(jax.random.key(seed), *parameters, shape)
-
-
 def likelihood_ratio_test(
     smaller: IntervalDistribution,
     larger: IntervalDistribution,
@@ -111,7 +106,7 @@ def likelihood_ratio_test(
     statistic = 2 * max(likelihood - smaller.log_likelihood_, 0)
 
     def statistics(size: int, first: bool) -> np.ndarray:
-        y = compute(_draw, seed_of(rng), smaller._free, shape=(size, len(problem.y))).copy()
+        y = compute(draw, seed_of(rng), smaller._free, shape=(size, len(problem.y))).copy()
         if first:
             y[0] = problem.y
         null, alternative = (
