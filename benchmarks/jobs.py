@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import jax
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose, assert_array_less
 
 import sda_jax as sda
 from benchmarks import peers
+from sda_jax import core
 from tests import definitions
 
 
@@ -138,6 +140,65 @@ def check_discriminant(data, ours, _):
     assert_allclose(ours.means_[0], definitions.coordinates(data)[::2].mean(0), atol=1e-12)
 
 
+def clustered_points(n):
+    """A start for EM, and coordinates from five overlapping groups."""
+
+    def make(seed):
+        rng = np.random.default_rng(seed)
+        y = rng.normal(size=(n, 8)) + rng.normal(size=(5, 8))[np.arange(n) % 5]
+        return core.Mixture(np.full(5, 0.2), y[:5], np.tile(np.eye(8), (5, 1, 1))), y
+
+    return make
+
+
+def clustered_intervals(n):
+    def make(seed):
+        rng, columns, groups = np.random.default_rng(seed), {}, np.arange(n) % 5
+        for j in range(4):
+            midpoint, log = (rng.normal(size=n) + rng.normal(0, 1.5, 5)[groups] for _ in range(2))
+            columns[f"x{j}"] = sda.intervals(midpoint - np.exp(log), midpoint + np.exp(log))
+        return pd.DataFrame(columns, copy=False)
+
+    return make
+
+
+def em_step(data):
+    with jax.enable_x64(True):
+        return jax.block_until_ready(core.em_step(*data)[0])
+
+
+def check_em_step(data, ours, theirs):
+    for found, expected in zip(ours, theirs, strict=True):
+        assert_allclose(found, expected, atol=1e-9)
+
+
+def fit_mixture(data, *model):
+    return sda.IntervalMixture(*model, progress=False).fit(data)
+
+
+def check_mixture(data, ours, theirs):
+    parameters = ours.weights_, ours.means_, ours.covariances_
+    actual = definitions.mixture_logpdf(definitions.coordinates(data), *parameters).sum()
+    assert_allclose(ours.log_likelihood_, actual, rtol=1e-9)
+    if theirs is not None:
+        assert ours.bic_ <= min(theirs[0], 13_210)
+
+
+def check_robust(data, ours, theirs):
+    """The peer keeps two units more, so both fits are judged on their nearest three quarters."""
+    y = definitions.coordinates(data)
+
+    def likelihood(mean, covariance):
+        nearest = np.argsort(definitions.mahalanobis(y, mean, covariance))[: len(y) - len(y) // 4]
+        return definitions.gaussian_likelihood(y[nearest], ours.configuration_)
+
+    found = likelihood(ours.raw_mean_, ours.raw_covariance_)
+    assert_allclose(ours.trimmed_log_likelihood_, found, rtol=1e-6)
+    if theirs is not None:
+        kept = y[np.array(theirs, int) - 1]
+        assert_array_less(likelihood(kept.mean(0), np.cov(kept.T)), found + 1e-6)
+
+
 def histdawass(job):
     return {"peer": partial(peers.histdawass, job), "peer_name": "HistDAWass"}
 
@@ -169,7 +230,7 @@ JOBS = {
         interval_table(10**6),
         fit_skew_normal,
         check_skew_normal,
-        partial(peers.skew_normal, "sn"),
+        partial(peers.interval_model, "sn"),
         "sn",
         20,
     ),
@@ -180,9 +241,35 @@ JOBS = {
         lambda seed: peers.china_temp().sample(frac=1, random_state=seed),
         partial(fit_skew_normal, configuration="bic"),
         check_skew_normal,
-        partial(peers.skew_normal, "MAINT.Data"),
+        partial(peers.interval_model, "mle"),
         "MAINT.Data",
         5,
+    ),
+    "7-em-step": Job(
+        clustered_points(10**6), em_step, check_em_step, peers.gaussian_mixture, "scikit-learn", 5
+    ),
+    "7-mixture-ten-million": Job(
+        clustered_intervals(10**7),
+        lambda data: fit_mixture(data, 5, False, "C1"),
+        check_mixture,
+        max_gigabytes=4,
+        repeats=1,
+    ),
+    "8-mixture-china": Job(
+        lambda seed: peers.china_temp().sample(frac=1, random_state=seed),
+        fit_mixture,
+        check_mixture,
+        partial(peers.interval_model, "Idtmclust"),
+        "MAINT.Data",
+        2,
+    ),
+    "9-robust": Job(
+        interval_table(10**4),
+        lambda data: sda.RobustIntervalGaussian().fit(data),
+        check_robust,
+        partial(peers.interval_model, "fasttle"),
+        "MAINT.Data",
+        30,
     ),
     "12-aggregate": Job(
         records(10**7, 10**5), aggregate, check_aggregate, peers.pandas, "pandas", 1.2
@@ -222,6 +309,8 @@ JOBS |= {
         check=check_discriminant,
         **CLOSED_FORM,
     ),
+    "small-mixture": Job(interval_table(20), fit_mixture, check_mixture, max_cold=4),
+    "small-robust": Job(interval_table(20), JOBS["9-robust"].run, check_robust, max_cold=4),
     "small-skew-normal": Job(
         interval_table(20),
         partial(fit_skew_normal, configuration="bic"),

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import time
+import warnings
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
+from sklearn.mixture import GaussianMixture
 
 import sda_jax as sda
 from tests import definitions
@@ -85,9 +88,9 @@ def histdawass(job, table):
     return numbers[0], numbers[1:]
 
 
-def skew_normal(package, table):
-    """The log-likelihoods from `skew_normal.R`, timed inside R."""
-    with _r("skew_normal.R", package, str(2 * table.shape[1])) as (data, numbers):
+def interval_model(job, table):
+    """One job of `intervals.R`, timed inside R."""
+    with _r("intervals.R", job, str(2 * table.shape[1])) as (data, numbers):
         definitions.coordinates(table).tofile(data)
     return numbers[0], numbers[1:]
 
@@ -95,7 +98,30 @@ def skew_normal(package, table):
 @cache
 def china_temp():
     """The data set ChinaTemp, from the installed MAINT.Data."""
-    with _r("skew_normal.R", "ChinaTemp", "8") as (_, numbers):
+    with _r("intervals.R", "ChinaTemp", "8") as (_, numbers):
         pass
     bounds = np.reshape(numbers, (4, 2, -1))
     return pd.DataFrame({f"Q{j + 1}": sda.intervals(*pair) for j, pair in enumerate(bounds)})
+
+
+def gaussian_mixture(data):
+    """One step of scikit-learn's EM: the time that five more steps add to a fit, over five."""
+    start, y = data
+
+    def fit(steps):
+        model = GaussianMixture(
+            len(start.weights),
+            max_iter=steps,
+            tol=0,
+            reg_covar=0,
+            init_params="random_from_data",
+            weights_init=start.weights,
+            means_init=start.means,
+            precisions_init=np.linalg.inv(start.covariances),
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return model.fit(y)
+
+    model = fit(1)
+    seconds = median(timed(fit, 6)[0] - timed(fit, 1)[0] for _ in range(3)) / 5
+    return seconds, (model.weights_, model.means_, model.covariances_)

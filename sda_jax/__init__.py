@@ -8,6 +8,8 @@ from sda_jax.models.dsd import DSDRegression
 from sda_jax.models.interval.comparison import compare_models, likelihood_ratio_test
 from sda_jax.models.interval.discriminant import IntervalDiscriminant
 from sda_jax.models.interval.distributions import IntervalGaussian, IntervalSkewNormal
+from sda_jax.models.interval.mixture import IntervalMixture
+from sda_jax.models.interval.robust import RobustIntervalGaussian
 from sda_jax.models.interval.selection import BoundaryWarning
 from sda_jax.models.interval.testing import LikelihoodRatio
 from sda_jax.models.interval.variance import anova, manova
@@ -34,8 +36,10 @@ __all__ = [
     "Inertia",
     "IntervalDiscriminant",
     "IntervalGaussian",
+    "IntervalMixture",
     "IntervalSkewNormal",
     "LikelihoodRatio",
+    "RobustIntervalGaussian",
     "aggregate",
     "anova",
     "as_histograms",

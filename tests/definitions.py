@@ -5,7 +5,7 @@ nodes between all levels of their arguments, which is exact for polynomials up t
 """
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 
 def levels(cell):
@@ -110,3 +110,23 @@ def skew_normal_logpdf(y, location, scale, shape):
     """The density in direct parameters, as Azzalini defines it."""
     tilt = stats.norm.logcdf((y - location) @ (shape / np.sqrt(np.diag(scale))))
     return np.log(2) + stats.multivariate_normal(location, scale).logpdf(y) + tilt
+
+
+def mixture_logpdf(y, weights, means, covariances):
+    parts = zip(weights, means, covariances, strict=True)
+    logs = [np.log(w) + stats.multivariate_normal(m, s).logpdf(y) for w, m, s in parts]
+    return special.logsumexp(logs, axis=0)
+
+
+def mahalanobis(y, mean, covariance):
+    return np.sqrt(((y - mean) * np.linalg.solve(covariance, (y - mean).T).T).sum(1))
+
+
+def gaussian_likelihood(y, configuration="C1"):
+    """The maximum of the log-likelihood."""
+    p = y.shape[1] // 2
+    blocks = {"C1": (2, p), "C2": (2, 1), "C3": (1, p), "C4": (1, 1)}[configuration]
+    free = np.kron(
+        *(np.ones((n, n)) if b == n else np.eye(n) for b, n in zip(blocks, (2, p), strict=True))
+    )
+    return stats.multivariate_normal(y.mean(0), free * np.cov(y.T, bias=True)).logpdf(y).sum()

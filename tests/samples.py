@@ -91,3 +91,10 @@ def any_cell(draw):
     weights[draw(st.integers(0, len(bins) - 1))] += 1
     upper = draw(st.integers(-9, 9)) + np.cumsum(gaps + widths)
     return np.column_stack([upper - widths, upper, weights / weights.sum()])
+
+
+def interval_table(y):
+    """The table whose midpoints and log-ranges are `y`."""
+    midpoint, half = np.hsplit(y, 2)[0], np.exp(np.hsplit(y, 2)[1]) / 2
+    bounds = zip((midpoint - half).T, (midpoint + half).T, strict=True)
+    return pd.DataFrame({f"x{j}": sda.intervals(*pair) for j, pair in enumerate(bounds)})

@@ -43,9 +43,12 @@ from sda_jax.core.gaussian import (
     from_coordinates,
     gaussian_logpdf,
     sample_gaussian,
+    squared_mahalanobis,
     to_coordinates,
 )
 from sda_jax.core.knots import Knots, as_knots
+from sda_jax.core.mixture import Mixture, MixtureStatistics, e_step, em_step, m_step, mixture_logpdf
+from sda_jax.core.mixture_fit import MixtureFit, fit_mixture
 from sda_jax.core.nnls import Solution, nonnegative_least_squares, nonnegative_quadratic
 from sda_jax.core.skew_fit import SkewNormalFit, fit_skew_normal
 from sda_jax.core.skew_normal import (
@@ -61,6 +64,7 @@ from sda_jax.core.skew_normal import (
     skew_normal_logpdf_free,
 )
 from sda_jax.core.special import log_ndtr
+from sda_jax.core.trimmed import TrimmedFit, fit_trimmed
 
 __all__ = [
     "CenteredParameters",
@@ -74,8 +78,12 @@ __all__ = [
     "Intervals",
     "Knots",
     "MallowsParts",
+    "Mixture",
+    "MixtureFit",
+    "MixtureStatistics",
     "SkewNormalFit",
     "Solution",
+    "TrimmedFit",
     "add",
     "as_knots",
     "barycenter",
@@ -87,11 +95,15 @@ __all__ = [
     "covariance",
     "direct_to_free",
     "distance_matrix",
+    "e_step",
+    "em_step",
     "embed",
     "euclidean",
     "fit_dsd",
     "fit_gaussian",
+    "fit_mixture",
     "fit_skew_normal",
+    "fit_trimmed",
     "free_to_centered",
     "free_to_direct",
     "from_coordinates",
@@ -101,9 +113,11 @@ __all__ = [
     "inner",
     "kurtosis",
     "log_ndtr",
+    "m_step",
     "mallows",
     "mallows_parts",
     "mean",
+    "mixture_logpdf",
     "nonnegative_least_squares",
     "nonnegative_quadratic",
     "pool",
@@ -117,6 +131,7 @@ __all__ = [
     "skew_normal_logpdf",
     "skew_normal_logpdf_free",
     "skewness",
+    "squared_mahalanobis",
     "squared_mallows",
     "std",
     "support",

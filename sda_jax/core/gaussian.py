@@ -85,6 +85,15 @@ def gaussian_logpdf(
     return constant - (residual**2).sum(-1) / 2
 
 
+@jax.jit
+def squared_mahalanobis(
+    y: Float[Array, "... d"], mean: Float[Array, "... d"], covariance: Float[Array, "... d d"]
+) -> Float[Array, "..."]:
+    """(y − μ)ᵀ Σ⁻¹ (y − μ)."""
+    y, mean, covariance = floats(y, mean, covariance)
+    return (whiten(y, mean, factor(covariance)[1])[0] ** 2).sum(-1)
+
+
 @partial(jax.jit, static_argnames="shape")
 def sample_gaussian(
     key: Array,
@@ -108,20 +117,30 @@ class GaussianFit(NamedTuple):
     singular: Bool[Array, "..."]
 
 
-def gaussian_at(mean: Array, scatter: Array, count: Array, mask: Array | None) -> GaussianFit:
-    """The fit whose residuals have the unrestricted covariance `scatter`.
+def masked(scatter: Float[Array, "... d d"], mask: Array | None) -> Float[Array, "... d d"]:
+    """The most likely covariance under `mask`, given the residuals' unrestricted one."""
+    covariance = (scatter + scatter.mT) / 2
+    return covariance if mask is None else jnp.where(mask, covariance, 0)
 
-    Singularity is judged on the correlations, so that it does not depend on the units.
+
+def is_singular(covariance: Array, inverse: Array, mean: Array, noise: Array | float = 0) -> Array:
+    """Whether covariances with the `inverse` factors L⁻¹ are singular to working precision.
+
+    It is judged on the correlations, so that it does not depend on the units. `noise` is any
+    further error in each variance.
     """
-    covariance = (scatter + scatter.T) / 2
-    if mask is not None:
-        covariance = jnp.where(mask, covariance, 0)
-    cholesky, inverse = factor(covariance)
     variance = jnp.diagonal(covariance, axis1=-2, axis2=-1)
-    constant = without_noise(variance, jnp.abs(mean).reshape(-1, len(scatter)).max(0)) == 0
+    constant = without_noise(variance, mean) == 0
     # The trace of the inverse correlation matrix is within a factor d of its largest eigenvalue.
-    inflation = (inverse**2 * variance[..., None, :]).sum((-2, -1))
-    singular = constant.any(-1) | ~(inflation < jnp.finfo(scatter.dtype).eps ** (-2 / 3))
+    error = variance * jnp.finfo(variance.dtype).eps ** (2 / 3) + noise
+    return constant.any(-1) | ~((inverse**2 * error[..., None, :]).sum((-2, -1)) < 1)
+
+
+def gaussian_at(mean: Array, scatter: Array, count: Array, mask: Array | None) -> GaussianFit:
+    """The fit whose residuals have the unrestricted covariance `scatter`."""
+    covariance = masked(scatter, mask)
+    cholesky, inverse = factor(covariance)
+    singular = is_singular(covariance, inverse, jnp.abs(mean).reshape(-1, len(scatter)).max(0))
     each = log_determinant(inverse) - len(scatter) * (LOG_ROOT_2PI + 0.5)
     likelihood = jnp.where(singular, jnp.nan, count * each)
     return GaussianFit(mean, covariance, cholesky, likelihood, singular)

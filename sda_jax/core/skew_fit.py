@@ -12,6 +12,7 @@ from sda_jax.core.blocks import over_blocks
 from sda_jax.core.linalg import invert_lower, solve, times
 from sda_jax.core.newton import Ascent, newton_ascent
 from sda_jax.core.numerics import einsum, floats, unit_weights
+from sda_jax.core.sampling import even_sample
 from sda_jax.core.skew_profile import (
     MAX_ALPHA,
     Data,
@@ -99,11 +100,8 @@ def _search(
 
     screening, few = len(weights) > SEARCHED_UNITS, (frame, data, weights)
     if screening:
-        # Systematic sampling by weight, with an irrational stride that no pattern in the rows has.
-        places = (jnp.arange(SCREENED_UNITS, dtype=weights.dtype) * 0.6180339887498949 + 0.5) % 1
-        totals = jnp.cumsum(weights)
-        rows = jnp.searchsorted(totals, places * totals[-1], side="right")
-        sample, ones = jax.tree.map(lambda x: x[rows], data), jnp.ones_like(places)
+        rows = even_sample(weights, SCREENED_UNITS)
+        sample, ones = jax.tree.map(lambda x: x[rows], data), jnp.ones_like(weights[rows])
         features = frame.features(sample)
         few = frame._replace(gram=products(features, features, ones / len(ones))), sample, ones
 

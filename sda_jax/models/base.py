@@ -24,10 +24,11 @@ def pytree_shape(cells: Any) -> tuple[int, ...]:
     return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse anything but a whole number of at least `least`."""
-    if not is_integer(value) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def check_count(name: str, value: Any, least: int = 1, most: float = np.inf) -> None:
+    """Refuse anything but a whole number from `least` to `most`."""
+    if not is_integer(value) or not least <= value <= most:
+        limits = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}.")
 
 
 def seed_of(random_state: Any) -> int:
@@ -81,6 +82,17 @@ class SymbolicEstimator(BaseEstimator):
                 f"X has shape {shape}, and the model takes {self.n_features_in_} features."
             )
         return X if is_pytree(X) else X.set_axis(pd.Index(self._variables), axis=1)
+
+
+def brief(table: pd.DataFrame) -> pd.DataFrame:
+    """The cells as short text, for a summary."""
+
+    def text(cell: Any) -> str:
+        return (
+            f"[{cell.left:.5g}, {cell.right:.5g}]" if isinstance(cell, pd.Interval) else str(cell)
+        )
+
+    return table.astype(object).map(text)
 
 
 @dataclass(frozen=True)

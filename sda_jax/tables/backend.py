@@ -13,6 +13,7 @@ import psutil
 _TUNED = {"xla_cpu_prefer_vector_width": 512}
 _QUICK = {"xla_backend_optimization_level": 0}
 _SMALL = 2**15
+_ROWS = 2**14
 
 
 @cache
@@ -42,6 +43,21 @@ def launch(function: Callable[..., Any], *args: Any, heavy: bool = False, **stat
 def compute(function: Callable[..., Any], *args: Any, **static: Any) -> Any:
     """As `launch`, with the result as read-only NumPy arrays."""
     return jax.tree.map(np.asarray, launch(function, *args, **static))
+
+
+def by_rows(
+    function: Callable[..., Any], rows: np.ndarray, n: int, *args: Any, **static: Any
+) -> Any:
+    """`compute` of the first `n` rows, in blocks, with the results' rows joined."""
+    size, results = min(padded_size(n), _ROWS), None
+    for first in range(0, max(n, 1), size):
+        block = rows[first : first + size]
+        block = block if len(block) == size else pad(block, size)
+        leaves, tree = jax.tree.flatten(compute(function, block, *args, **static))
+        results = results or [np.empty((n, *leaf.shape[1:]), leaf.dtype) for leaf in leaves]
+        for result, leaf in zip(results, leaves, strict=True):
+            result[first : first + size] = leaf[: n - first]
+    return jax.tree.unflatten(tree, results or [])
 
 
 def padded_size(n: int, smallest: int = 32) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.tables.backend import aligned, compute, pad, padded_size
+from sda_jax.tables.backend import aligned, by_rows, compute, pad, padded_size
 from sda_jax.tables.columns import check_not_empty, column_of, kind_of
 from sda_jax.tables.constructors import intervals
 from sda_jax.tables.validation import EPS, for_variable, label, refuse
@@ -74,8 +74,11 @@ def draw(seed: Any, parameters: core.FreeParameters, shape: tuple[int, ...]) -> 
     return core.sample_skew_normal(jax.random.key(seed), *parameters, shape)
 
 
-def _drawn_intervals(seed: Any, parameters: core.FreeParameters, n: int) -> core.Intervals:
-    return core.from_coordinates(draw(seed, parameters, (n,)))
+def table_at(y: np.ndarray, variables: Sequence[Hashable]) -> pd.DataFrame:
+    """The intervals that have the coordinates `y`."""
+    lower, upper = by_rows(core.from_coordinates, y, len(y))
+    columns = {j: intervals(lower[:, j], upper[:, j]) for j in range(len(variables))}
+    return pd.DataFrame(columns).set_axis(pd.Index(variables), axis=1)
 
 
 def draw_table(
@@ -85,6 +88,4 @@ def draw_table(
     size = padded_size(n)
     if parameters.mean.ndim == 2:
         parameters = parameters._replace(mean=pad(np.asarray(parameters.mean), size))
-    lower, upper = compute(_drawn_intervals, seed, parameters, n=size)
-    columns = {j: intervals(lower[:n, j], upper[:n, j]) for j in range(len(variables))}
-    return pd.DataFrame(columns).set_axis(pd.Index(variables), axis=1)
+    return table_at(compute(draw, seed, parameters, shape=(size,))[:n], variables)

@@ -5,20 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import Summary, target_of
-from sda_jax.models.interval.estimator import IntervalEstimator
-from sda_jax.models.interval.fitting import interval_table, problem_of
+from sda_jax.models.base import Summary, seed_of, target_of
+from sda_jax.models.interval.estimator import Posterior
+from sda_jax.models.interval.fitting import Search, interval_table, problem_of
 from sda_jax.models.interval.selection import check_group_sizes, choose
+from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.tables.backend import padded_size
 from sda_jax.tables.grouping import Groups
 from sda_jax.tables.validation import label, place, refuse
 
 
-class IntervalDiscriminant(ClassifierMixin, IntervalEstimator):
+class IntervalDiscriminant(ClassifierMixin, Posterior):
     """Assign units to the group with the highest prior times density.
 
     Parameters
@@ -29,6 +29,8 @@ class IntervalDiscriminant(ClassifierMixin, IntervalEstimator):
         rule (12) of Brito (2018); otherwise the quadratic rule (11) or the general rule (13).
     priors : array in the order of `classes_`, or mapping by class, optional
         Relative prior probabilities. The default is each class's share of the weights.
+    robust, trimming
+        Whether Gaussian rules use the estimates of `RobustIntervalGaussian`, and its `trimming`.
     configuration, min_range, penalized, n_init, max_iter, tol, random_state
         As for `IntervalSkewNormal`. All groups have the same configuration.
 
@@ -58,6 +60,8 @@ class IntervalDiscriminant(ClassifierMixin, IntervalEstimator):
         configuration: str = "bic",
         *,
         priors: Any = None,
+        robust: bool = False,
+        trimming: float = 0.25,
         min_range: Any = None,
         penalized: bool = False,
         n_init: int = 64,
@@ -69,12 +73,24 @@ class IntervalDiscriminant(ClassifierMixin, IntervalEstimator):
         self.pooled = pooled
         self.configuration = configuration
         self.priors = priors
+        self.robust = robust
+        self.trimming = trimming
         self.min_range = min_range
         self.penalized = penalized
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+
+    def _search(self) -> Search:
+        if not self.robust:
+            return super()._search()
+        if self.distribution != "gaussian":
+            raise ValueError(
+                f"robust=True needs distribution='gaussian', not {self.distribution!r}."
+            )
+        options = {name: getattr(self, name) for name in ("trimming", "n_init", "max_iter")}
+        return Trimming(**options, seed=seed_of(self.random_state))
 
     def _priors(self, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
         given = totals if self.priors is None else self.priors
@@ -105,9 +121,12 @@ class IntervalDiscriminant(ClassifierMixin, IntervalEstimator):
                 f" in group {label(name)}": problem.select(np.flatnonzero(codes == g), size)
                 for g, name in enumerate(names)
             }
-        choice = choose(parts, self.configuration, search)
+        if isinstance(search, Trimming):
+            choice = choose_robust(parts, self.configuration, search)[0]
+        else:
+            choice = choose(parts, self.configuration, search)
         self._store(X, table, choice, search, problem.n)
-        self.classes_, self.priors_ = names, priors
+        self.classes_, self.priors_, self._shares = names, priors, priors
         fits = choice.fits * (len(names) if self.pooled else 1)
         self.means_ = np.vstack([fit.mean for fit in choice.fits])
         self.covariances_ = np.stack([fit.covariance for fit in fits])
@@ -115,19 +134,9 @@ class IntervalDiscriminant(ClassifierMixin, IntervalEstimator):
         choice.warn()
         return self
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of each class's posterior probability, in the order of `classes_`."""
-        densities = self._log_densities(X)
-        with np.errstate(divide="ignore"):
-            return log_softmax(densities + np.log(self.priors_), axis=1)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's posterior probability, in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
-
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each unit."""
-        best = self.predict_log_proba(X).argmax(1)
+        best = self._most_probable(*self._units(X))
         return self.classes_[best]
 
     def summary(self) -> Summary:
@@ -137,5 +146,7 @@ class IntervalDiscriminant(ClassifierMixin, IntervalEstimator):
         table = pd.DataFrame(np.vstack([self.priors_, self.means_.T]), rows, self.classes_)
         differ = "only in location" if len(self._fits) == 1 else "in all their parameters"
         return Summary(
-            self._heading("discriminant"), table, self._notes(f"Groups differ {differ}.")
+            self._heading("robust " * self.robust + "discriminant"),
+            table,
+            self._notes(f"Groups differ {differ}."),
         )

@@ -4,22 +4,42 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.gaussian import gaussian_standard_errors
 from sda_jax.core.skew_information import skew_normal_standard_errors
 from sda_jax.models.base import Summary, check_count, seed_of
-from sda_jax.models.interval.estimator import IntervalEstimator
+from sda_jax.models.interval.estimator import Density
 from sda_jax.models.interval.fitting import interval_table, problem_of
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.tables.backend import compute
 from sda_jax.tables.coordinates import draw_table
-from sda_jax.tables.grouping import weights_of
 
 
-class IntervalDistribution(DensityMixin, IntervalEstimator):
+class OneDistribution(Density):
+    """An estimator of one mean and covariance."""
+
+    covariance_: np.ndarray
+
+    @property
+    def _free(self) -> core.FreeParameters:
+        (fit,) = self._fits
+        return core.FreeParameters(fit.mean[0], fit.cholesky, fit.a)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> pd.DataFrame:
+        """A table of intervals, drawn from the fitted distribution."""
+        check_is_fitted(self)
+        check_count("n_samples", n_samples)
+        return draw_table(self._free, n_samples, self._variables, seed_of(random_state))
+
+    def _correlations(self) -> str:
+        spread, names = np.sqrt(np.diag(self.covariance_)), self.coordinates_
+        matrix = pd.DataFrame(self.covariance_ / np.outer(spread, spread), names, names)
+        return f"Correlations\n{matrix.round(3).to_string()}"
+
+
+class IntervalDistribution(OneDistribution):
     """The methods of `IntervalGaussian` and `IntervalSkewNormal`."""
 
     configuration: str
@@ -35,27 +55,11 @@ class IntervalDistribution(DensityMixin, IntervalEstimator):
         choice = choose({"": problem}, self.configuration, search)
         self._store(X, table, choice, search, problem.n)
         (fit,), self._problem = choice.fits, problem
-        self._free = core.FreeParameters(fit.mean[0], fit.cholesky, fit.a)
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
         if self.distribution == "skew_normal":
             self.skewness_, self.alpha_star_ = fit.skewness.copy(), float(np.linalg.norm(fit.a))
         choice.warn()
         return self
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The log-density of each unit's midpoints and log-ranges."""
-        return self._log_densities(X)[:, 0]
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean of `score_samples`."""
-        weights = weights_of(interval_table(X), sample_weight, "sample_weight")
-        return float(np.average(self.score_samples(X), weights=weights))
-
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> pd.DataFrame:
-        """A table of intervals, drawn from the fitted distribution."""
-        check_is_fitted(self)
-        check_count("n_samples", n_samples)
-        return draw_table(self._free, n_samples, self._variables, seed_of(random_state))
 
     def standard_errors(self) -> dict[str, Any]:
         """The labelled standard errors of `"mean"`, `"covariance"` and any `"skewness"`.
@@ -97,13 +101,7 @@ class IntervalDistribution(DensityMixin, IntervalEstimator):
             columns |= {"skewness": self.skewness_, "skewness_se": errors.get("skewness")}
             notes.append(f"α* = {self.alpha_star_:.4g}")
         table = pd.DataFrame({k: v for k, v in columns.items() if v is not None}, self.coordinates_)
-        correlation = self.covariance_ / np.outer(spread, spread)
-        matrix = (
-            pd.DataFrame(correlation, self.coordinates_, self.coordinates_).round(3).to_string()
-        )
-        return Summary(
-            self._heading("model"), table, self._notes(f"Correlations\n{matrix}", *notes)
-        )
+        return Summary(self._heading("model"), table, self._notes(self._correlations(), *notes))
 
 
 class IntervalGaussian(IntervalDistribution):

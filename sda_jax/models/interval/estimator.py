@@ -2,17 +2,21 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
+from sklearn.base import DensityMixin
 
 from sda_jax import core
 from sda_jax.models.base import SymbolicEstimator, seed_of
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search, interval_table
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
-from sda_jax.tables.backend import compute, pad
+from sda_jax.tables.backend import by_rows
 from sda_jax.tables.coordinates import coordinate_names, coordinates_of
+from sda_jax.tables.grouping import weights_of
 
-_ROWS = 2**14
+LISTED_CANDIDATES = 8
 
 
 def _log_densities(y: Any, parameters: Any, skewed: bool) -> Any:
@@ -20,6 +24,10 @@ def _log_densities(y: Any, parameters: Any, skewed: bool) -> Any:
     if skewed:
         return core.skew_normal_logpdf_free(y[:, None], mean, cholesky, a)
     return core.gaussian_logpdf(y[:, None], mean, covariance)
+
+
+def _most_probable(y: Any, parameters: Any, shares: Any, skewed: bool) -> Any:
+    return (_log_densities(y, parameters, skewed) + jnp.log(shares)).argmax(-1)
 
 
 class IntervalEstimator(SymbolicEstimator):
@@ -39,26 +47,29 @@ class IntervalEstimator(SymbolicEstimator):
         self._fits, self._fitted_search, self.n_units_ = choice.fits, search, n
         self.coordinates_ = coordinate_names(self._variables)
         self.configuration_, self.selection_ = choice.configuration, choice.table
-        row = choice.table.loc[choice.configuration]
+        row = choice.table.loc[choice.best]
         self.log_likelihood_, self.n_parameters_ = (
             float(row["log_likelihood"]),
             int(row["n_parameters"]),
         )
         self.bic_, self.aic_ = float(row["bic"]), float(row["aic"])
-        self.converged_, self.at_boundary_ = bool(row["converged"]), bool(row["at_boundary"])
+        self.converged_, self.at_boundary_ = bool(row["converged"]), bool(row.get("at_boundary"))
         self.n_iter_ = int(max(fit.n_iter for fit in choice.fits))
+
+    def _units(self, X: Any) -> tuple[np.ndarray, int]:
+        """The padded coordinates of new units, and their number."""
+        table = interval_table(self._same_variables(X)).set_axis(pd.Index(self._variables), axis=1)
+        return coordinates_of(table, self.min_range)[:2]
+
+    def _under_each_fit(self, function: Any, y: np.ndarray, n: int, *args: Any) -> np.ndarray:
+        parameters = [np.vstack([fit.mean for fit in self._fits])]
+        parameters += map(np.stack, zip(*(fit[1:4] for fit in self._fits), strict=True))
+        skewed = self._fitted_search.distribution != "gaussian"
+        return by_rows(function, y, n, parameters, *args, skewed=skewed)
 
     def _log_densities(self, X: Any) -> np.ndarray:
         """Each unit's log-density under each fitted mean."""
-        table = interval_table(self._same_variables(X)).set_axis(pd.Index(self._variables), axis=1)
-        y, n, _ = coordinates_of(table, self.min_range)
-        parameters = [np.vstack([fit.mean for fit in self._fits])]
-        parameters += map(np.stack, zip(*(fit[1:4] for fit in self._fits), strict=True))
-        size, skewed = min(len(y), _ROWS), self._fitted_search.distribution != "gaussian"
-        blocks = (pad(y[first : first + size], size) for first in range(0, n, size))
-        return np.vstack([compute(_log_densities, x, parameters, skewed=skewed) for x in blocks])[
-            :n
-        ]
+        return self._under_each_fit(_log_densities, *self._units(X))
 
     def _heading(self, what: str) -> str:
         search = self._fitted_search
@@ -71,8 +82,46 @@ class IntervalEstimator(SymbolicEstimator):
 
     def _notes(self, *tables: str) -> str:
         notes = list(tables)
-        if len(self.selection_) > 1:
+        if len(self.selection_) > LISTED_CANDIDATES:
+            best = self.selection_.nsmallest(LISTED_CANDIDATES, "bic").drop(columns="reason")
+            notes.append(f"Best candidates\n{best.dropna().round(3).to_string()}")
+        elif len(self.selection_) > 1:
             notes.append(f"Candidates\n{self.selection_.round(3).to_string()}")
         if not self.converged_:
             notes.append("The fit did not converge.")
         return "\n\n".join(notes + [BOUNDARY_NOTE] * self.at_boundary_)
+
+
+class Density(DensityMixin, IntervalEstimator):
+    """An estimator of the units' density."""
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-density of each unit's midpoints and log-ranges."""
+        return self._log_densities(X)[:, 0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean of `score_samples`."""
+        weights = weights_of(interval_table(X), sample_weight, "sample_weight")
+        return float(np.average(self.score_samples(X), weights=weights))
+
+
+class Posterior(IntervalEstimator):
+    """An estimator of groups, each of which has a density and a share of the units."""
+
+    _shares: np.ndarray
+
+    def _log_joint(self, X: Any) -> np.ndarray:
+        densities = self._log_densities(X)
+        with np.errstate(divide="ignore"):
+            return densities + np.log(self._shares)
+
+    def _most_probable(self, y: np.ndarray, n: int) -> np.ndarray:
+        return self._under_each_fit(_most_probable, y, n, self._shares)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        return log_softmax(self._log_joint(X), axis=1)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each unit's posterior probability of each of the `classes_`, or of each component."""
+        return np.exp(self.predict_log_proba(X))

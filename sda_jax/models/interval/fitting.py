@@ -54,6 +54,10 @@ class Problem:
         """The free entries of the covariance matrix."""
         return mask_of(configuration, len(self.variables))
 
+    def block(self, configuration: str) -> int:
+        """The most coordinates that covary."""
+        return int(self.mask(configuration).sum(1).max())
+
     def n_parameters(self, distribution: str, configuration: str) -> int:
         """The number of means, covariances and skewness coefficients."""
         d = self.y.shape[-1]
@@ -96,7 +100,7 @@ def problem_of(
 
 @dataclass(frozen=True)
 class Search:
-    """The distribution to fit, and how to search for a Skew-Normal's maximum."""
+    """The distribution to fit, and how to search for its maximum."""
 
     distribution: str = "gaussian"
     n_init: int = 64
@@ -111,6 +115,10 @@ class Search:
         check_count("max_iter", self.max_iter)
         if not self.tol >= 0:
             raise ValueError(f"tol must not be negative, and is {self.tol!r}.")
+
+    def kept(self, n: int) -> int:
+        """How many of `n` units a fit uses."""
+        return n
 
     def quick(self) -> "Search":
         """The same search from fewer starts."""
@@ -130,6 +138,14 @@ class Fit(NamedTuple):
     at_boundary: Any
     converged: Any
     n_iter: Any
+
+
+def gaussian_fit(mean: Any, covariance: Any, likelihood: Any, converged: Any, n_iter: Any) -> Fit:
+    """The result of a search for a Gaussian, which is singular if the likelihood is NaN."""
+    zero, singular = np.zeros(len(covariance)), np.isnan(likelihood)
+    cholesky = covariance if singular else np.linalg.cholesky(covariance)
+    parameters = np.atleast_2d(mean), cholesky, zero, covariance, zero
+    return Fit(*parameters, likelihood, singular, False, converged, n_iter)
 
 
 def _stacked(fit: Callable[[Any, Any], Any], y: Any, groups: Any) -> Any:

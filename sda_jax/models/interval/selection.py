@@ -1,7 +1,7 @@
 """The choice among configurations, and the reasons why one cannot be fitted."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,19 +23,24 @@ class BoundaryWarning(UserWarning):
 class Choice(NamedTuple):
     """Every candidate, and the fits of each: one for each part of the data."""
 
-    configuration: str
+    best: Any
     table: pd.DataFrame
-    candidates: dict[str, list[Fit]]
+    candidates: dict[Any, list[Fit]]
+
+    @property
+    def configuration(self) -> str:
+        """The chosen candidate's configuration."""
+        return getattr(self.best, "configuration", self.best)
 
     @property
     def fits(self) -> list[Fit]:
-        """The chosen configuration's fits."""
-        return self.candidates[self.configuration]
+        """The chosen candidate's fits."""
+        return self.candidates[self.best]
 
     def warn(self) -> None:
         """Say if the chosen fit did not converge, or ended on the bound."""
         if not all(fit.converged for fit in self.fits):
-            message = "The Skew-Normal fit did not converge. Raise max_iter or tol."
+            message = "The fit did not converge. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         if any(fit.at_boundary for fit in self.fits):
             warnings.warn(BOUNDARY_NOTE, BoundaryWarning, stacklevel=3)
@@ -62,7 +67,7 @@ def check_group_sizes(groups: Groups) -> None:
 
 def why_singular(problem: Problem, configuration: str, fit: Fit) -> str:
     """The cause of a singular covariance matrix, in the user's terms."""
-    needed = int(problem.mask(configuration).sum(1).max()) + problem.n_groups
+    needed = problem.block(configuration) + problem.n_groups
     if problem.n < needed:
         return f"it needs at least {needed} units, and has {problem.n}"
     names = [f"the {x} of {label(v)}" for x in ("midpoint", "log-range") for v in problem.variables]
@@ -76,7 +81,8 @@ def why_singular(problem: Problem, configuration: str, fit: Fit) -> str:
     return f"{' and '.join(involved)} are collinear{within}"
 
 
-def _reasons(parts: dict[str, Problem], gaussians: list[dict[str, Fit]]) -> dict[str, str]:
+def singular_reasons(parts: dict[str, Problem], gaussians: list[dict[str, Fit]]) -> dict[str, str]:
+    """Why each configuration that is singular in some part is so."""
     reasons: dict[str, str] = {}
     for (where, problem), fits in zip(parts.items(), gaussians, strict=True):
         for name, fit in fits.items():
@@ -95,37 +101,67 @@ def _refuse_unless_possible(wanted: Sequence[str], reasons: dict[str, str]) -> N
         )
 
 
+def configurations_of(configuration: str) -> list[str]:
+    """The one that is named, or all for a criterion."""
+    check_choice("configuration", configuration, [*CONFIGURATIONS, *CRITERIA])
+    return list(CONFIGURATIONS) if configuration in CRITERIA else [configuration]
+
+
+def criteria(likelihood: float, count: int, n: int) -> dict[str, Any]:
+    """The first columns of a candidate that has `count` parameters and `n` units."""
+    return {
+        "log_likelihood": likelihood,
+        "n_parameters": count,
+        "bic": count * np.log(n) - 2 * likelihood,
+        "aic": 2 * count - 2 * likelihood,
+    }
+
+
+def _trimming_reasons(parts: dict[str, Problem], search: Search) -> dict[str, str]:
+    """Trimming few units down to nearly a plane would make any of the others an outlier."""
+    return {
+        name: f"singular covariance{where}: trimming leaves {kept} units, and it needs {needed}"
+        for where, problem in parts.items()
+        for name in CONFIGURATIONS
+        if problem.n > (kept := search.kept(problem.n))
+        and kept < (needed := 2 * problem.block(name) + problem.n_groups)
+    }
+
+
 def choose(
-    parts: dict[str, Problem], configuration: str, search: Search, also: Problem | None = None
+    parts: dict[str, Problem],
+    configuration: str,
+    search: Search,
+    also: Problem | None = None,
+    fitter: Callable[..., dict[str, Fit]] = fit_configurations,
 ) -> Choice:
     """Fit one configuration, or choose by a criterion, for parts that are modelled separately.
 
     Each part's key says where it is, as in " in group 'a'". A configuration must `also` be
     possible for that further problem, if it is given.
     """
-    check_choice("configuration", configuration, [*CONFIGURATIONS, *CRITERIA])
-    wanted = list(CONFIGURATIONS) if configuration in CRITERIA else [configuration]
+    wanted = configurations_of(configuration)
     gaussians = [gaussian_fits(problem) for problem in parts.values()]
-    reasons = _reasons(parts, gaussians)
+    reasons = _trimming_reasons(parts, search) | singular_reasons(parts, gaussians)
     if also is not None:
-        reasons = _reasons({"": also}, [gaussian_fits(also)]) | reasons
+        reasons = singular_reasons({"": also}, [gaussian_fits(also)]) | reasons
     _refuse_unless_possible(wanted, reasons)
     possible = [name for name in wanted if name not in reasons]
     found = [
-        fit_configurations(problem, possible, search, fits)
+        fitter(problem, possible, search, fits)
         for problem, fits in zip(parts.values(), gaussians, strict=True)
     ]
-    candidates = {name: [fits[name] for fits in found] for name in possible}
+    for where, fits in zip(parts, found, strict=True):
+        flat = f"singular covariance{where}: the untrimmed units share a value or lie in a plane"
+        reasons |= {name: flat for name, fit in fits.items() if fit.singular}
+    _refuse_unless_possible(wanted, reasons)
+    candidates = {name: [fits[name] for fits in found] for name in wanted if name not in reasons}
 
     def row(name: str) -> dict[str, Any]:
         fits, problems = candidates.get(name, []), parts.values()
         likelihood = float(sum(fit.log_likelihood for fit in fits)) if fits else np.nan
         count = sum(problem.n_parameters(search.distribution, name) for problem in problems)
-        return {
-            "log_likelihood": likelihood,
-            "n_parameters": count,
-            "bic": count * np.log(sum(problem.n for problem in problems)) - 2 * likelihood,
-            "aic": 2 * count - 2 * likelihood,
+        return criteria(likelihood, count, sum(problem.n for problem in problems)) | {
             "converged": bool(fits) and all(fit.converged for fit in fits),
             "at_boundary": any(fit.at_boundary for fit in fits),
             "reason": reasons.get(name, ""),

@@ -1,0 +1,197 @@
+"""Model-based clustering of interval data (Brito, Duarte Silva and Dias, 2015)."""
+
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+from scipy.special import logsumexp
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sda_jax import core
+from sda_jax.models.base import Summary, brief, check_count, seed_of
+from sda_jax.models.interval.estimator import Density, Posterior
+from sda_jax.models.interval.fitting import (
+    Problem,
+    Search,
+    gaussian_fit,
+    interval_table,
+    problem_of,
+)
+from sda_jax.models.interval.mixture_search import (
+    Candidate,
+    search_mixtures,
+    units_needed,
+    without_repeats,
+)
+from sda_jax.models.interval.selection import (
+    CRITERIA,
+    Choice,
+    best_of,
+    choose,
+    configurations_of,
+)
+from sda_jax.tables.coordinates import draw_table, table_at
+
+MOST_COMPONENTS = 1000
+
+
+def _refuse(problem: Problem, selection: pd.DataFrame) -> None:
+    """Say why the simplest candidate failed, and what would work."""
+    k, pooled, configuration = selection["n_parameters"].idxmin()
+    simplest = Candidate(int(k), bool(pooled), configuration)
+    choose({"": (problem := without_repeats(problem))}, "bic", Search())  # if nothing would
+    most = 1
+    while units_needed(problem, simplest._replace(n_components=most + 1)) <= problem.n:
+        most += 1
+    remedies = [
+        f"n_components={min(most, simplest.n_components - 1)}" * (simplest.n_components > 1),
+        "pooled=True" * (not simplest.pooled and simplest.n_components > 1),
+        "configuration='bic'" * (simplest.configuration != "C4"),
+    ]
+    raise ValueError(
+        f"No mixture can be fitted. For {simplest.n_components} components in configuration "
+        f"{simplest.configuration}, {selection['reason'][simplest]}. Try "
+        f"{' or '.join(filter(None, remedies))}, or give n_components a range from 1."
+    )
+
+
+class IntervalMixture(ClusterMixin, Density, Posterior):
+    """A mixture of Gaussians for the midpoints and log-ranges of intervals, fitted by EM.
+
+    Parameters
+    ----------
+    n_components : int or iterable of int
+        The number of components, or the numbers among which to choose.
+    pooled : {"bic", True, False}
+        Whether the components have one covariance matrix, or to try both.
+    configuration, min_range
+        As for `IntervalGaussian`. With `"aic"`, that criterion makes all three choices.
+    n_init, random_state
+        The starts for the leading candidates, and their seed. Every candidate gets at least 16.
+    max_iter, tol
+        A start stops after this many steps, or when one adds less log-likelihood for each unit.
+    progress : bool
+        Whether a search that takes over four seconds shows a bar.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_ : ndarray
+        One for each component, the heaviest first, over `coordinates_`.
+    cluster_centers_ : DataFrame
+        Each component's typical intervals, which have its median midpoints and ranges.
+    labels_ : ndarray
+        Each unit's most probable component.
+    n_components_, pooled_, configuration_, log_likelihood_, n_parameters_, bic_, aic_
+        Those of the chosen model.
+    selection_ : DataFrame
+        Every candidate, with its criteria or the reason why it could not be fitted.
+    converged_, n_iter_
+        The status of the best start.
+
+    Examples
+    --------
+    >>> import sda_jax as sda
+    >>> table = sda.datasets.make_intervals(90, 2, 3, separation=8, random_state=0)
+    >>> IntervalMixture().fit(table.drop(columns="group")).n_components_
+    3
+    """
+
+    distribution = "gaussian"
+
+    def __init__(
+        self,
+        n_components: Any = (1, 2, 3, 4, 5, 6, 7, 8, 9),
+        pooled: bool | str = "bic",
+        configuration: str = "bic",
+        *,
+        n_init: int = 256,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        min_range: Any = None,
+        random_state: Any = 0,
+        progress: bool = True,
+    ) -> None:
+        self.n_components = n_components
+        self.pooled = pooled
+        self.configuration = configuration
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.min_range = min_range
+        self.random_state = random_state
+        self.progress = progress
+
+    def _candidates(self) -> list[Candidate]:
+        if self.pooled not in ("bic", True, False):
+            raise ValueError(f"pooled must be True, False or 'bic', not {self.pooled!r}.")
+        counts = self.n_components if is_list_like(self.n_components) else [self.n_components]
+        for count in counts if len(counts) else [counts]:
+            check_count("n_components", count, most=MOST_COMPONENTS)
+        pooled = [False, True] if self.pooled == "bic" else [bool(self.pooled)]
+        models = product(
+            sorted(map(int, set(counts))), pooled, configurations_of(self.configuration)
+        )
+        return [Candidate(*model) for model in models]
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
+
+        `sample_weight` is relative: the criteria count the units.
+        """
+        table, candidates = interval_table(X), self._candidates()
+        seed = seed_of(self.random_state)
+        search = Search(n_init=self.n_init, max_iter=self.max_iter, tol=self.tol, seed=seed)
+        problem, _ = problem_of(table, self.min_range, sample_weight)
+        criterion = self.configuration if self.configuration in CRITERIA else "bic"
+        selection, fits = search_mixtures(problem, candidates, search, criterion, self.progress)
+        if selection[criterion].isna().all():
+            _refuse(problem, selection)
+        best = Candidate(*best_of(selection[criterion]))
+        mixture, *status = fits[best][:4]
+        self.n_components_, self.pooled_ = int(best.n_components), bool(best.pooled)
+        order = np.argsort(-mixture.weights.round(9), kind="stable")[: best.n_components]
+        self.weights_, self.means_, self.covariances_ = (np.asarray(x)[order] for x in mixture)
+        parts = zip(self.means_, self.covariances_, strict=True)
+        choice = Choice(best, selection, {best: [gaussian_fit(*part, *status) for part in parts]})
+        self._store(X, table, choice, search, problem.n)
+        self._shares = self.weights_
+        self.cluster_centers_ = table_at(self.means_, self._variables).rename_axis("component")
+        whole = problem.n == len(table)
+        self.labels_ = self._most_probable(*(problem.y, problem.n) if whole else self._units(X))
+        choice.warn()
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable component of each unit."""
+        return self._most_probable(*self._units(X))
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-density of each unit's midpoints and log-ranges."""
+        return logsumexp(self._log_joint(X), axis=1)
+
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, return_labels: bool = False
+    ) -> Any:
+        """A table of intervals drawn from the mixture, and optionally each one's component."""
+        check_is_fitted(self)
+        check_count("n_samples", n_samples)
+        rng = np.random.default_rng(random_state)
+        labels, parts = rng.choice(self.n_components_, n_samples, p=self.weights_), []
+        for k in np.unique(labels):
+            fit, rows = self._fits[k], np.flatnonzero(labels == k)
+            free = core.FreeParameters(fit.mean[0], fit.cholesky, fit.a)
+            parts.append(draw_table(free, len(rows), self._variables, seed_of(rng)).set_axis(rows))
+        table = pd.concat(parts).sort_index().reset_index(drop=True)
+        return (table, labels) if return_labels else table
+
+    def summary(self) -> Summary:
+        """Each component's weight, units and typical intervals, and the best candidates."""
+        check_is_fitted(self)
+        sizes = {"weight": self.weights_, "units": np.bincount(self.labels_, None, len(self._fits))}
+        table = pd.concat([pd.DataFrame(sizes), brief(self.cluster_centers_)], axis=1)
+        covariances = "one covariance" if self.pooled_ else "separate covariances"
+        what = f"mixture of {self.n_components_} components with {covariances}"
+        return Summary(self._heading(what), table.rename_axis("component"), self._notes())

@@ -1,0 +1,166 @@
+"""Robust estimates and outliers for interval data (Duarte Silva, Filzmoser and Brito, 2018)."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2
+from sklearn.base import OutlierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sda_jax import core
+from sda_jax.core.trimmed import blame
+from sda_jax.models.base import Summary, seed_of
+from sda_jax.models.interval.distributions import OneDistribution
+from sda_jax.models.interval.fitting import interval_table, problem_of
+from sda_jax.models.interval.trimming import Trimming, choose_robust
+from sda_jax.tables.backend import by_rows
+
+LISTED_OUTLIERS = 10
+
+
+def _blame(y: Any, mean: Any, covariance: Any) -> Any:
+    return jax.vmap(blame, (0, None))(y - mean, covariance)
+
+
+class RobustIntervalGaussian(OutlierMixin, OneDistribution):
+    """A Gaussian for intervals that outliers do not move, and the outliers that it shows.
+
+    It maximises the likelihood of the most likely units, refits to all units that are near that
+    fit, and corrects both covariances so that they are right for clean Gaussian data.
+
+    Parameters
+    ----------
+    configuration, min_range
+        As for `IntervalGaussian`.
+    trimming : float
+        The share of units to trim, from 0 to 0.5. It must exceed the share of outliers.
+    level : float
+        The share of clean Gaussian units that is flagged.
+    n_init, max_iter, random_state
+        The number of starts, the most concentration steps for each, and their seed.
+
+    Attributes
+    ----------
+    mean_, covariance_, raw_mean_, raw_covariance_ : ndarray
+        The reweighted and the trimmed estimates, over `coordinates_`.
+    distances_, threshold_, outliers_
+        Each unit's robust distance, the limit, and whether the unit is beyond it.
+    configuration_, log_likelihood_, n_parameters_, bic_, aic_, selection_
+        As for `IntervalGaussian`, on the units that are not far outliers.
+    trimmed_log_likelihood_, converged_, n_iter_
+        The maximum that the search found, and its status.
+
+    Examples
+    --------
+    >>> import sda_jax as sda
+    >>> table = sda.datasets.make_intervals(2000, 2, random_state=0)
+    >>> table.loc[7, "x1"] = pd.Interval(20.0, 21.0, "both")
+    >>> RobustIntervalGaussian().fit(table).explain().loc[7, "cause"]
+    'x1: high midpoint'
+    """
+
+    distribution = "gaussian"
+
+    def __init__(
+        self,
+        configuration: str = "bic",
+        trimming: float = 0.25,
+        *,
+        level: float = 0.025,
+        n_init: int = 256,
+        max_iter: int = 200,
+        min_range: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.configuration = configuration
+        self.trimming = trimming
+        self.level = level
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.min_range = min_range
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
+
+        With `sample_weight`, `trimming` is a share of the weights.
+        """
+        table = interval_table(X)
+        options = {
+            name: getattr(self, name) for name in ("trimming", "level", "n_init", "max_iter")
+        }
+        search = Trimming(**options, seed=seed_of(self.random_state))
+        problem, _ = problem_of(table, self.min_range, sample_weight)
+        choice, ((raw, fit, threshold),) = choose_robust({"": problem}, self.configuration, search)
+        self._store(X, table, choice, search, problem.n)
+        self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
+        self.raw_mean_, self.raw_covariance_ = raw.mean[0].copy(), raw.covariance
+        self.trimmed_log_likelihood_ = float(raw.log_likelihood)
+        self.threshold_ = float(np.sqrt(threshold))
+        y, n = (problem.y, problem.n) if problem.n == len(table) else self._units(X)
+        self.distances_ = self._distances(y, n)
+        self.outliers_ = self.distances_ > self.threshold_
+        self._flagged = y[:n][self.outliers_], table.index[self.outliers_]
+        choice.warn()
+        return self
+
+    def _distances(self, y: np.ndarray, n: int) -> np.ndarray:
+        return np.sqrt(by_rows(core.squared_mahalanobis, y, n, self.mean_, self.covariance_))
+
+    def distances(self, X: Any) -> np.ndarray:
+        """Each unit's Mahalanobis distance from the robust fit."""
+        return self._distances(*self._units(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """`threshold_` less each unit's distance, which is negative for outliers."""
+        distances = self.distances(X)
+        return self.threshold_ - distances
+
+    def predict(self, X: Any) -> np.ndarray:
+        """−1 for an outlier and 1 for any other unit, as in scikit-learn."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def explain(self, X: Any = None) -> pd.DataFrame:
+        """The outliers of `X`, or of the training units, from the furthest.
+
+        `variables` are those without which the unit would be no outlier, with the worst first.
+        `cause` says how each differs from what the unit's other values predict.
+        """
+        check_is_fitted(self)
+        y, units = self._flagged
+        if X is not None:
+            y, n = self._units(X)
+            far = self._distances(y, n) > self.threshold_
+            y, units = y[:n][far], interval_table(X).index[far]
+        p, names = len(self._variables), pd.Series(self._variables).to_numpy(object)
+        worst, high, squares = by_rows(_blame, y, len(y), self.mean_, self.covariance_)
+        limits = chi2.isf(self.level, np.arange(2 * p, 0, -2))
+        guilty = squares > limits / limits[0] * self.threshold_**2
+        guilty[:, 0] = True
+        codes = np.where(np.logical_and.accumulate(guilty, axis=1), 2 * worst + high, -1)
+        patterns, which = np.unique(codes, axis=0, return_inverse=True)
+        words = [("low midpoint", "high midpoint"), ("narrow range", "wide range")]
+        causes = [f"{name}: {word}" for pair in words for name in names for word in pair]
+        rows = [
+            (tuple(names[found // 2 % p]), "; ".join(causes[code] for code in found))
+            for found in (pattern[pattern >= 0] for pattern in patterns)
+        ]
+        table = pd.DataFrame(rows, columns=["variables", "cause"]).take(which).set_axis(units)
+        table.insert(0, "distance", np.sqrt(squares[:, 0]))
+        return table.sort_values("distance", ascending=False, kind="stable")
+
+    def summary(self) -> Summary:
+        """Each coordinate's mean and spread, the correlations, and the furthest outliers."""
+        outliers = self.explain().drop(columns="variables")
+        count = (
+            f"{len(outliers):,} outliers beyond the distance {self.threshold_:.4g}, which "
+            f"{100 * self.level:g}% of clean units exceed"
+        )
+        if len(outliers):
+            count += f"\n{outliers.head(LISTED_OUTLIERS).round(2).to_string()}"
+        columns = {"mean": self.mean_, "std": np.sqrt(np.diag(self.covariance_))}
+        heading = self._heading(f"model, trimmed by {100 * self.trimming:g}%,")
+        table = pd.DataFrame(columns, self.coordinates_)
+        return Summary(heading, table, self._notes(self._correlations(), count))
