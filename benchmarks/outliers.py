@@ -6,7 +6,15 @@ import sda_jax as sda
 
 UNITS = 30_000
 # The true configuration, whose free correlations are 0.5, and the one that is asked for.
-CASES = [("C1", "C1"), ("C3", "C3"), ("C4", "C4"), ("C1", "bic"), ("C3", "bic"), ("C4", "bic")]
+CASES = [
+    ("C1", "C1"),
+    ("C3", "C3"),
+    ("C4", "C4"),
+    ("C1", "aic"),
+    ("C1", "bic"),
+    ("C3", "bic"),
+    ("C4", "bic"),
+]
 
 
 def flagged(n, truth, configuration, units=UNITS):

@@ -46,3 +46,9 @@ def test_network_beats_the_barycenter():
 
 def test_simulation_study():
     assert run("simulation_study.py")["rejected"] == pytest.approx(0.31, abs=0.025)
+
+
+def test_weather_example():
+    found = run("weather.py")
+    assert found["mixture"].n_components_ > 3
+    assert 0 < len(found["outliers"]) < 50
