@@ -4,7 +4,9 @@ Importing the package registers the `"histogram"` dtype and the `.sda` accessor 
 """
 
 from sda_jax import core, datasets
-from sda_jax.models.dsd import DSDRegression
+from sda_jax.models.clustering.agglomerative import AgglomerativeClustering
+from sda_jax.models.clustering.divisive import DivisiveClustering
+from sda_jax.models.clustering.kmeans import FuzzyCMeans, KMeans
 from sda_jax.models.interval.comparison import compare_models, likelihood_ratio_test
 from sda_jax.models.interval.discriminant import IntervalDiscriminant
 from sda_jax.models.interval.distributions import IntervalGaussian, IntervalSkewNormal
@@ -13,13 +15,33 @@ from sda_jax.models.interval.robust import RobustIntervalGaussian
 from sda_jax.models.interval.selection import BoundaryWarning
 from sda_jax.models.interval.testing import LikelihoodRatio
 from sda_jax.models.interval.variance import anova, manova
+from sda_jax.models.pca import PCA
+from sda_jax.models.preprocessing import MallowsFeatures, StandardScaler
+from sda_jax.models.regression.dsd import DSDRegression
+from sda_jax.models.regression.interval import IntervalRegression
+from sda_jax.models.regression.two_component import TwoComponentRegression
+from sda_jax.stats import events
 from sda_jax.stats.centres import barycenter, pool
 from sda_jax.stats.descriptive import corr, cov, describe, mean, var
 from sda_jax.stats.distances import pairwise_distances
 from sda_jax.stats.huygens import Inertia, inertia
+from sda_jax.stats.objects import Rule, SymbolicObject, intent
+from sda_jax.stats.permutation import PermutationTest, permutation_test
+from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
 from sda_jax.tables.accessor import CellAccessor
 from sda_jax.tables.aggregation import DEFAULT_LEVELS, aggregate
-from sda_jax.tables.constructors import histograms, intervals, parse
+from sda_jax.tables.categories import (
+    CategorySet,
+    CategorySetArray,
+    CategorySetDtype,
+    Modal,
+    ModalArray,
+    ModalDtype,
+    NumberSet,
+    NumberSetArray,
+    NumberSetDtype,
+)
+from sda_jax.tables.constructors import histograms, intervals, modal, parse, sets
 from sda_jax.tables.convert import as_histograms, as_intervals
 from sda_jax.tables.histogram import Histogram, HistogramArray, HistogramDtype
 from sda_jax.tables.layouts import from_bounds, from_long, to_long
@@ -27,9 +49,16 @@ from sda_jax.tables.layouts import from_bounds, from_long, to_long
 __version__ = "0.1.0"
 __all__ = [
     "DEFAULT_LEVELS",
+    "PCA",
+    "AgglomerativeClustering",
     "BoundaryWarning",
+    "CategorySet",
+    "CategorySetArray",
+    "CategorySetDtype",
     "CellAccessor",
     "DSDRegression",
+    "DivisiveClustering",
+    "FuzzyCMeans",
     "Histogram",
     "HistogramArray",
     "HistogramDtype",
@@ -37,31 +66,53 @@ __all__ = [
     "IntervalDiscriminant",
     "IntervalGaussian",
     "IntervalMixture",
+    "IntervalRegression",
     "IntervalSkewNormal",
+    "KMeans",
     "LikelihoodRatio",
+    "MallowsFeatures",
+    "Modal",
+    "ModalArray",
+    "ModalDtype",
+    "NumberSet",
+    "NumberSetArray",
+    "NumberSetDtype",
+    "PermutationTest",
     "RobustIntervalGaussian",
+    "Rule",
+    "StandardScaler",
+    "SymbolicObject",
+    "TwoComponentRegression",
     "aggregate",
     "anova",
     "as_histograms",
     "as_intervals",
     "barycenter",
+    "calinski_harabasz_score",
     "compare_models",
     "core",
     "corr",
     "cov",
     "datasets",
     "describe",
+    "events",
     "from_bounds",
     "from_long",
     "histograms",
     "inertia",
+    "intent",
     "intervals",
     "likelihood_ratio_test",
     "manova",
     "mean",
+    "modal",
     "pairwise_distances",
     "parse",
+    "permutation_test",
     "pool",
+    "sets",
+    "silhouette_samples",
+    "silhouette_score",
     "to_long",
     "var",
 ]

@@ -130,3 +130,14 @@ def gaussian_likelihood(y, configuration="C1"):
         *(np.ones((n, n)) if b == n else np.eye(n) for b, n in zip(blocks, (2, p), strict=True))
     )
     return stats.multivariate_normal(y.mean(0), free * np.cov(y.T, bias=True)).logpdf(y).sum()
+
+
+def table_points(rows):
+    """A vector for each unit of `rows[unit][variable]`, whose distances are Mallows distances."""
+    return np.hstack([points(cells) for cells in zip(*rows, strict=True)])
+
+
+def within(vectors, labels, weights=None):
+    weights = np.ones(len(vectors)) if weights is None else weights
+    groups = [(vectors[labels == g], weights[labels == g]) for g in np.unique(labels)]
+    return sum(w @ ((x - np.average(x, 0, w)) ** 2).sum(1) for x, w in groups)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import sda_jax as sda
 from sda_jax import core
+from tests import definitions
 
 
 def awkward(n, seed, most=6):
@@ -98,3 +99,15 @@ def interval_table(y):
     midpoint, half = np.hsplit(y, 2)[0], np.exp(np.hsplit(y, 2)[1]) / 2
     bounds = zip((midpoint - half).T, (midpoint + half).T, strict=True)
     return pd.DataFrame({f"x{j}": sda.intervals(*pair) for j, pair in enumerate(bounds)})
+
+
+def with_categories(kinds, n, seed=0):
+    """As `mixed`, with a modal column, sets and single categories; and a point for each unit."""
+    (frame, rows), rng = mixed(kinds, n, seed), np.random.default_rng(seed)
+    counts = rng.integers(0, 3, (2, n, 4)) + np.eye(4)[rng.integers(4, size=n)]
+    members, single = counts[1] > 0, rng.integers(3, size=n)
+    frame["modal"] = sda.modal(counts[0], list("abcd"))
+    frame["set"] = sda.sets(pd.DataFrame(members, columns=list("wxyz")))
+    frame["single"] = np.array(["p", "q", "r"])[single]
+    shares = [x / x.sum(1, keepdims=True) for x in (counts[0], members, np.eye(3)[single])]
+    return frame, np.hstack([definitions.table_points(rows), *shares])

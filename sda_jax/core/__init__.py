@@ -35,7 +35,7 @@ from sda_jax.core.distribution import (
     variance,
 )
 from sda_jax.core.dsd import DSDFit, fit_dsd, predict_dsd
-from sda_jax.core.embedded import Embedded, embed, refine
+from sda_jax.core.embedded import Embedded, embed, project, refine
 from sda_jax.core.gaussian import (
     GaussianFit,
     configuration_mask,
@@ -46,10 +46,29 @@ from sda_jax.core.gaussian import (
     squared_mahalanobis,
     to_coordinates,
 )
+from sda_jax.core.kmeans import Adaptive, KMeansFit, fit_kmeans
 from sda_jax.core.knots import Knots, as_knots
 from sda_jax.core.mixture import Mixture, MixtureStatistics, e_step, em_step, m_step, mixture_logpdf
 from sda_jax.core.mixture_fit import MixtureFit, fit_mixture
 from sda_jax.core.nnls import Solution, nonnegative_least_squares, nonnegative_quadratic
+from sda_jax.core.points import Points, as_points
+from sda_jax.core.regressions import (
+    IntervalFit,
+    TwoComponentFit,
+    fit_interval_regression,
+    fit_two_component,
+    predict_interval_regression,
+    predict_two_component,
+)
+from sda_jax.core.set_distances import (
+    Overlap,
+    gowda_diday,
+    hausdorff,
+    ichino_yaguchi,
+    interval_overlap,
+    set_hausdorff,
+    set_overlap,
+)
 from sda_jax.core.skew_fit import SkewNormalFit, fit_skew_normal
 from sda_jax.core.skew_normal import (
     CenteredParameters,
@@ -67,6 +86,7 @@ from sda_jax.core.special import log_ndtr
 from sda_jax.core.trimmed import TrimmedFit, fit_trimmed
 
 __all__ = [
+    "Adaptive",
     "CenteredParameters",
     "DSDFit",
     "DirectParameters",
@@ -75,17 +95,23 @@ __all__ = [
     "GaussianFit",
     "Histograms",
     "Huygens",
+    "IntervalFit",
     "Intervals",
+    "KMeansFit",
     "Knots",
     "MallowsParts",
     "Mixture",
     "MixtureFit",
     "MixtureStatistics",
+    "Overlap",
+    "Points",
     "SkewNormalFit",
     "Solution",
     "TrimmedFit",
+    "TwoComponentFit",
     "add",
     "as_knots",
+    "as_points",
     "barycenter",
     "bin_weights",
     "cdf",
@@ -101,16 +127,23 @@ __all__ = [
     "euclidean",
     "fit_dsd",
     "fit_gaussian",
+    "fit_interval_regression",
+    "fit_kmeans",
     "fit_mixture",
     "fit_skew_normal",
     "fit_trimmed",
+    "fit_two_component",
     "free_to_centered",
     "free_to_direct",
     "from_coordinates",
     "gaussian_logpdf",
+    "gowda_diday",
     "group_barycenters",
+    "hausdorff",
     "huygens",
+    "ichino_yaguchi",
     "inner",
+    "interval_overlap",
     "kurtosis",
     "log_ndtr",
     "m_step",
@@ -122,11 +155,16 @@ __all__ = [
     "nonnegative_quadratic",
     "pool",
     "predict_dsd",
+    "predict_interval_regression",
+    "predict_two_component",
+    "project",
     "quantile",
     "refine",
     "sample_gaussian",
     "sample_skew_normal",
     "scale",
+    "set_hausdorff",
+    "set_overlap",
     "shift",
     "skew_normal_logpdf",
     "skew_normal_logpdf_free",

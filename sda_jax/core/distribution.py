@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from sda_jax.core.cells import Cells, Normalized, levels, normalized, shift
+from sda_jax.core.cells import Cells, Normalized, levels, normalized, shift, symmetric
 from sda_jax.core.numerics import divide, floats, level_tolerance, root
 
 
@@ -30,6 +30,16 @@ def quantile(cells: Cells, t: ArrayLike) -> Float[Array, "..."]:
         return jnp.where((t >= 0) & (t <= 1), value, jnp.nan)
 
     return jnp.vectorize(one, signature="(k),(k),(k),()->()")(*floats(*normalized(cells), t))
+
+
+@jax.jit
+def lower_median(cells: Cells) -> Float[Array, "..."]:
+    """The least x at which `cdf` reaches ½. Within a bin, rounding errs on the low side."""
+    lower, upper, weight = h = normalized(cells)
+    median = -quantile(symmetric(h), jnp.asarray(0.5, lower.dtype))[..., None]
+    inside = (weight > 0) & (lower < median) & (median < upper)
+    error = 2 * jnp.finfo(lower.dtype).eps * (jnp.abs(lower) + jnp.abs(upper))
+    return median[..., 0] - jnp.where(inside, error, 0).max(-1)
 
 
 def _mass_below(cells: Cells, x: ArrayLike, inclusive: bool) -> Array:

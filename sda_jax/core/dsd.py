@@ -79,14 +79,16 @@ def solve_dsd(moments: Moments, within: Within = "uniform") -> DSDFit:
     return fit._replace(squared_error=dsd_errors(fit, moments, within)[0])
 
 
-def dsd_moments(x: Cells, y: Cells, weights: Array, grid: Array | None = None) -> Moments:
-    """The moments that `solve_dsd` takes, gathered in blocks of units to bound the memory."""
+def regression_moments(
+    x: Cells, y: Cells, weights: Array, grid: Array | None = None, mirrored: bool = True
+) -> Moments:
+    """The `cell_moments` of predictors and response, in blocks of units to bound the memory."""
     x, y = normalized(x), jax.tree.map(lambda leaf: leaf[:, None], normalized(y))
     _, p, k = x.lower.shape
     size = max(1, BLOCK_BINS // ((p + 1) * max(k, y.lower.shape[-1], p)))
 
     def block(cells: list[Cells], weights: Array) -> Moments:
-        return cell_moments(concatenate(cells, axis=1), weights, grid, mirrored=True)
+        return cell_moments(concatenate(cells, axis=1), weights, grid, mirrored)
 
     return over_blocks(block, [x, y], weights, size, merge_moments)
 
@@ -122,7 +124,7 @@ def fit_dsd(
             f"x and y must hold (n, p) and (n,) cells, not {xs.shape[:-1]} and {ys.shape[:-1]}."
         )
     weights = unit_weights(weights, len(xs), jnp.result_type(xs, ys))
-    return solve_dsd(dsd_moments(x, y, weights, grid), within)
+    return solve_dsd(regression_moments(x, y, weights, grid), within)
 
 
 @partial(jax.jit, static_argnames="prune")

@@ -8,7 +8,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from sda_jax.core.cells import Cells, Histograms, levels, normalized
-from sda_jax.core.numerics import Leaf, divide, einsum, level_tolerance, root
+from sda_jax.core.integrals import Pieces, pieces_of, product
+from sda_jax.core.numerics import Leaf, divide, einsum, level_tolerance, nonnegative, root
 
 
 class Embedded(NamedTuple):
@@ -93,6 +94,33 @@ def embed(cells: Cells, grid: Float[Array, " levels"] | None = None) -> Embedded
     lower, upper, weight = normalized(cells) if grid is None else refine(cells, grid)
     centre, half_range = root(weight) * (lower + upper) / 2, root(weight / 3) * (upper - lower) / 2
     return Embedded(jnp.concatenate([centre, half_range], axis=-1))
+
+
+@jax.jit
+def project(cells: Cells, grid: Float[Array, " levels"]) -> Embedded:
+    """As `embed`, of the nearest functions that are linear between the levels `grid`.
+
+    Inner products with any such function stay exact, and distances never grow.
+    """
+    pieces = Pieces(*(jnp.moveaxis(leaf, -1, 0)[..., None] for leaf in pieces_of(cells)))
+    grid = jnp.asarray(grid, pieces.start.dtype)
+    middle, width, one = (grid[:-1] + grid[1:]) / 2, jnp.diff(grid), jnp.ones_like(grid[0])
+
+    def add(total: tuple[Array, Array], x: Pieces) -> tuple[tuple[Array, Array], None]:
+        start = jnp.maximum(x.start, grid[:-1])
+        line = x.at(start), x.slope
+        length = nonnegative(jnp.minimum(x.end, grid[1:]) - start)
+        mass, moment = (
+            product(*line, one, 0 * one, length),
+            product(*line, start - middle, one, length),
+        )
+        return (total[0] + mass, total[1] + moment), None
+
+    zero = jnp.zeros((*pieces.start.shape[1:-1], len(width)), grid.dtype)
+    mass, moment = lax.scan(add, (zero, zero), pieces)[0]
+    return Embedded(
+        jnp.concatenate([divide(mass, root(width)), divide(moment, root(width**3 / 12))], -1)
+    )
 
 
 def squared_distance_matrix(a: Embedded, b: Embedded, same: bool | Array = False) -> Array:

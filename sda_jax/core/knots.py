@@ -1,6 +1,6 @@
 """Cells with their own weights, as means and centred steps and ramps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -93,6 +93,59 @@ def as_knots(cells: Cells) -> Knots:
     return knots_of_bins(bins_of(cells), len(cells.lower))
 
 
+class Shapes(NamedTuple):
+    """Centred cells whose knots are sorted once, for many inner products with their own sums.
+
+    `order` sorts the bins by level, or by group and then by level, and `places` is its inverse.
+    """
+
+    bins: Bins
+    norms: Float[Array, " n"]
+    order: Int[Array, " bins"]
+    places: Int[Array, " bins"]
+
+    def reordered(self, order: Int[Array, " bins"]) -> "Shapes":
+        """The same cells, with another `order`."""
+        places = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
+        return self._replace(order=order, places=places)
+
+    def products(self, weights: Float[Array, " n"], groups: Array | None = None) -> Array:
+        """The inner product of each cell with the weighted sum of its group, or of all.
+
+        Every bin covers whole pieces of that sum, so two prefix sums give its integral.
+        """
+        bins, n = self.bins, len(self.norms)
+        prefix = _prefix_integrals(sum_quantiles(bins, weights, groups, self.order))
+        stop: Any = len(self.order)
+        if groups is not None:
+            group = gather(groups, bins.unit)
+            stop = gather(jnp.cumsum(jnp.bincount(group, length=n)), group)
+        stop = jnp.where(lasts(bins.unit), stop, jnp.roll(self.places, -1))
+        values = _over_whole_pieces(bins.pieces(), prefix, self.places, stop)
+        return jax.ops.segment_sum(values, bins.unit, n, indices_are_sorted=True)
+
+
+def shapes_of(cells: Knots, order: Int[Array, " bins"] | None = None) -> Shapes:
+    """The cells less their means. Pass the stable `order` of their levels, if it is known."""
+    order = jnp.argsort(cells.shape.start) if order is None else order
+    return Shapes(cells.shape, cells.variances(), order, order).reordered(order.astype(jnp.int32))
+
+
+def _prefix_integrals(long: Bins) -> Array:
+    """∫Φ and ∫tΦ over the pieces of Φ before each place, in the two parts that `split` gives."""
+    _, _, value, slope = long.pieces()
+    length, one, zero = long.end - long.start, jnp.ones_like(long.end), jnp.zeros_like(long.end)
+    mass = product(one, zero, value, slope, length)
+    moment = product(long.start, one, value, slope, length)
+    return jnp.cumsum(jnp.pad(split(jnp.stack([mass, moment])), [(0, 0), (0, 0), (1, 0)]), axis=-1)
+
+
+def _over_whole_pieces(own: Pieces, prefix: Array, first: Array, stop: Array) -> Array:
+    """The integral of each of the lines `own` times Φ, over its pieces from `first` to `stop`."""
+    mass, moment = (prefix[..., stop] - prefix[..., first]).sum(0)
+    return own.value * mass + own.slope * (moment - own.start * mass)
+
+
 def _bin_products(bins: Bins, long: Bins) -> Array:
     """The integral of Ψ·Φ over each of `bins`, where `long` holds the bins of Φ.
 
@@ -107,11 +160,8 @@ def _bin_products(bins: Bins, long: Bins) -> Array:
         return product(own.at(start), own.slope, piece.at(start), piece.slope, end - start)
 
     head, tail = other.take(first), other.take(last)
-    length, one, zero = long.end - long.start, jnp.ones_like(long.end), jnp.zeros_like(long.end)
-    mass = product(one, zero, other.value, other.slope, length)
-    moment = product(long.start, one, other.value, other.slope, length)
-    prefix = jnp.cumsum(split(jnp.stack([mass, moment])), axis=-1)
-    mass, moment = (prefix[..., jnp.maximum(last - 1, first)] - prefix[..., first]).sum(0)
-    between = own.value * mass + own.slope * (moment - own.start * mass)
+    between = _over_whole_pieces(
+        own, _prefix_integrals(long), first + 1, jnp.maximum(last, first + 1)
+    )
     beyond_head = jnp.where(last > first, between + over(tail, tail.start, own.end), 0)
     return over(head, own.start, jnp.where(last > first, head.end, own.end)) + beyond_head

@@ -85,6 +85,18 @@ def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return x, _solve_on(x > 0, primals[0], d_moment - times(d_gram, x))
 
 
+def _scaled(gram: Array, moment: Array) -> tuple[Array, Array, Array]:
+    """The problem with a unit diagonal, and the factors that give its solution the true scale."""
+    unit = lax.stop_gradient(divide(1, root(jnp.diagonal(gram))))
+    return (gram + gram.T) / 2 * unit[:, None] * unit[None, :], moment * unit, unit
+
+
+def quadratic(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Float[Array, " m"]:
+    """As `nonnegative_quadratic`, without the constraint. Redundant variables get 0."""
+    gram, moment, unit = _scaled(gram, moment)
+    return _solve_on(unit > 0, gram, moment) * unit
+
+
 @jax.jit
 def nonnegative_quadratic(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Solution:
     """Minimise ½ xᵀ·gram·x − momentᵀ·x over x ≥ 0.
@@ -93,9 +105,7 @@ def nonnegative_quadratic(gram: Float[Array, "m m"], moment: Float[Array, " m"])
     unit diagonal, solved by accelerated projected gradient, and finished on the active set.
     Derivatives are implicit, at the solution.
     """
-    gram, moment = floats(gram, moment)
-    unit = lax.stop_gradient(divide(1, root(jnp.diagonal(gram))))
-    gram, moment = (gram + gram.T) / 2 * unit[:, None] * unit[None, :], moment * unit
+    gram, moment, unit = _scaled(*floats(gram, moment))
     fixed = lax.stop_gradient((gram, moment))
     found = _active_set(*fixed, _projected_gradient(*fixed))
     finite = jnp.isfinite(gram).all() & jnp.isfinite(moment).all()

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_integer
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.tables.columns import as_series, as_table, same_variables
-from sda_jax.tables.validation import label
+from sda_jax.tables.constructors import intervals
+from sda_jax.tables.histogram import HistogramArray
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import clean, label, place
 
 
 def is_pytree(x: Any) -> bool:
@@ -24,11 +26,22 @@ def pytree_shape(cells: Any) -> tuple[int, ...]:
     return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
 
 
-def check_count(name: str, value: Any, least: int = 1, most: float = np.inf) -> None:
-    """Refuse anything but a whole number from `least` to `most`."""
-    if not is_integer(value) or not least <= value <= most:
-        limits = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
-        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}.")
+def table_of(X: Any) -> pd.DataFrame:
+    """A table, or core cells of shape `(n, p)`, as a DataFrame."""
+    if not is_pytree(X):
+        return as_table(X)
+    if len(shape := pytree_shape(X)) != 2:
+        raise ValueError(f"Core cells must have the shape (n, p), not {shape}.")
+    leaves, columns = np.broadcast_arrays(*(np.asarray(leaf) for leaf in X)), {}
+    for j in range(shape[1]):
+        fields = [leaf[:, j].astype(float) for leaf in leaves]
+        if isinstance(X, core.Intervals):
+            columns[f"x{j}"] = intervals(*fields)
+        else:
+            bins = Ragged.of_blocks(*fields)
+            bins = clean(bins.filter(bins.fields[2] != 0), place(None, f"x{j}"))
+            columns[f"x{j}"] = HistogramArray(bins)
+    return pd.DataFrame(columns)
 
 
 def seed_of(random_state: Any) -> int:
@@ -83,13 +96,17 @@ class SymbolicEstimator(BaseEstimator):
             )
         return X if is_pytree(X) else X.set_axis(pd.Index(self._variables), axis=1)
 
+    def _same_table(self, X: Any) -> pd.DataFrame:
+        """As `_same_variables`, with core cells as a table too."""
+        return table_of(self._same_variables(X)).set_axis(pd.Index(self._variables), axis=1)
+
 
 def brief(table: pd.DataFrame) -> pd.DataFrame:
     """The cells as short text, for a summary."""
 
     def text(cell: Any) -> str:
         return (
-            f"[{cell.left:.5g}, {cell.right:.5g}]" if isinstance(cell, pd.Interval) else str(cell)
+            f"[{cell.left:.5g}, {cell.right:.5g}]" if isinstance(cell, pd.Interval) else repr(cell)
         )
 
     return table.astype(object).map(text)

@@ -12,6 +12,7 @@ from sda_jax.core.barycenters import group_shares
 from sda_jax.core.bins import Bins, sum_cdfs, sum_quantiles
 from sda_jax.stats.spaces import Sample, sample_of
 from sda_jax.tables.backend import compute, pad, padded_size
+from sda_jax.tables.categories import tallies
 from sda_jax.tables.columns import array_of
 from sda_jax.tables.convert import flat_bins, shared_partition, shared_weights, tidy
 from sda_jax.tables.ragged import Ragged
@@ -37,6 +38,7 @@ class _Members:
     def __init__(self, weights: np.ndarray, codes: np.ndarray) -> None:
         occupied = np.bincount(codes) > 0
         self.rows, self.groups = np.flatnonzero(occupied), (np.cumsum(occupied) - 1)[codes]
+        self.weights = weights
         self.size, self.n = padded_size(len(codes)), len(self.rows)
         self._arguments = pad(weights, self.size), pad(self.groups, self.size)
         self._n_groups = padded_size(self.n) if self.n > 1 else 1
@@ -78,6 +80,12 @@ def _mixtures(cells: Ragged, members: _Members) -> Ragged:
     return _join_equal_bins(members.cells(group, *total))
 
 
+def _mean_categories(cells: Ragged, members: _Members) -> Ragged:
+    owners = cells.owners()
+    masses = cells.fields[1] * members.weights[owners]
+    return normalized(tallies(members.groups[owners], members.n, cells.fields[0], masses))
+
+
 def _join_equal_bins(cells: Ragged) -> Ragged:
     """Several units may have a point mass at the same value."""
     lower, upper, weight = cells.fields
@@ -92,20 +100,21 @@ def _by_group(
 ) -> pd.DataFrame:
     arrays, n = {}, len(sample.groups.names)
     for j, column in enumerate(sample.columns):
-        keep = sample.usable(column)
+        keep, modal = sample.usable(column), column.kind == "modal"
         cells, rows = column.cells.select(keep), np.zeros(0, int)
         if len(cells):
             members = _Members(sample.weights[keep], sample.groups.codes[keep])
-            cells, rows = combine(cells, members), members.rows
-        arrays[j] = array_of(cells.spread(rows, n), kind or column.kind)
+            cells, rows = (_mean_categories if modal else combine)(cells, members), members.rows
+        arrays[j] = array_of(cells.spread(rows, n), "modal" if modal else kind or column.kind)
     return pd.DataFrame(arrays, sample.groups.names).set_axis(sample.names, axis=1)
 
 
 def barycenter(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
     """The typical unit: the mean of the quantile functions, in one row or one for each group.
 
-    It answers "what does an average unit look like?", and keeps each column's type. For "how are
-    all the records distributed?", use `pool`. Missing cells are skipped.
+    It answers "what does an average unit look like?", and keeps each column's type, except that
+    categories become modal and sets of numbers become histograms. For "how are all the records
+    distributed?", use `pool`. Missing cells are skipped.
 
     Parameters
     ----------
@@ -122,7 +131,7 @@ def barycenter(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
                          x
     barycenter  [5.0, 8.0]
     """
-    return _by_group(sample_of(table, weights, by, "barycenter"), _barycenters)
+    return _by_group(sample_of(table, weights, by, "barycenter", True), _barycenters)
 
 
 def pool(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
@@ -139,4 +148,4 @@ def pool(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
                                      x
     pool  {[0, 2[, 0.5; [10, 14], 0.5}
     """
-    return _by_group(sample_of(table, weights, by, "pool"), _mixtures, "histogram")
+    return _by_group(sample_of(table, weights, by, "pool", True), _mixtures, "histogram")

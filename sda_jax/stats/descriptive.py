@@ -24,8 +24,10 @@ from sda_jax.core.dispersion import (
 from sda_jax.core.integrals import Pieces
 from sda_jax.stats.spaces import Sample, sample_of
 from sda_jax.tables.backend import aligned, compute, launch, pad, padded_size
+from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import Column, as_table, kind_of
 from sda_jax.tables.convert import batches, common_grid, flat_bins, flat_size, merged, per_cell
+from sda_jax.tables.extension import RaggedArray
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import stable_order
 from sda_jax.tables.validation import check_choice, label
@@ -158,21 +160,40 @@ def _cell_summary(cells: core.Histograms) -> Array:
 
 
 def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
-    """A summary of each numeric variable. As in pandas, other columns are left out.
+    """A summary of each numeric or symbolic variable. As in pandas, other columns are left out.
 
     The rows are `count`, the cells that are not missing; `mean`; `std`, the root of `var`;
-    `cell_std`, the mean standard deviation within cells; and the overall `min` and `max`.
+    `cell_std`, the mean standard deviation within cells; and the overall `min` and `max`. Modal
+    variables and sets of categories have `count` and `std`, and add the number of `categories`,
+    the `top` one and its `top_share`.
     """
     table = as_table(table)
-    sample = sample_of(table.loc[:, [kind_of(x) is not None for _, x in table.items()]], weights)
+    symbolic = [
+        kind_of(x) is not None or isinstance(x.array, RaggedArray) for _, x in table.items()
+    ]
+    sample, extra = sample_of(table.loc[:, symbolic], weights, categorical=True), {}
     rows = ["count", "mean", "std", "cell_std", "min", "max"]
     summary = np.full((len(rows), len(sample.columns)), np.nan)
     for j, column in enumerate(sample.columns):
         summary[0, j] = count = sample.usable(column).sum()
-        if count:
+        if count and column.kind == "modal":
+            (cells,), shares = _usable(sample, [column])
+            matrix, names = weight_matrix(cells)
+            centre = np.average(matrix, 0, shares)
+            summary[2, j] = np.sqrt(np.average((matrix - centre) ** 2, 0, shares).sum())
+            extra[j] = {
+                "categories": len(names),
+                "top": names[centre.argmax()],
+                "top_share": centre.max(),
+            }
+        elif count:
             (cells,), shares = _usable(sample, [column])
             within = per_cell(_cell_summary, cells)
             centre, spread = np.average(within[:, :2], 0, shares)
             std = np.sqrt(_variances(sample._replace(columns=[column]), method)[0])
             summary[1:, j] = centre, std, spread, within[:, 2].min(), within[:, 3].max()
-    return pd.DataFrame(summary, rows, sample.names)
+    if not extra:
+        return pd.DataFrame(summary, rows, sample.names)
+    return pd.concat([pd.DataFrame(summary, rows), pd.DataFrame(extra)]).set_axis(
+        sample.names, axis=1
+    )

@@ -1,23 +1,61 @@
 """Distance matrices between the units of tables."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sda_jax import core
 from sda_jax.core.distances import distance_terms
+from sda_jax.stats.set_metrics import SET_METRICS, domain_of, set_terms, set_vectors
 from sda_jax.stats.spaces import embedding
 from sda_jax.tables.backend import launch, pad, padded_bins, padded_size, require_memory
-from sda_jax.tables.columns import Column, as_table, complete_columns, same_variables
-from sda_jax.tables.convert import batches, common_grid, per_cell, shared_partition
+from sda_jax.tables.categories import weight_matrix
+from sda_jax.tables.columns import (
+    Column,
+    as_table,
+    complete_columns,
+    refuse_kinds,
+    rescaled,
+    same_variables,
+)
+from sda_jax.tables.conversions import weights_on
+from sda_jax.tables.convert import batches, common_grid, per_cell, shared_partition, span_of
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import check_choice, check_edges, for_variable, label, refuse
+from sda_jax.tables.validation import check_choice, for_variable, label
 
-Metric = Literal["mallows", "wasserstein", "euclidean"]
+METRICS = ("mallows", "wasserstein", "euclidean", *SET_METRICS)
 # The pairs in a tile: as many as stay in a core's cache.
 TILE_SIDE = 256
+BLOCK_SIDE = 2048
+
+
+class Measure(NamedTuple):
+    """A metric and its options. `domains` fixes the variables' ranges for Gowda–Diday."""
+
+    metric: str = "mallows"
+    edges: Any = None
+    gamma: float = 0.5
+    power: float = 1.0
+    domains: Any = None
+
+    @property
+    def exponent(self) -> float:
+        """The power of the distances that adds up over variables."""
+        return 2 if self.metric in ("mallows", "euclidean") else self.power
+
+
+MALLOWS = Measure()
+
+
+class _Part(NamedTuple):
+    """The tiles of every table for some variables, and the function from two tiles to terms."""
+
+    sides: list[list["_Tile"]]
+    terms: Callable[..., Any]
 
 
 class _Tile(NamedTuple):
@@ -26,8 +64,7 @@ class _Tile(NamedTuple):
 
     @property
     def span(self) -> slice | np.ndarray:
-        first, last = self.rows[0], self.rows[-1]
-        return slice(first, last + 1) if last - first == len(self.rows) - 1 else self.rows
+        return span_of(self.rows)
 
 
 def _side(n_other: int) -> int:
@@ -54,25 +91,35 @@ def _bin_weights(sides: list[Column], edges: Any) -> list[np.ndarray]:
                 "Euclidean distance needs. Pass edges=, or use metric='mallows'."
             )
         return np.split(partition[2], [len(sides[0].cells)])[: len(sides)]
-    edges = check_edges(edges, f"The edges of {label(name)}")
-    for column in sides:
-        lower, upper, weight = column.cells.fields
-        outside = (weight > 0) & ((lower < edges[0]) | (upper > edges[-1]))
-        refuse(
-            column.cells.reduce(np.logical_or, outside),
-            column.where,
-            f"it reaches outside the edges {edges[0]:.15g} to {edges[-1]:.15g}. Widen edges=.",
-        )
-    return [per_cell(core.bin_weights, column.cells, edges) for column in sides]
+    return [weights_on(column, edges) for column in sides]
 
 
-def _parts(tables: list[list[Column]], metric: Metric, edges: Any) -> Iterator[list[list[_Tile]]]:
-    """Sets of variables that one kernel serves, each as the tiles of every table."""
-    others = [len(columns[0].cells) for columns in reversed(tables)]
+def _category_weights(sides: list[Column], metric: str) -> list[np.ndarray]:
+    refuse_kinds(sides, ["number", "interval", "histogram"], "categories in the other table")
+    if metric == "wasserstein":
+        refuse_kinds(sides, ["modal"], "metric='wasserstein' needs numbers. Use metric='mallows'")
+    matrix = weight_matrix(Ragged.concatenate([column.cells for column in sides]))[0]
+    return np.split(matrix, [len(sides[0].cells)])[: len(sides)]
+
+
+def _parts(tables: list[list[Column]], measure: Measure) -> Iterator[_Part]:
+    """Sets of variables that one kernel serves."""
+    others, (metric, edges) = [len(x[0].cells) for x in reversed(tables)], measure[:2]
     vectors, own = [], dict[int, list[list[Ragged]]]()
-    for sides in map(list, zip(*tables, strict=True)):
+    terms = partial(launch, distance_terms, heavy=True, metric=metric)
+    for j, sides in enumerate(map(list, zip(*tables, strict=True))):
         cells = [column.cells for column in sides]
-        if metric == "euclidean":
+        if metric in SET_METRICS:
+            form, found = set_vectors(sides, metric)
+            domain = domain_of(sides) if measure.domains is None else measure.domains[j]
+            options = float(measure.gamma), float(measure.power), domain
+            function = partial(launch, set_terms, heavy=True, metric=metric, form=form)
+            yield _Part(
+                list(map(_vector_tiles, found, others)), lambda *x, f=function, o=options: f(*x, o)
+            )
+        elif any(column.kind == "modal" for column in sides):
+            vectors.append(_category_weights(sides, metric))
+        elif metric == "euclidean":
             vectors.append(_bin_weights(sides, for_variable(edges, sides[0].name)))
         elif metric == "mallows" and (grid := common_grid(cells)) is not None:
             vectors.append([embedding([each], grid) for each in cells])
@@ -81,7 +128,7 @@ def _parts(tables: list[list[Column]], metric: Metric, edges: Any) -> Iterator[l
             own.setdefault(typical, []).append(cells)
     if vectors:
         joined = map(np.hstack, zip(*vectors, strict=True))
-        yield [_vector_tiles(side, n) for side, n in zip(joined, others, strict=True)]
+        yield _Part(list(map(_vector_tiles, joined, others)), terms)
     for variables in own.values():
         columns = list(zip(*variables, strict=True))
         sizes = [_side(n) for n in others]
@@ -91,19 +138,16 @@ def _parts(tables: list[list[Column]], metric: Metric, edges: Any) -> Iterator[l
             sizes = [
                 max(size, b // a) for size, a, b in zip(sizes, longest, longest[::-1], strict=True)
             ]
-        yield [
-            [_Tile(*batch) for batch in batches(side, most=size)]
-            for side, size in zip(columns, sizes, strict=True)
-        ]
+        pairs = zip(columns, sizes, strict=True)
+        yield _Part([[_Tile(*x) for x in batches(side, most=size)] for side, size in pairs], terms)
 
 
-def _tile_pairs(sides: list[list[_Tile]], metric: Metric) -> Iterator[tuple[_Tile, _Tile, Any]]:
+def _tile_pairs(part: _Part) -> Iterator[tuple[_Tile, _Tile, Any]]:
     """Each pair of tiles with its terms; the next pair is computed while the caller stores one."""
-    waiting = None
+    waiting, sides = None, part.sides
     for i, a in enumerate(sides[0]):
         for b in sides[1] if len(sides) == 2 else sides[0][i:]:
-            same = np.bool_(a is b)
-            terms = launch(distance_terms, a.cells, b.cells, same, heavy=True, metric=metric)
+            terms = part.terms(a.cells, b.cells, np.bool_(a is b))
             if waiting:
                 yield waiting
             waiting = a, b, terms
@@ -117,13 +161,71 @@ def _block(a: _Tile, b: _Tile) -> Any:
     return np.ix_(a.rows, b.rows) if scattered else (rows, columns)
 
 
+def summed_terms(
+    tables: list[list[Column]], measure: Measure = MALLOWS, root: bool = False
+) -> np.ndarray:
+    """What adds up over variables, or its `root`, within one complete table or between two."""
+    matrix, parts = (
+        np.empty((len(tables[0][0].cells), len(tables[-1][0].cells))),
+        list(_parts(tables, measure)),
+    )
+    for step, part in enumerate(parts):
+        for a, b, terms in _tile_pairs(part):
+            values = np.asarray(terms)[: len(a.rows), : len(b.rows)]
+            if a is b:
+                values = np.minimum(values, values.T)  # the halves differ by rounding
+            if step > 0:
+                values = values + matrix[_block(a, b)]
+            if step == len(parts) - 1 and root:
+                values = values ** (1 / measure.exponent)
+            matrix[_block(a, b)] = values
+            if len(tables) == 1 and a is not b:
+                matrix[_block(b, a)] = values.T
+    return matrix
+
+
+def distance_blocks(table: pd.DataFrame, metric: str) -> Iterator[tuple[int, int, np.ndarray]]:
+    """The distances on and above the diagonal in blocks, each after its first row and column."""
+    check_choice("metric", metric, METRICS)
+    columns, n = complete_columns(table, categorical=True), len(table)
+    measure = Measure(metric, domains=[domain_of([column]) for column in columns])
+    for column in columns if metric == "euclidean" else ():
+        if column.kind != "modal":
+            _bin_weights([column], None)  # the bins must be shared across blocks too
+    parts = {
+        first: [column.take(np.arange(first, min(first + BLOCK_SIDE, n))) for column in columns]
+        for first in range(0, n, BLOCK_SIDE)
+    }
+    for top, left in combinations_with_replacement(parts, 2):
+        tables = [parts[first] for first in sorted({top, left})]
+        yield top, left, summed_terms(tables, measure, root=True)
+
+
+def distances_by_part(column: Column, other: Column) -> tuple[np.ndarray, np.ndarray]:
+    """The squared Mallows distances between two columns' means, and between their centred cells."""
+    if "modal" in (column.kind, other.kind):
+        return summed_terms([[column], [other]]), np.zeros(1)
+    means = [per_cell(core.mean, x.cells)[:, 0] for x in (column, other)]
+    centred = [
+        [x._replace(cells=rescaled(x.cells, np.repeat(mean, x.cells.lengths)))]
+        for x, mean in zip((column, other), means, strict=True)
+    ]
+    return np.subtract.outer(*means) ** 2, summed_terms(centred)
+
+
 def pairwise_distances(
-    table: Any, other: Any = None, metric: Metric = "mallows", *, edges: Any = None
+    table: Any,
+    other: Any = None,
+    metric: str = "mallows",
+    *,
+    edges: Any = None,
+    gamma: float = 0.5,
+    power: float = 1.0,
 ) -> pd.DataFrame:
     """The distances among the units of `table`, or from them to the units of `other`.
 
-    Over variables, L1 distances add, and the others add in squares. Missing cells are refused,
-    since skipping one would make its unit seem closer.
+    Over variables, Mallows and Euclidean distances add in squares, and the others add. Missing
+    cells are refused, since skipping one would make its unit seem closer.
 
     Parameters
     ----------
@@ -131,7 +233,10 @@ def pairwise_distances(
         A table with the same variables, in any order.
     metric
         `"mallows"` (L2 between quantile functions), `"wasserstein"` (L1), or `"euclidean"`
-        (between the weights of shared bins).
+        (between the weights of shared bins). The first and the last compare categories by their
+        weights. For intervals and sets: `"hausdorff"`, `"ichino_yaguchi"` or `"gowda_diday"`.
+    gamma, power
+        Ichino and Yaguchi's γ; and the power in which the three distances for sets add up.
     edges
         For `"euclidean"`: the edges on which to compare cells that do not share their bins, for
         all variables or as a mapping by variable.
@@ -145,7 +250,13 @@ def pairwise_distances(
     a  0.0  3.0
     b  3.0  0.0
     """
-    check_choice("metric", metric, ("mallows", "wasserstein", "euclidean"))
+    check_choice("metric", metric, METRICS)
+    if not (0 <= gamma <= 0.5 and 1 <= power < np.inf) or (
+        power != 1 and metric not in SET_METRICS
+    ):
+        raise ValueError(
+            f"gamma must be from 0 to 0.5, and power at least 1 and for {SET_METRICS}."
+        )
     if edges is not None and metric != "euclidean":
         raise ValueError(f"edges applies only to metric='euclidean'; {metric!r} needs none.")
     frames = [as_table(table)]
@@ -159,19 +270,7 @@ def pairwise_distances(
         f"A matrix of {n:,} by {m:,} distances",
         "Compute it in slices of rows, with pairwise_distances(table.iloc[i:j], table).",
     )
-    tables = [complete_columns(frame) for frame in frames]
+    tables = [complete_columns(frame, categorical=True) for frame in frames]
 
-    matrix, parts = np.empty((n, m)), list(_parts(tables, metric, edges))
-    for step, sides in enumerate(parts):
-        for a, b, terms in _tile_pairs(sides, metric):
-            values = np.asarray(terms)[: len(a.rows), : len(b.rows)]
-            if a is b:
-                values = np.minimum(values, values.T)  # the halves differ by rounding
-            if step > 0:
-                values = values + matrix[_block(a, b)]
-            if step == len(parts) - 1 and metric != "wasserstein":
-                values = np.sqrt(values)
-            matrix[_block(a, b)] = values
-            if other is None and a is not b:
-                matrix[_block(b, a)] = values.T
+    matrix = summed_terms(tables, Measure(metric, edges, gamma, power), root=True)
     return pd.DataFrame(matrix, frames[0].index, frames[-1].index, copy=False)

@@ -41,7 +41,7 @@ def inertia(table: Any, labels: Any = None, *, weights: Any = None) -> Inertia:
     `labels` and `weights` are as `by` and `weights` in `barycenter`. Weights multiply the squared
     distances as they are given. Each variable skips its missing cells.
     """
-    sample = sample_of(table, weights, labels)
+    sample = sample_of(table, weights, labels, categorical=True)
     groups, n_groups = sample.groups.names, len(sample.groups.names)
     parts = np.zeros((len(_PARTS), n_groups, len(sample.columns)))
     for j, column in enumerate(sample.columns):

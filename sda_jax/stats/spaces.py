@@ -9,6 +9,7 @@ import pandas as pd
 from sda_jax import core
 from sda_jax.core.knots import knots_of_bins
 from sda_jax.tables.backend import compute, launch, pad, padded_size
+from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import Column, as_table, columns_of
 from sda_jax.tables.convert import batches, common_grid, flat_bins
 from sda_jax.tables.grouping import Groups, groups_of, keys_of, weights_of, without_columns
@@ -29,7 +30,13 @@ class Sample(NamedTuple):
         return np.logical_and.reduce([self.weights > 0, *(column.present for column in columns)])
 
 
-def sample_of(table: Any, weights: Any = None, by: Any = None, only_group: str = "all") -> Sample:
+def sample_of(
+    table: Any,
+    weights: Any = None,
+    by: Any = None,
+    only_group: str = "all",
+    categorical: bool = False,
+) -> Sample:
     """Check a table. Columns that `weights` or `by` name are not variables."""
     table = as_table(table)
     if by is None:
@@ -38,7 +45,9 @@ def sample_of(table: Any, weights: Any = None, by: Any = None, only_group: str =
         keys = keys_of(by, table)
         groups = groups_of(table, keys)
     variables = without_columns(table, [*keys, weights])
-    return Sample(columns_of(variables), variables.columns, weights_of(table, weights), groups)
+    return Sample(
+        columns_of(variables, categorical), variables.columns, weights_of(table, weights), groups
+    )
 
 
 def _vectors(cells: core.Histograms, grid: Any) -> Any:
@@ -60,8 +69,10 @@ class Space(NamedTuple):
 
 
 def space_of(cells: Ragged, groups: np.ndarray) -> Space:
-    """Complete cells as `Embedded` if they share their weights, and else as `Knots`."""
+    """Complete cells as `Knots` if they are histograms with own weights, or else as `Embedded`."""
     size = padded_size(len(cells))
+    if cells.fields[0].dtype == object:
+        return Space(core.Embedded(pad(weight_matrix(cells)[0], size)))
     if (grid := common_grid([cells])) is not None:
         return Space(core.Embedded(pad(embedding([cells], grid), size)))
     bins = flat_bins(cells)

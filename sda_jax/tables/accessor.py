@@ -1,4 +1,4 @@
-"""The `.sda` accessor: statistics within each cell."""
+"""The `.sda` accessor: statistics within each cell, and conversions."""
 
 import warnings
 from collections.abc import Callable
@@ -9,13 +9,16 @@ import pandas as pd
 from pandas.api.extensions import register_series_accessor
 
 from sda_jax import core
+from sda_jax.tables import conversions
+from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import column_of
 from sda_jax.tables.convert import per_cell
+from sda_jax.tables.validation import Bounds
 
 
 @register_series_accessor("sda")
 class CellAccessor:
-    """Statistics within each cell of a column of histograms, intervals or numbers.
+    """Statistics within the cells of histograms, intervals or numbers, and conversions.
 
     Each is a Series over the units, with NaN for missing cells.
 
@@ -31,7 +34,7 @@ class CellAccessor:
 
     def _apply(self, function: Callable[..., Any], *args: Any) -> pd.Series:
         values = per_cell(function, column_of(self._series).cells, *args)[:, 0]
-        return pd.Series(values, self._series.index, name=self._series.name)
+        return self._like(values)
 
     def _apply_at(self, function: Callable[..., Any], points: np.ndarray) -> Any:
         if points.ndim == 0:
@@ -87,3 +90,32 @@ class CellAccessor:
         if np.isnan(points).any():
             raise ValueError("The CDF is not defined at NaN.")
         return self._apply_at(core.cdf, points)
+
+    def _like(self, array: Any) -> pd.Series:
+        return pd.Series(array, self._series.index, name=self._series.name)
+
+    def weights(self) -> pd.DataFrame:
+        """Each cell's weight on each category, or on each of the bins that the cells share."""
+        cells = self.to_modal().array.rows
+        matrix, names = weight_matrix(cells)
+        matrix[cells.lengths == 0] = np.nan
+        return pd.DataFrame(matrix, self._series.index, list(names))
+
+    def to_intervals(self, levels: Any = (0, 1)) -> pd.Series:
+        """The interval between two quantiles of each cell: by default, all of it."""
+        return self._like(conversions.to_intervals(column_of(self._series), levels))
+
+    def rebin(self, bins: Any = None, *, levels: Any = None) -> pd.Series:
+        """Histograms on other bins. `bins` and `levels` are as in `aggregate`."""
+        return self._like(conversions.rebin(column_of(self._series), bins, levels))
+
+    def to_modal(self, edges: Any = None) -> pd.Series:
+        """Weighted categories. Numeric cells need shared bins or `edges`, which name them."""
+        return self._like(conversions.to_modal(column_of(self._series, True), edges))
+
+    def to_histograms(self, bounds: Bounds | None = None) -> pd.Series:
+        """Histograms, also from categories that name numbers or ranges, such as `<10` or `10-20`.
+
+        `bounds` closes open ends.
+        """
+        return self._like(conversions.to_histograms(column_of(self._series, True), bounds))

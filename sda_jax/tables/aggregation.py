@@ -8,16 +8,27 @@ import pandas as pd
 from pandas.api.types import is_integer
 
 from sda_jax.tables.backend import require_memory
+from sda_jax.tables.categories import (
+    CategorySetArray,
+    ModalArray,
+    NumberSetArray,
+    clean_modal,
+    clean_set,
+    labels_of,
+    tallies,
+)
 from sda_jax.tables.columns import kind_of
 from sda_jax.tables.constructors import histograms as histogram_column
 from sda_jax.tables.constructors import intervals as interval_column
 from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, named_column, per_row
+from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.records import Needed, load
 from sda_jax.tables.summaries import Records
 from sda_jax.tables.validation import (
     LARGEST,
     Place,
     check_edges,
+    check_levels,
     for_variable,
     label,
     numbers,
@@ -36,25 +47,22 @@ def _names(names: Any) -> list[Hashable]:
     return [names] if isinstance(names, str) or not np.iterable(names) else list(names)
 
 
-def _check_levels(levels: Any, name: Hashable) -> np.ndarray:
-    values = np.atleast_1d(np.asarray(levels, float))
-    if values.ndim > 1 or not ((values >= 0) & (values <= 1)).all() or (np.diff(values) <= 0).any():
+def _check_variables(names: list[Hashable]) -> None:
+    variables = pd.Index(names, tupleize_cols=False)
+    if variables.empty:
         raise ValueError(
-            f"The levels of {label(name)} must increase within [0, 1], not {levels!r}."
+            "Name the columns to summarise in intervals=, histograms=, modal= or sets=."
         )
-    return values
+    if not variables.is_unique:
+        name = variables[variables.duplicated()][0]
+        raise ValueError(f"Column {label(name)} is named twice. Copy it to summarise it both ways.")
 
 
 def _plan(
     intervals: list[Hashable], histograms: list[Hashable], bins: Any, levels: Any
 ) -> tuple[dict[Hashable, np.ndarray], dict[Hashable, np.ndarray]]:
     """The quantile levels of the variables that need some, and the edges of those that have any."""
-    variables = pd.Index([*intervals, *histograms], tupleize_cols=False)
-    if variables.empty:
-        raise ValueError("Name the columns to summarise in intervals= or histograms=.")
-    if not variables.is_unique:
-        name = variables[variables.duplicated()][0]
-        raise ValueError(f"Column {label(name)} is named twice. Copy it to summarise it both ways.")
+    variables = [*intervals, *histograms]
     for what, option, allowed in (("bins", bins, histograms), ("levels", levels, variables)):
         if isinstance(option, Mapping) and (stray := [x for x in option if x not in allowed]):
             raise ValueError(
@@ -65,7 +73,7 @@ def _plan(
     quantiles, edges = {}, {}
     for name in intervals if isinstance(levels, Mapping) or not histograms else []:
         if (pair := for_variable(levels, name)) is not None:
-            quantiles[name] = _check_levels(pair, name)
+            quantiles[name] = check_levels(pair, name)
             if len(quantiles[name]) != 2:
                 raise ValueError(
                     f"The interval {label(name)} takes a pair of levels, not {pair!r}."
@@ -73,7 +81,7 @@ def _plan(
     for name in histograms:
         cuts, given = for_variable(bins, name), for_variable(levels, name)
         if cuts is None:
-            chosen = _check_levels(DEFAULT_LEVELS if given is None else given, name)
+            chosen = check_levels(DEFAULT_LEVELS if given is None else given, name)
             quantiles[name] = np.union1d(chosen, [0, 1])
         elif given is not None:
             raise ValueError(f"Variable {label(name)} has both bins and levels. Give one of them.")
@@ -103,6 +111,22 @@ def _values(frame: pd.DataFrame, name: Any, what: str, groups: Groups) -> np.nda
     return values
 
 
+def _categories(series: pd.Series, groups: Groups, weights: Any, weighted: bool) -> Any:
+    """Each group's values with their shares, or as a set."""
+    rows = tallies(groups.codes, len(groups.names), series, weights, sort=True)
+    (values, totals), where = rows.fields, place(groups.names, series.name)
+    if weighted:
+        return ModalArray(clean_modal(Ragged(rows.offsets, (labels_of(values), totals)), where))
+    if kind_of(series) == "number" and series.dtype.kind != "b":
+        if series.dtype.kind in "iu" and (np.abs(values) > 2**53).any():
+            raise ValueError(
+                f"Column {label(series.name)} has integers too large to keep apart as numbers. "
+                "Mark it as categories with .astype('category')."
+            )
+        return NumberSetArray(clean_set(Ragged(rows.offsets, (values.astype(float),)), where))
+    return CategorySetArray(clean_set(Ragged(rows.offsets, (labels_of(values),)), where))
+
+
 def _refuse_outside(values: np.ndarray, edges: np.ndarray, where: Place) -> None:
     if (outside := (values < edges[0]) | (values > edges[-1])).any():
         refuse(
@@ -120,6 +144,8 @@ def aggregate(
     *,
     intervals: Any = None,
     histograms: Any = None,
+    modal: Any = None,
+    sets: Any = None,
     bins: Any = None,
     levels: Any = None,
     weights: Any = None,
@@ -140,6 +166,8 @@ def aggregate(
         as the result of `pd.cut`.
     intervals, histograms
         The columns to summarise each way. Intervals run from the minimum to the maximum.
+    modal, sets
+        The columns to summarise by each value's share, and by the values that occur.
     bins
         A number of bins of equal weight, or fixed edges. The last bin includes its upper edge.
     levels
@@ -163,11 +191,12 @@ def aggregate(
     a         {[1, 2[, 0.5; [2, 4], 0.5}
     b     {[10, 20[, 0.5; [20, 30], 0.5}
     """
-    intervals, histograms = _names(intervals), _names(histograms)
+    intervals, histograms, modal, sets = map(_names, (intervals, histograms, modal, sets))
+    _check_variables([*intervals, *histograms, *modal, *sets])
     quantiles, edges = _plan(intervals, histograms, bins, levels)
     keys = keys_of(by, data if isinstance(data, pd.DataFrame) else pd.DataFrame())
     needed = Needed(
-        [name for key in keys if (name := named_column(key)) is not None],
+        [name for key in keys if (name := named_column(key)) is not None] + modal + sets,
         [key.key for key in keys if isinstance(key, pd.Grouper) and key.freq and key.key],
         [*intervals, *histograms, *([weights] if weights is not None and is_name(weights) else [])],
     )
@@ -201,6 +230,9 @@ def aggregate(
         else:
             shares = np.where(np.isnan(cuts[name][:, :1]), 0, _shares(quantiles[name]))
         columns[name] = histogram_column(edges[name] if name in edges else cuts[name], shares)
+    for name in [*modal, *sets]:
+        series = per_row(frame, name, "modal" if name in modal else "sets")
+        columns[name] = _categories(series, groups, weights, name in modal)
     table = pd.DataFrame(columns, groups.names)
     return (
         (table, pd.Series(records.counts, groups.names, name="count")) if return_counts else table

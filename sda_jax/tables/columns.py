@@ -1,6 +1,7 @@
-"""Any numeric column, whether of histograms, intervals or numbers, as checked bins."""
+"""Any column as checked cells: bins if it is numeric, and else weighted categories."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from pandas.api.types import infer_dtype
 
+from sda_jax.tables.categories import CategorySetArray, ModalArray, NumberSetArray, labels_of
 from sda_jax.tables.constructors import interval_array, one_bin_each
 from sda_jax.tables.histogram import Histogram, HistogramArray, bins_of_scalars
+from sda_jax.tables.notation import notation_of
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import (
     LARGEST,
@@ -22,16 +25,36 @@ from sda_jax.tables.validation import (
     too_large,
 )
 
-Kind = Literal["number", "interval", "histogram"]
+Kind = Literal["number", "interval", "histogram", "modal"]
+_HOLDS = {
+    "number": "numbers",
+    "interval": "intervals",
+    "histogram": "histograms",
+    "modal": "categories",
+}
 
 
 class Column(NamedTuple):
-    """One variable of a table."""
+    """One variable of a table.
+
+    A set of numbers is a histogram of point masses. Sets of categories and single categories are
+    modal, with the fields (label, weight). Neither is `weighted` in itself.
+    """
 
     name: Hashable
     units: pd.Index
     kind: Kind
     cells: Ragged
+    weighted: bool = False
+    single: bool = False
+
+    def take(self, rows: np.ndarray) -> "Column":
+        """The units at these positions."""
+        return self._replace(units=self.units[rows], cells=self.cells.take(rows))
+
+    def select(self, keep: np.ndarray) -> "Column":
+        """The units where `keep` is true."""
+        return self if keep.all() else self.take(np.flatnonzero(keep))
 
     @property
     def where(self) -> Place:
@@ -55,7 +78,7 @@ class Column(NamedTuple):
 def kind_of(series: pd.Series) -> Kind | None:
     """What a column holds, or None if it is not numeric."""
     dtype = series.dtype
-    if isinstance(series.array, HistogramArray):
+    if isinstance(series.array, HistogramArray | NumberSetArray):
         return "histogram"
     if isinstance(dtype, pd.IntervalDtype):
         return "interval" if dtype.subtype.kind in "fiu" else None
@@ -75,16 +98,54 @@ def kind_of(series: pd.Series) -> Kind | None:
     return "number" if infer_dtype(series) in numeric else None
 
 
-def column_of(series: pd.Series) -> Column:
-    """The checked cells of a Series."""
+def is_categorical(series: pd.Series) -> bool:
+    """Whether a column holds categories: single, in sets or weighted."""
+    if isinstance(series.array, ModalArray | CategorySetArray | pd.Categorical):
+        return True
+    return series.dtype.kind in "OU" and infer_dtype(series) == "string"
+
+
+def _equal_weights(rows: Ragged) -> np.ndarray:
+    return 1 / np.repeat(rows.lengths, rows.lengths)
+
+
+def _categories(series: pd.Series) -> Column:
+    array, modal = series.array, partial(Column, series.name, series.index, "modal")
+    if isinstance(array, ModalArray):
+        return modal(array.rows, weighted=True)
+    if isinstance(array, CategorySetArray):
+        return modal(Ragged(array.rows.offsets, (*array.rows.fields, _equal_weights(array.rows))))
+    present = series.notna().to_numpy()
+    labels = labels_of(series[present])
+    if not isinstance(array, pd.Categorical) and len(labels):
+        some = pd.Series(pd.unique(labels[:1000]))
+        if (
+            some.map(notation_of).notna().any()
+            or pd.to_numeric(some, errors="coerce").notna().mean() > 0.5
+        ):
+            raise TypeError(
+                f"Variable {label(series.name)} holds text such as {some[0]!r}. Read it with "
+                "sda.parse or pd.to_numeric, or mark it as categories with .astype('category')."
+            )
+    return modal(Ragged.of_lengths(present, (labels, np.ones(len(labels)))), single=True)
+
+
+def column_of(series: pd.Series, categorical: bool = False) -> Column:
+    """The checked cells of a Series, which may be `categorical` only if that is allowed."""
+    if categorical and is_categorical(series):
+        return _categories(series)
     kind, array, where = kind_of(series), series.array, place(series.index, series.name)
     if kind is None:
         raise TypeError(
-            f"Variable {label(series.name)} holds {series.dtype} values, not histograms, intervals "
-            "or numbers. Leave it out, or read cells that are in notation with sda.parse."
+            f"Variable {label(series.name)} holds {series.dtype} values, not histograms, intervals"
+            f"{', categories' * categorical} or numbers. Leave it out, or read cells that are in "
+            "notation with sda.parse."
         )
     if isinstance(array, HistogramArray):
-        return Column(series.name, series.index, kind, array.rows)
+        return Column(series.name, series.index, kind, array.rows, weighted=True)
+    if isinstance(array, NumberSetArray):
+        fields = (*array.rows.fields * 2, _equal_weights(array.rows))
+        return Column(series.name, series.index, kind, Ragged(array.rows.offsets, fields))
     if kind == "number":
         cells = one_bin_each(values := numbers(series, where), values)
     elif isinstance(array, pd.arrays.IntervalArray):
@@ -98,9 +159,22 @@ def column_of(series: pd.Series) -> Column:
             f"the cell is infinite or beyond ±{LARGEST}. Make it missing, rescale the variable, or "
             "close open ends with sda.intervals(column, bounds=(lowest, highest)).",
         )
+    weighted = kind == "histogram"
     return Column(
-        series.name, series.index, kind, clean(cells, where) if kind == "histogram" else cells
+        series.name, series.index, kind, clean(cells, where) if weighted else cells, weighted
     )
+
+
+def wrong_kind(name: Hashable, kind: Kind, why: str) -> TypeError:
+    """The error for a variable whose type a method cannot use."""
+    return TypeError(f"Variable {label(name)} holds {_HOLDS[kind]}, and {why}.")
+
+
+def refuse_kinds(columns: Sequence[Column], kinds: Sequence[Kind], why: str) -> None:
+    """Name the first column of one of these kinds, if there is one."""
+    for column in columns:
+        if column.kind in kinds:
+            raise wrong_kind(column.name, column.kind, why)
 
 
 def as_series(column: Any) -> pd.Series:
@@ -145,15 +219,15 @@ def check_not_empty(table: pd.DataFrame) -> None:
         raise ValueError(f"The table is empty: it has no {lacking}. Check how it was selected.")
 
 
-def columns_of(table: pd.DataFrame) -> list[Column]:
+def columns_of(table: pd.DataFrame, categorical: bool = False) -> list[Column]:
     """The checked variables of a table that is not empty."""
     check_not_empty(table)
-    return [column_of(series) for _, series in table.items()]
+    return [column_of(series, categorical) for _, series in table.items()]
 
 
-def complete_columns(table: pd.DataFrame) -> list[Column]:
+def complete_columns(table: pd.DataFrame, categorical: bool = False) -> list[Column]:
     """As `columns_of`, for a table that may not have missing cells."""
-    columns = columns_of(table)
+    columns = columns_of(table, categorical)
     for column in columns:
         column.require_complete()
     return columns
@@ -161,7 +235,22 @@ def complete_columns(table: pd.DataFrame) -> list[Column]:
 
 def array_of(cells: Ragged, kind: Kind) -> Any:
     """Cells as the pandas array of their kind."""
-    if kind == "histogram":
-        return HistogramArray(cells)
+    if kind in ("histogram", "modal"):
+        return (HistogramArray if kind == "histogram" else ModalArray)(cells)
     array = interval_array(cells)
     return array if kind == "interval" else array.left.to_numpy(copy=True)
+
+
+def rescaled(cells: Ragged, origin: Any, unit: Any = 1.0) -> Ragged:
+    """The cells measured from `origin`, in a positive `unit`."""
+    lower, upper, weight = cells.fields
+    return Ragged(cells.offsets, ((lower - origin) / unit, (upper - origin) / unit, weight))
+
+
+def ends(cells: Ragged) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's lowest and highest value, or NaN."""
+    cells = cells.filter(cells.fields[2] > 0)
+    present, (lower, upper) = cells.lengths > 0, np.full((2, len(cells)), np.nan)
+    lower[present] = cells.fields[0][cells.offsets[:-1][present]]
+    upper[present] = cells.fields[1][cells.offsets[1:][present] - 1]
+    return lower, upper

@@ -1,5 +1,7 @@
-"""Interval and histogram columns from numbers and from notation."""
+"""Symbolic columns from numbers, from Python's containers and from notation."""
 
+from collections.abc import Mapping, Set
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,17 @@ import pandas as pd
 from pandas.api.types import is_list_like
 from pandas.arrays import IntervalArray
 
+from sda_jax.tables.categories import (
+    CategorySetArray,
+    ModalArray,
+    NumberSet,
+    NumberSetArray,
+    clean_modal,
+    labels_of,
+)
+from sda_jax.tables.extension import is_missing
 from sda_jax.tables.histogram import Histogram, HistogramArray, bins_of_scalars
+from sda_jax.tables.notation import as_set, notation_of
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import Bounds, OnInvalid, Place, clean, numbers, place_of, refuse
 
@@ -167,10 +179,73 @@ def histograms(
     return HistogramArray(clean(Ragged(shares.offsets, bins), where, on_invalid, bounds))
 
 
-def parse(
-    strings: Any, *, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None
-) -> IntervalArray | HistogramArray:
-    """A column from the field's notation: of histograms if any cell is one, else of intervals.
+def _cells_of(cells: Any) -> Any:
+    if not is_list_like(cells) or isinstance(cells, Mapping | Set):
+        raise TypeError(
+            f"Expected one cell for each unit, as in a list, not {type(cells).__name__}."
+        )
+    return cells if hasattr(cells, "__len__") else list(cells)
+
+
+def modal(weights: Any, categories: Any = None) -> ModalArray:
+    """A column of weighted categories.
+
+    Parameters
+    ----------
+    weights
+        A row for each unit, of counts, percentages or shares; a row of zeros is a missing cell.
+        Without `categories`, a DataFrame whose columns are those, or the cells themselves:
+        mappings, notation, sets or single categories.
+    categories
+        The name of each column of `weights`. Names are text.
+
+    Examples
+    --------
+    >>> modal([[30, 70]], ["Red", "Black"])[0]
+    {Red (0.3), Black (0.7)}
+    """
+    where = place_of(weights)
+    if categories is None and not isinstance(weights, pd.DataFrame):
+        return ModalArray(ModalArray.rows_from(_cells_of(weights), where))
+    labels = labels_of(list(weights.columns if categories is None else categories))
+    rows = _rows_of_numbers(weights, where, "weights")
+    problem = f"it needs a weight for each of the {len(labels)} categories."
+    refuse((rows.lengths > 0) & (rows.lengths != len(labels)), where, problem)
+    labels = np.tile(labels, np.count_nonzero(rows.lengths))
+    return ModalArray(clean_modal(Ragged(rows.offsets, (labels, *rows.fields)), where))
+
+
+def sets(cells: Any) -> CategorySetArray | NumberSetArray:
+    """A column of sets: of numbers if every member is one, and else of categories.
+
+    `cells` holds a container or notation for each unit, or is a DataFrame of indicators whose
+    columns are the categories. An empty set is a missing cell.
+
+    Examples
+    --------
+    >>> sets([{1, 2}, [3, 1]])[1]
+    {1, 3}
+    """
+    if isinstance(cells, pd.DataFrame):
+        rows = modal(cells).rows
+        return CategorySetArray(Ragged(rows.offsets, rows.fields[:1]))
+
+    def numeric(cell: Any) -> bool:
+        if isinstance(cell, str):
+            return notation_of(cell) == "number_set" or not cell.strip()
+        members = cell if is_list_like(cell) else [cell]
+        return is_missing(cell) or all(
+            isinstance(x, Real | NumberSet) and not isinstance(x, bool) for x in members
+        )
+
+    array = NumberSetArray if all(map(numeric, cells := _cells_of(cells))) else CategorySetArray
+    return array(array.rows_from(cells, place_of(cells)))
+
+
+def parse(strings: Any, *, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None) -> Any:
+    """A column from the field's notation: of intervals, histograms, sets or weighted categories.
+
+    Intervals among histograms become histograms, and sets among modal cells become modal.
 
     `on_invalid` and `bounds` are as for `intervals`. Text that cannot be read is always an error.
 
@@ -182,6 +257,11 @@ def parse(
     if is_list_like(strings) and not hasattr(strings, "__len__"):
         strings = list(strings)
     where = place_of(strings)
+    texts = [x for x in strings if isinstance(x, str)] if is_list_like(strings) else []
+    types = set(map(notation_of, texts))
+    if types & {"modal", "category_set", "number_set"} and not types & {"histogram", "interval"}:
+        given = pd.Series(strings, dtype=object)
+        return (modal if "modal" in types else sets)(given.map(as_set))
     cells = clean(_unchecked_cells(strings, where), where, on_invalid, bounds)
     if any(isinstance(s, Histogram) or (isinstance(s, str) and "{" in s) for s in strings):
         return HistogramArray(cells)

@@ -119,11 +119,21 @@ def shared_partition(cells: Ragged) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return distinct.real, distinct.imag, weights.reshape(len(cells), -1)
 
 
+def span_of(rows: np.ndarray) -> slice | np.ndarray:
+    """Increasing positions as a slice, if they are consecutive."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
+
+
 class Batch(NamedTuple):
     """The `(size, p, k)` cells of the units `rows`, followed by copies that pad them."""
 
     rows: np.ndarray
     cells: Histograms
+
+    @property
+    def span(self) -> slice | np.ndarray:
+        """The quickest index of `rows`."""
+        return span_of(self.rows)
 
     def weights(self, weights: np.ndarray) -> np.ndarray:
         """These units' weights among all, and zeros for the padding."""

@@ -32,9 +32,7 @@ def coordinate_names(variables: Sequence[Hashable]) -> pd.Index:
 
 def _bounds(series: pd.Series, smallest: Any) -> tuple[np.ndarray, np.ndarray]:
     if (kind := kind_of(series)) in ("histogram", None):
-        remedy = (
-            "Use sda.intervals(column.sda.quantile(0), column.sda.quantile(1)), or leave it out"
-        )
+        remedy = "Convert it with .sda.to_intervals(), or leave it out"
         raise TypeError(
             f"Variable {label(series.name)} holds {series.dtype} values, and this model takes "
             f"intervals. {remedy if kind else 'Leave it out'}."

@@ -1,16 +1,19 @@
 """What pandas needs from a column of ragged cells, whatever the cells mean."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.extensions import ExtensionArray, no_default, take
+import pyarrow.compute as pc
+from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default, take
 from pandas.api.indexers import check_array_indexer
 from pandas.api.types import is_integer, is_list_like, is_scalar
 
 from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import Place, place
 
 
 def is_missing(value: Any) -> bool:
@@ -18,13 +21,77 @@ def is_missing(value: Any) -> bool:
     return is_scalar(value) and bool(pd.isna(value))
 
 
-class RaggedArray(ExtensionArray):
-    """A pandas extension array over `Ragged` rows of float64.
+def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """A comparison by the order in which cells sort, for cells and for arrays of them."""
 
-    A subclass gives `dtype`, `_values_for_argsort`, and the two conversions `_cell` and `_rows_of`.
+    def method(self: Any, other: Any) -> Any:
+        if isinstance(self, Cell):
+            same = type(other) is type(self)
+            return compare(self._rank(), other._rank()) if same else NotImplemented
+        if not isinstance(other, self.dtype.type | type(self)):
+            return NotImplemented
+        other = self._from_sequence([other]) if isinstance(other, Cell) else other
+        both = self._concat_same_type([self, other])
+        ranks = np.where(both.isna(), np.nan, both._values_for_argsort())
+        return compare(ranks[: len(self)], ranks[len(self) :])
+
+    return method
+
+
+class Cell:
+    """An immutable cell. It cannot be iterated, since pandas would then take it for a list."""
+
+    __slots__ = ("_fields",)
+    _fields: tuple[np.ndarray, ...]
+    _array: ClassVar[Any]
+
+    def _key(self) -> Any:
+        raise NotImplementedError
+
+    def __eq__(self, other: object) -> bool:
+        return self._key() == other._key() if isinstance(other, type(self)) else NotImplemented
+
+    def _rank(self) -> Any:
+        return self._key()
+
+    __lt__, __le__ = _ordering(operator.lt), _ordering(operator.le)
+    __gt__, __ge__ = _ordering(operator.gt), _ordering(operator.ge)
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+
+class RaggedDtype(ExtensionDtype):
+    """The dtype of a `RaggedArray`, whose cells have the class `type`."""
+
+    name: str
+    type: Any
+    na_value = np.nan
+
+    @classmethod
+    def construct_array_type(cls) -> Any:
+        """The array class of this dtype."""
+        return cls.type._array
+
+    def __from_arrow__(self, array: Any) -> "RaggedArray":
+        return self.construct_array_type().from_arrow(array, place())
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class RaggedArray(ExtensionArray):
+    """A pandas extension array over `Ragged` rows of float64 and of text.
+
+    A subclass gives `dtype`, `field_names`, `_values_for_argsort`, `_rows_of` and `checked`.
     """
 
+    field_names: ClassVar[tuple[str, ...]]
     _readonly = False
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(cls.dtype, RaggedDtype):
+            cls.dtype.type._array = cls
 
     def __init__(self, rows: Ragged) -> None:
         # Views share this list, so that they see each other's assignments.
@@ -35,8 +102,37 @@ class RaggedArray(ExtensionArray):
         """The cells' values."""
         return self._shared[0]
 
-    def _cell(self, fields: tuple[np.ndarray, ...]) -> Any:
+    @staticmethod
+    def checked(rows: Ragged, where: Place, /) -> Ragged:
+        """Valid cells from rows that come from outside."""
         raise NotImplementedError
+
+    def __arrow_array__(self, type: Any = None) -> pa.Array:
+        """Lists of structs, or of plain values if there is one field. A missing cell is null."""
+        fields = [
+            pa.array(x, pa.large_string() if x.dtype == object else None) for x in self.rows.fields
+        ]
+        values = fields[0]
+        if len(fields) > 1:
+            names = zip(self.field_names, fields, strict=True)
+            values = pa.StructArray.from_arrays(
+                fields, fields=[pa.field(n, x.type, False) for n, x in names]
+            )
+        kind = pa.large_list(pa.field("element", values.type, False))
+        array = pa.LargeListArray.from_arrays(
+            self.rows.offsets, values, kind, mask=pa.array(self.isna())
+        )
+        return array if type is None else array.cast(type)
+
+    @classmethod
+    def from_arrow(cls, array: Any, where: Place) -> Self:
+        """The checked cells of the Arrow lists that this class gives."""
+        values = pc.list_flatten(array)
+        names = cls.field_names
+        parts = [pc.struct_field(values, name) for name in names] if len(names) > 1 else [values]
+        fields = [part.to_numpy(zero_copy_only=False) for part in parts]
+        lengths = np.asarray(pc.list_value_length(array).fill_null(0))
+        return cls(cls.checked(Ragged.of_lengths(lengths, fields), where))
 
     @classmethod
     def _rows_of(cls, scalars: Any) -> Ragged:
@@ -60,8 +156,9 @@ class RaggedArray(ExtensionArray):
         return len(self.rows)
 
     def _at(self, i: int) -> Any:
-        fields = self.rows.row(i)
-        return self._cell(fields) if len(fields[0]) else self.dtype.na_value
+        cell = object.__new__(self.dtype.type)
+        cell._fields = self.rows.row(i)
+        return cell if len(cell._fields[0]) else self.dtype.na_value
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._at, range(len(self)))
@@ -133,10 +230,14 @@ class RaggedArray(ExtensionArray):
         """The cells as a new array of objects."""
         return super().to_numpy(dtype, True, na_value)
 
+    def _comparable(self) -> list[np.ndarray]:
+        """Fields of eight bytes a value, which are equal where the cells are."""
+        return [field + 0.0 for field in self.rows.fields]  # turns −0 into 0
+
     def _keys(self) -> pd.api.extensions.ExtensionArray:
         """Each cell's bytes, which are equal exactly where the cells are."""
         rows = self.rows
-        values = np.column_stack(rows.fields) + 0.0  # turns −0 into 0
+        values = np.column_stack(self._comparable())
         buffers = [None, pa.py_buffer(rows.offsets * values.strides[0]), pa.py_buffer(values)]
         keys = pd.arrays.ArrowExtensionArray(
             pa.Array.from_buffers(pa.large_binary(), len(rows), buffers)
@@ -157,6 +258,9 @@ class RaggedArray(ExtensionArray):
         keys = other._keys()
         same = self._keys() == (keys if len(keys) == len(self) else keys[0])
         return same.to_numpy(bool, na_value=False)
+
+    __lt__, __le__ = _ordering(operator.lt), _ordering(operator.le)
+    __gt__, __ge__ = _ordering(operator.gt), _ordering(operator.ge)
 
     def __ne__(self, other: Any) -> Any:
         same = self.__eq__(other)
@@ -186,6 +290,15 @@ class RaggedArray(ExtensionArray):
         """How often each distinct cell occurs."""
         codes, cells = self.factorize(use_na_sentinel=dropna)
         return pd.Series(np.bincount(codes[codes >= 0]), pd.Index(cells), name="count")
+
+    def _cast_pointwise_result(self, values: Any) -> Any:
+        # Numbers and text can be cast to cells, but a function's results must not be.
+        if all(isinstance(value, self.dtype.type) or is_missing(value) for value in values):
+            return self._from_sequence(values)
+        return pd.Series(list(values))._values
+
+    def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
+        return repr
 
 
 def _single_axis(key: Any) -> Any:

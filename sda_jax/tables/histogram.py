@@ -1,15 +1,14 @@
 """The histogram cell, its dtype and its pandas array."""
 
-import operator
-from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.extensions import ExtensionDtype, register_extension_dtype
+from pandas.api.extensions import register_extension_dtype
 
-from sda_jax.tables.extension import RaggedArray, is_missing
+from sda_jax.tables.categories import NumberSet
+from sda_jax.tables.extension import Cell, RaggedArray, RaggedDtype, is_missing
 from sda_jax.tables.notation import read_cell, show_histogram, write_histogram
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import Place, clean, numbers, place
@@ -21,31 +20,14 @@ def _sort_keys(rows: Ragged) -> np.ndarray:
     return rows.reduce(np.add, weight * (lower + upper))
 
 
-def _by_mean(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """An order comparison, for cells and for arrays of them."""
-
-    def keys(cells: Any) -> Any:
-        if isinstance(cells, Histogram):
-            return _sort_keys(Ragged.of_blocks(*(field[None] for field in cells._fields)))[0]
-        return np.where(cells.isna(), np.nan, _sort_keys(cells.rows))
-
-    def method(self: Any, other: Any) -> Any:
-        if not isinstance(other, Histogram | HistogramArray):
-            return NotImplemented
-        return compare(keys(self), keys(other))
-
-    return method
-
-
-class Histogram:
+class Histogram(Cell):
     """One cell of a histogram column: bins from `lower` to `upper`, with relative `weight`.
 
     It is immutable. Cells are equal when their bins are, and sort by their means. `str` gives
     every digit, and `repr` a rounded form.
     """
 
-    __slots__ = ("_fields",)
-    _fields: tuple[np.ndarray, ...]
+    __slots__ = ()
 
     def __init__(self, lower: Any, upper: Any, weight: Any) -> None:
         def where(_: int) -> str:
@@ -78,17 +60,11 @@ class Histogram:
         """Each bin's weight. They add up to 1."""
         return self._field(2)
 
-    def _bytes(self) -> bytes:
+    def _key(self) -> bytes:
         return (np.concatenate(self._fields) + 0.0).tobytes()
 
-    def __eq__(self, other: object) -> bool:
-        return self._bytes() == other._bytes() if isinstance(other, Histogram) else NotImplemented
-
-    __lt__, __le__ = _by_mean(operator.lt), _by_mean(operator.le)
-    __gt__, __ge__ = _by_mean(operator.gt), _by_mean(operator.ge)
-
-    def __hash__(self) -> int:
-        return hash(self._bytes())
+    def _rank(self) -> float:
+        return _sort_keys(Ragged.of_blocks(*(field[None] for field in self._fields)))[0]
 
     def __str__(self) -> str:
         return write_histogram(self._fields)
@@ -103,6 +79,9 @@ def bins_of_scalars(scalars: Any, where: Place) -> Ragged:
     for i, value in enumerate(scalars):
         if isinstance(value, Histogram):
             blocks.append(np.array(value._fields))
+            continue
+        if isinstance(value, NumberSet):
+            blocks.append(np.array([value.members, value.members, np.ones(len(value.members))]))
             continue
         if isinstance(value, str):
             try:
@@ -126,34 +105,19 @@ def bins_of_scalars(scalars: Any, where: Place) -> Ragged:
 
 
 @register_extension_dtype
-class HistogramDtype(ExtensionDtype):
+class HistogramDtype(RaggedDtype):
     """The dtype of histogram columns, also known to pandas as `"histogram"`."""
 
     name = "histogram"
     type = Histogram
-    na_value = np.nan
-
-    @classmethod
-    def construct_array_type(cls) -> Any:
-        """The array class of this dtype."""
-        return HistogramArray
-
-    def __repr__(self) -> str:
-        return self.name
 
 
 class HistogramArray(RaggedArray):
     """A column of histograms. Build one with `histograms`, `parse`, `from_long` or `aggregate`."""
 
     dtype = HistogramDtype()
-
-    __lt__, __le__ = _by_mean(operator.lt), _by_mean(operator.le)
-    __gt__, __ge__ = _by_mean(operator.gt), _by_mean(operator.ge)
-
-    def _cell(self, fields: tuple[np.ndarray, ...]) -> Histogram:
-        cell = object.__new__(Histogram)
-        cell._fields = fields
-        return cell
+    field_names = ("lower", "upper", "weight")
+    checked = staticmethod(clean)
 
     @classmethod
     def _rows_of(cls, scalars: Any) -> Ragged:
@@ -161,12 +125,3 @@ class HistogramArray(RaggedArray):
 
     def _values_for_argsort(self) -> np.ndarray:
         return _sort_keys(self.rows)
-
-    def _cast_pointwise_result(self, values: Any) -> Any:
-        # Numbers and text can be cast to histograms, but a function's results must not be.
-        if all(isinstance(value, Histogram) or is_missing(value) for value in values):
-            return self._from_sequence(values)
-        return pd.Series(list(values))._values
-
-    def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
-        return repr

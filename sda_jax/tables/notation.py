@@ -1,8 +1,14 @@
-"""The field's notation: `[150, 200]` and `{[0, 10[, 0.25; [10, 30[, 0.65; [30, 60], 0.1}`."""
+"""The field's notation.
 
+An interval is `[150, 200]`, a histogram `{[0, 10[, 0.25; [10, 30], 0.75}`, a set `{1, 2}` or
+`{red, black}`, and a modal cell `{red (0.3), black (0.7)}`.
+"""
+
+import json
 import math
 import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +24,18 @@ _INTERVAL = re.compile(_RANGE, re.IGNORECASE)
 _BIN = re.compile(rf"\s*{_RANGE}\s*{_WEIGHT}\s*(?:[;,]|$)", re.IGNORECASE)
 _SYMBOLS = str.maketrans({"−": "-", "∞": "inf", "≤": "<=", "≥": ">="})
 _MISSING = {"", "na", "nan", "<na>", "n/a", "none", "null"}
+_PLAIN = r"""[^\s,;"(){}\[\]](?:[^,;"(){}\[\]]*[^\s,;"(){}\[\]])?"""
+_LABEL = rf"""(?P<label>"(?:[^"\\]|\\.)*"|[\[\](][^\[\]()]*[\[\])]|{_PLAIN})"""
+_MEMBER = re.compile(rf"\s*{_LABEL}\s*(?P<end>[;,]|$)")
+_CATEGORY = re.compile(
+    rf"\s*{_LABEL}\s*\(\s*(?P<weight>{_NUMBER})\s*(?:%\s*)?\)\s*(?P<end>[;,]|$)", re.IGNORECASE
+)
+_IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
+_IS_PLAIN = re.compile(rf"(?![<>≤≥−∞]){_PLAIN}")
 
 
-def _exactly(value: float) -> str:
+def exactly(value: Any) -> str:
+    """The shortest text that reads back as this number."""
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
@@ -43,7 +58,7 @@ def _join(
 
 def write_histogram(fields: tuple[np.ndarray, ...]) -> str:
     """A histogram with every bin and every digit, as `read_cell` reads it back."""
-    return _join(fields, list(range(len(fields[0]))), _exactly, _exactly)
+    return _join(fields, list(range(len(fields[0]))), exactly, exactly)
 
 
 def show_histogram(fields: tuple[np.ndarray, ...]) -> str:
@@ -54,7 +69,7 @@ def show_histogram(fields: tuple[np.ndarray, ...]) -> str:
     digits = min(15, 6 + max(0, int(math.log10(size / (high - low))))) if high > low else 15
 
     def edge(value: float) -> str:
-        return "0" if abs(value) <= 1e-15 * size else _exactly(float(f"{value:.{digits}g}"))
+        return "0" if abs(value) <= 1e-15 * size else exactly(float(f"{value:.{digits}g}"))
 
     bins = [*range(k)] if k <= SHOWN_BINS else [0, 1, 2, None, k - 3, k - 2, k - 1]
     return _join(fields, list(bins), edge, "{:.6g}".format)
@@ -86,3 +101,96 @@ def read_cell(text: str) -> list[tuple[float, float, float]]:
             "{[0, 10[, 0.25; [10, 30], 0.75}, with decimal points."
         )
     return bins
+
+
+def write_range(lower: float, upper: float, closed: bool = True) -> str:
+    """A bin as the name of a category."""
+    if lower == upper:
+        return exactly(lower)
+    return f"[{exactly(lower)}, {exactly(upper)}{']' if closed else '['}"
+
+
+def write_label(value: Any) -> str:
+    """Any value as the name of a category."""
+    return exactly(value) if isinstance(value, float | np.floating) else str(value)
+
+
+def write_members(
+    fields: tuple[np.ndarray, ...], number: Callable[[float], str], brief: bool = False
+) -> str:
+    """A set or a modal cell. A name is quoted if it could be taken for anything else."""
+
+    def name(member: Any) -> str:
+        if not isinstance(member, str):
+            return number(member)
+        numeric = len(fields) == 1 and _IS_NUMBER.fullmatch(member.translate(_SYMBOLS))
+        plain = _IS_PLAIN.fullmatch(member) and member.isprintable() and not numeric
+        return member if plain else json.dumps(member, ensure_ascii=False)
+
+    hidden = len(fields[0]) - SHOWN_BINS if brief else 0
+    rows = zip(*(field[:SHOWN_BINS] if brief else field for field in fields), strict=True)
+    parts = [name(member) + "".join(f" ({number(x)})" for x in weight) for member, *weight in rows]
+    text = "{" + ", ".join(parts + [f"… {hidden:,} more"] * (hidden > 0)) + "}"
+    # A notebook would typeset whatever stands between two dollar signs.
+    return text.replace("$", "＄") if brief and text.count("$") > 1 else text
+
+
+def _items(text: str, pattern: re.Pattern[str], example: str) -> list[re.Match[str]]:
+    found, position, body = [], 0, text[1:-1].rstrip()
+    while match := pattern.match(body, position):
+        found.append(match)
+        position = match.end()
+    # Two kinds of separator in one cell suggest decimal commas.
+    commas = {",", ";"} <= {match["end"] for match in found} or (
+        all(map(_is_number, found)) and re.search(r"\d,\d", body) and ", " in body
+    )
+    if position < len(body) or text[-1] != "}" or commas:
+        raise ValueError(
+            f"cannot read {(body[position:].strip() or text)[:40]!r}. Write it as {example}, with "
+            'decimal points, and with "…" around a name that has commas or brackets.'
+        )
+    return found
+
+
+def _name(match: re.Match[str]) -> str:
+    return json.loads(match["label"], strict=False) if match["label"][0] == '"' else match["label"]
+
+
+def read_members(text: str) -> list[str]:
+    """The members of a set. Text without braces is one member."""
+    if not (text := text.strip()).startswith("{"):
+        return [text] if text else []
+    found = _items(text, _MEMBER, "{red, black} or {1, 2.5}")
+    return [x["label"].translate(_SYMBOLS) if _is_number(x) else _name(x) for x in found]
+
+
+def _is_number(match: re.Match[str]) -> bool:
+    return bool(_IS_NUMBER.fullmatch(match["label"].translate(_SYMBOLS)))
+
+
+def read_modal(text: str) -> list[tuple[str, float]]:
+    """The categories and weights of a modal cell. The members of a set have equal weights."""
+    if notation_of(text := text.strip()) in ("category_set", "number_set", None):
+        return [(member, 1.0) for member in read_members(text)]
+    found = _items(text, _CATEGORY, "{red (0.3), black (0.7)}")
+    return [(_name(match), float(match["weight"])) for match in found]
+
+
+def notation_of(text: str) -> str | None:
+    """The type of cell that text starts as, or None if it is not in braces or brackets."""
+    if not (text := text.strip()).startswith("{"):
+        match = _INTERVAL.fullmatch(text.translate(_SYMBOLS))
+        return "interval" if match and match["lower"] else None
+    body = text[1:-1].strip()
+    if body.translate(_SYMBOLS)[:1] in tuple("[](<>"):
+        return "histogram"
+    if _CATEGORY.match(body) or (body.endswith(")") and "(" in body):
+        return "modal"
+    return "number_set" if all(map(_is_number, _MEMBER.finditer(body))) else "category_set"
+
+
+def as_set(cell: Any) -> Any:
+    """Among sets, bare text may also be a number or a word for a missing value."""
+    if isinstance(cell, str) and cell.strip().lower() in _MISSING:
+        return None
+    return f"{{{cell}}}" if isinstance(cell, str) and _IS_NUMBER.fullmatch(cell.strip()) else cell

@@ -1,6 +1,7 @@
 """Sort orders for the core's knots. On a CPU, NumPy finds them many times faster than XLA."""
 
 import numpy as np
+import pandas as pd
 
 
 def stable_order(values: np.ndarray) -> np.ndarray:
@@ -25,3 +26,13 @@ def stable_order(values: np.ndarray) -> np.ndarray:
 def by_group(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The order that sorts by group, and within each group as `order` does."""
     return order.take(stable_order(groups.take(order).astype(np.float64)))
+
+
+def first_copies(rows: np.ndarray) -> np.ndarray:
+    """For each row of floats, the position of the first that equals it."""
+    keys = np.zeros(len(rows), np.uint64)
+    for column in rows.T:
+        keys = pd.util.hash_array(keys ^ (column + 0.0).view(np.uint64))
+    codes = pd.factorize(keys)[0]
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
+    return np.where((rows == rows[first]).all(1), first, np.arange(len(rows)))

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_integer
 
 from sda_jax.tables.ragged import Ragged
 
@@ -191,9 +192,32 @@ def in_order(bins: Ragged) -> Ragged:
 
 def normalized(bins: Ragged) -> Ragged:
     """Scale each cell's weights to add up to 1. Those that already do keep every digit."""
-    lower, upper, weight = bins.fields
+    *others, weight = bins.fields
     total = bins.reduce(np.add, weight)
-    total[(np.abs(total - 1) <= 4 * EPS) | (bins.lengths == 0)] = 1
+    total[(np.abs(total - 1) <= np.maximum(bins.lengths, 4) * EPS) | (bins.lengths == 0)] = 1
     if (total == 1).all():
         return bins
-    return Ragged(bins.offsets, (lower, upper, weight / np.repeat(total, bins.lengths)))
+    return Ragged(bins.offsets, (*others, weight / np.repeat(total, bins.lengths)))
+
+
+def check_tolerance(tol: Any) -> None:
+    """Refuse a negative tolerance."""
+    if not tol >= 0:
+        raise ValueError(f"tol must not be negative, and is {tol!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1, most: float = np.inf) -> None:
+    """Refuse anything but a whole number from `least` to `most`."""
+    if not is_integer(value) or not least <= value <= most:
+        limits = f"of at least {least}" if most == np.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}.")
+
+
+def check_levels(levels: Any, name: Hashable) -> np.ndarray:
+    """A variable's quantile levels as an array, if they increase from 0 to 1."""
+    values = np.atleast_1d(np.asarray(levels, float))
+    if values.ndim > 1 or not ((values >= 0) & (values <= 1)).all() or (np.diff(values) <= 0).any():
+        raise ValueError(
+            f"The levels of {label(name)} must increase within [0, 1], not {levels!r}."
+        )
+    return values

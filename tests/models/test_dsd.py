@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import sda_jax as sda
 from sda_jax import core
-from sda_jax.models.regression import _Resampler
+from sda_jax.models.regression.data import _Resampler
 from tests import definitions as d
 from tests.samples import MIXES, mixed
 

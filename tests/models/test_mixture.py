@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 
 import sda_jax as sda
-from sda_jax.models import jobs
+from sda_jax.tables import jobs
 from tests import definitions
 from tests.samples import interval_table
 

@@ -198,8 +198,9 @@ def test_tables_are_checked_and_never_changed(function):
     with pytest.raises(ValueError, match="Several variables"):
         function(frame[["x0", "x0"]])
     if function is not sda.describe:
-        with pytest.raises(TypeError, match="Variable 'y' holds str"):
-            function(frame.assign(y="text"))
+        for value in ("[1, 2]", "1.5", np.datetime64("2013-01-01")):
+            with pytest.raises(TypeError, match="Variable 'y' holds"):
+                function(frame.assign(y=value))
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def test_notations(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["[1,5; 2,5]", "{1, 2}", "{[0, 1], 0,5}", "{[0, 1]}", "{}", "[1, 2", "red"]
+    "text", ["[1,5; 2,5]", "{1,5; 2,5}", "{[0, 1], 0,5}", "{[0, 1]}", "{a (1), b}", "[1, 2", "red"]
 )
 def test_unreadable_notation(text):
     with pytest.raises(ValueError, match="Unit 'Faro', variable 'delay': cannot read"):

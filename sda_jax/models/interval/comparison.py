@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import seed_of
+from sda_jax.models.base import seed_of, table_of
 from sda_jax.models.interval.distributions import IntervalDistribution
 from sda_jax.models.interval.fitting import (
     DISTRIBUTIONS,
     Search,
     fit_one,
-    interval_table,
     problem_of,
 )
 from sda_jax.models.interval.selection import CRITERIA, best_of, choose
@@ -40,7 +39,7 @@ def compare_models(
     badly; compare with `penalized=True`. The other parameters are those of `IntervalSkewNormal`.
     """
     check_choice("criterion", criterion, CRITERIA)
-    problem, _ = problem_of(interval_table(table), min_range, sample_weight)
+    problem, _ = problem_of(table_of(table), min_range, sample_weight)
     searches = Search(), Search("skew_normal", n_init, penalized, seed=seed_of(random_state))
     tables = {x.distribution: choose({"": problem}, criterion, x).table for x in searches}
     models = pd.concat(tables, names=["distribution"])

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import Summary, seed_of, target_of
+from sda_jax.models.base import Summary, seed_of, table_of, target_of
 from sda_jax.models.interval.estimator import Posterior
-from sda_jax.models.interval.fitting import Search, interval_table, problem_of
+from sda_jax.models.interval.fitting import Search, problem_of
 from sda_jax.models.interval.selection import check_group_sizes, choose
 from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.tables.backend import padded_size
@@ -106,7 +106,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a table of intervals, or to core `Intervals`, and each unit's class."""
-        table, search = interval_table(X), self._search()
+        table, search = table_of(X), self._search()
         labels = target_of(y, table.index)
         refuse(labels.isna().to_numpy(), place(table.index), "it has no class. Leave it out.")
         problem, rows = problem_of(table, self.min_range, sample_weight)

@@ -9,12 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax import core
 from sda_jax.core.gaussian import gaussian_standard_errors
 from sda_jax.core.skew_information import skew_normal_standard_errors
-from sda_jax.models.base import Summary, check_count, seed_of
+from sda_jax.models.base import Summary, seed_of, table_of
 from sda_jax.models.interval.estimator import Density
-from sda_jax.models.interval.fitting import interval_table, problem_of
+from sda_jax.models.interval.fitting import problem_of
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.tables.backend import compute
 from sda_jax.tables.coordinates import draw_table
+from sda_jax.tables.validation import check_count
 
 
 class OneDistribution(Density):
@@ -50,7 +51,7 @@ class IntervalDistribution(OneDistribution):
         `sample_weight` is relative: criteria and standard errors count the units. The model keeps
         their coordinates, for standard errors and tests.
         """
-        table, search = interval_table(X), self._search()
+        table, search = table_of(X), self._search()
         problem, _ = problem_of(table, self.min_range, sample_weight)
         choice = choose({"": problem}, self.configuration, search)
         self._store(X, table, choice, search, problem.n)

@@ -9,8 +9,8 @@ from scipy.special import log_softmax
 from sklearn.base import DensityMixin
 
 from sda_jax import core
-from sda_jax.models.base import SymbolicEstimator, seed_of
-from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search, interval_table
+from sda_jax.models.base import SymbolicEstimator, seed_of, table_of
+from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
 from sda_jax.tables.backend import by_rows
 from sda_jax.tables.coordinates import coordinate_names, coordinates_of
@@ -58,7 +58,7 @@ class IntervalEstimator(SymbolicEstimator):
 
     def _units(self, X: Any) -> tuple[np.ndarray, int]:
         """The padded coordinates of new units, and their number."""
-        table = interval_table(self._same_variables(X)).set_axis(pd.Index(self._variables), axis=1)
+        table = self._same_table(X)
         return coordinates_of(table, self.min_range)[:2]
 
     def _under_each_fit(self, function: Any, y: np.ndarray, n: int, *args: Any) -> np.ndarray:
@@ -101,7 +101,7 @@ class Density(DensityMixin, IntervalEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
-        weights = weights_of(interval_table(X), sample_weight, "sample_weight")
+        weights = weights_of(table_of(X), sample_weight, "sample_weight")
         return float(np.average(self.score_samples(X), weights=weights))
 
 

@@ -14,13 +14,10 @@ import pandas as pd
 from sda_jax import core
 from sda_jax.core.gaussian import CONFIGURATIONS, free_entries
 from sda_jax.core.skew_fit import SCREENED_UNITS, SEARCHED_UNITS
-from sda_jax.models.base import check_count, is_pytree, pytree_shape
 from sda_jax.tables.backend import compute, pad, padded_size
-from sda_jax.tables.columns import as_table
-from sda_jax.tables.constructors import intervals
 from sda_jax.tables.coordinates import coordinates_of
 from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.validation import check_choice
+from sda_jax.tables.validation import check_choice, check_count, check_tolerance
 
 DISTRIBUTIONS = {"gaussian": "Gaussian", "skew_normal": "Skew-Normal"}
 _NESTED = {"C1": ("C2", "C3"), "C2": ("C4",), "C3": ("C4",), "C4": ()}
@@ -76,16 +73,6 @@ class Problem:
         return replace(self, groups=pad(codes, len(self.weights)), n_groups=int(codes.max()) + 1)
 
 
-def interval_table(X: Any) -> pd.DataFrame:
-    """A table, or core intervals of shape `(n, p)`, as a DataFrame."""
-    if not is_pytree(X):
-        return as_table(X)
-    if not isinstance(X, core.Intervals) or len(pytree_shape(X)) != 2:
-        raise TypeError("This model takes a table of intervals, or Intervals of shape (n, p).")
-    bounds = zip(np.asarray(X.lower).T, np.asarray(X.upper).T, strict=True)
-    return pd.DataFrame({f"x{j}": intervals(*pair) for j, pair in enumerate(bounds)})
-
-
 def problem_of(
     table: pd.DataFrame, min_range: Any, sample_weight: Any = None
 ) -> tuple[Problem, Any]:
@@ -113,8 +100,7 @@ class Search:
         check_choice("distribution", self.distribution, list(DISTRIBUTIONS))
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
-        if not self.tol >= 0:
-            raise ValueError(f"tol must not be negative, and is {self.tol!r}.")
+        check_tolerance(self.tol)
 
     def kept(self, n: int) -> int:
         """How many of `n` units a fit uses."""

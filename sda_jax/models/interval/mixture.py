@@ -11,13 +11,12 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.models.base import Summary, brief, check_count, seed_of
+from sda_jax.models.base import Summary, brief, seed_of, table_of
 from sda_jax.models.interval.estimator import Density, Posterior
 from sda_jax.models.interval.fitting import (
     Problem,
     Search,
     gaussian_fit,
-    interval_table,
     problem_of,
 )
 from sda_jax.models.interval.mixture_search import (
@@ -34,6 +33,7 @@ from sda_jax.models.interval.selection import (
     configurations_of,
 )
 from sda_jax.tables.coordinates import draw_table, table_at
+from sda_jax.tables.validation import check_count
 
 MOST_COMPONENTS = 1000
 
@@ -141,7 +141,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
         `sample_weight` is relative: the criteria count the units.
         """
-        table, candidates = interval_table(X), self._candidates()
+        table, candidates = table_of(X), self._candidates()
         seed = seed_of(self.random_state)
         search = Search(n_init=self.n_init, max_iter=self.max_iter, tol=self.tol, seed=seed)
         problem, _ = problem_of(table, self.min_range, sample_weight)

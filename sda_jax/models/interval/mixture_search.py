@@ -13,8 +13,9 @@ from sda_jax import core
 from sda_jax.core.mixture_fit import ROUND, SAMPLED_UNITS, fewest_units
 from sda_jax.models.interval.fitting import Fit, Problem, Search, gaussian_fits
 from sda_jax.models.interval.selection import criteria, singular_reasons
-from sda_jax.models.jobs import run_jobs
 from sda_jax.tables.backend import compute, pad
+from sda_jax.tables.jobs import run_jobs
+from sda_jax.tables.sorting import first_copies
 
 # After one round each, this many candidates get four, and half as many get all their starts.
 CONTENDERS = 8
@@ -30,15 +31,10 @@ class Candidate(NamedTuple):
 
 def without_repeats(problem: Problem) -> Problem:
     """Each distinct unit once, with the weight of all its copies. Copies add no spread."""
-    y, keys = problem.y[: problem.n], np.zeros(problem.n, np.uint64)
+    y = problem.y[: problem.n]
     if np.diff(np.sort(y[:, 0])).all():
         return problem
-    for column in y.T:
-        keys = pd.util.hash_array(keys ^ (column + 0.0).view(np.uint64))
-    codes = pd.factorize(keys)[0]
-    first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
-    first = np.where((y == y[first]).all(1), first, np.arange(problem.n))
-    totals = np.bincount(first, problem.weights[: problem.n])
+    totals = np.bincount(first_copies(y), problem.weights[: problem.n])
     distinct = problem.select(rows := np.flatnonzero(totals))
     return replace(distinct, weights=pad(totals[rows], len(distinct.y)))
 

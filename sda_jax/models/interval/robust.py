@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.trimmed import blame
-from sda_jax.models.base import Summary, seed_of
+from sda_jax.models.base import Summary, seed_of, table_of
 from sda_jax.models.interval.distributions import OneDistribution
-from sda_jax.models.interval.fitting import interval_table, problem_of
+from sda_jax.models.interval.fitting import problem_of
 from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.tables.backend import by_rows
 
@@ -87,7 +87,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         With `sample_weight`, `trimming` is a share of the weights.
         """
-        table = interval_table(X)
+        table = table_of(X)
         options = {
             name: getattr(self, name) for name in ("trimming", "level", "n_init", "max_iter")
         }
@@ -133,7 +133,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         if X is not None:
             y, n = self._units(X)
             far = self._distances(y, n) > self.threshold_
-            y, units = y[:n][far], interval_table(X).index[far]
+            y, units = y[:n][far], table_of(X).index[far]
         p, names = len(self._variables), pd.Series(self._variables).to_numpy(object)
         worst, high, squares = by_rows(_blame, y, len(y), self.mean_, self.covariance_)
         limits = chi2.isf(self.level, np.arange(2 * p, 0, -2))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import stats
 
-from sda_jax.models.base import check_count
 from sda_jax.models.interval.fitting import Problem, Search
+from sda_jax.tables.validation import check_count
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from scipy.stats import chi2
 from sda_jax import core
 from sda_jax.models.interval.fitting import Fit, Problem, Search, gaussian_fit
 from sda_jax.models.interval.selection import Choice, best_of, choose
-from sda_jax.models.jobs import run_jobs
 from sda_jax.tables.backend import compute
+from sda_jax.tables.jobs import run_jobs
 
 # Small-sample corrections come from about this many simulated units. They are not needed with
 # `LARGE` units for each coordinate that covaries.

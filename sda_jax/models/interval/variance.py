@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sda_jax.models.base import seed_of
+from sda_jax.models.base import seed_of, table_of
 from sda_jax.models.interval.fitting import (
     DISTRIBUTIONS,
     Search,
     fit_one,
-    interval_table,
     problem_of,
 )
 from sda_jax.models.interval.selection import CRITERIA, check_group_sizes, choose
@@ -26,7 +25,7 @@ _PERMUTED_UNITS = 5000
 
 
 def _variables_and_groups(table: Any, groups: Any) -> tuple[pd.DataFrame, Groups]:
-    table = interval_table(table)
+    table = table_of(table)
     check_not_empty(table)
     keys = keys_of(groups, table)
     found = groups_of(table, keys)

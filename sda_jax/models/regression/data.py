@@ -10,14 +10,13 @@ import pandas as pd
 from jax import Array
 
 from sda_jax import core
-from sda_jax.core.dsd import dsd_moments
+from sda_jax.core.dsd import regression_moments
 from sda_jax.core.moments import Moments, cell_moments
 from sda_jax.models.base import is_pytree, pytree_shape, target_of
 from sda_jax.tables.backend import compute, launch, pad
-from sda_jax.tables.columns import Column, Kind, column_of, complete_columns
-from sda_jax.tables.convert import batches, common_grid, merged
+from sda_jax.tables.columns import Column, Kind, column_of, complete_columns, ends
+from sda_jax.tables.convert import batches, common_grid, merged, per_cell
 from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.ragged import Ragged
 
 RESAMPLES_AT_ONCE = 250
 # Gives the weights of the units at some positions, on its last axis, padded to a size.
@@ -33,20 +32,24 @@ class RegressionData:
     kinds: list[Kind]
     weights: np.ndarray
 
-    def moments(self, weigh: Weigher | None = None) -> Moments:
-        """The mirrored moments, under the units' own weights or those of `weigh`."""
-        weigh = weigh or (lambda rows, size: pad(self.weights[rows], size))
+    def own_weights(self, rows: np.ndarray, size: int) -> np.ndarray:
+        """The `Weigher` of the data themselves."""
+        return pad(self.weights[rows], size)
+
+    def moments(self, weigh: Weigher | None, mirrored: bool) -> Moments:
+        """The `cell_moments`, under the units' own weights or those of `weigh`."""
+        weigh = weigh or self.own_weights
         if is_pytree(self.cells[0]):
             n = len(self.weights)
-            return launch(_pytree_moments, *self.cells, weigh(np.arange(n), n))
-        grid = common_grid(self.cells, mirrored=True)
+            return launch(_pytree_moments, *self.cells, weigh(np.arange(n), n), mirrored=mirrored)
+        grid = common_grid(self.cells, mirrored=mirrored)
         return merged(
             launch(
                 cell_moments,
                 batch.cells,
                 weigh(batch.rows, len(batch.cells.lower)),
                 grid,
-                mirrored=True,
+                mirrored=mirrored,
             )
             for batch in batches(self.cells, shared=grid is not None, pairs=grid is None)
         )
@@ -55,18 +58,24 @@ class RegressionData:
         """The smallest intervals that hold the predictors' cells, and the response's."""
         if is_pytree(self.cells[0]):
             return compute(_pytree_supports, *self.cells)
-        lower, upper = (np.column_stack(ends) for ends in zip(*map(_ends, self.cells), strict=True))
+        lower, upper = (np.column_stack(x) for x in zip(*map(ends, self.cells), strict=True))
         return core.Intervals(lower[:, :-1], upper[:, :-1]), core.Intervals(
             lower[:, -1], upper[:, -1]
         )
 
-    def resampled_moments(self, count: int, rng: np.random.Generator) -> Iterator[Moments]:
-        """The moments of at least `count` bootstrap samples of the units, in equal stacks."""
+    def means(self) -> np.ndarray:
+        """The mean of each of the predictors' cells."""
+        if is_pytree(self.cells[0]):
+            return compute(_pytree_means, self.cells[0])
+        return np.hstack([per_cell(core.mean, cells) for cells in self.cells[:-1]])
+
+    def resamplers(self, count: int, rng: np.random.Generator) -> Iterator[Weigher]:
+        """At least `count` bootstrap samples of the units, in equal stacks."""
         size = RESAMPLES_AT_ONCE
         if is_pytree(self.cells[0]):  # it is one batch, so the counts of all units are held
             size = max(1, min(size, 2**25 // len(self.weights)))
         for _ in range(0, count, size):
-            yield self.moments(_Resampler(self.weights, size, rng))
+            yield _Resampler(self.weights, size, rng)
 
 
 class _Resampler:
@@ -89,22 +98,21 @@ class _Resampler:
         return counts
 
 
-def _ends(cells: Ragged) -> tuple[np.ndarray, np.ndarray]:
-    cells = cells.filter(cells.fields[2] > 0)
-    return cells.fields[0][cells.offsets[:-1]], cells.fields[1][cells.offsets[1:] - 1]
-
-
 def in_float64(cells: Any) -> Any:
     """A pytree's leaves in float64; for use under `launch`."""
     return jax.tree.map(lambda leaf: leaf.astype(float), cells)
 
 
-def _pytree_moments(x: Any, y: Any, weights: Array) -> Moments:
-    return dsd_moments(in_float64(x), in_float64(y), weights)
+def _pytree_moments(x: Any, y: Any, weights: Array, mirrored: bool) -> Moments:
+    return regression_moments(in_float64(x), in_float64(y), weights, None, mirrored)
 
 
 def _pytree_supports(x: Any, y: Any) -> tuple[core.Intervals, core.Intervals]:
     return core.support(in_float64(x)), core.support(in_float64(y))
+
+
+def _pytree_means(x: Any) -> Array:
+    return core.mean(in_float64(x))
 
 
 def pytree_kind(cells: Any) -> Kind:
@@ -124,7 +132,7 @@ def regression_data(X: Any, y: Any, sample_weight: Any) -> RegressionData:
         raise TypeError("Pass X and y both as pandas objects, or both as core pytrees.")
     if not is_pytree(X):
         columns = [*complete_columns(X), _response(y, X)]
-        names, _, kinds, cells = map(list, zip(*columns, strict=True))
+        names, _, kinds, cells, *_ = map(list, zip(*columns, strict=True))
         return RegressionData(cells, names, kinds, weights_of(X, sample_weight, "sample_weight"))
     shape = pytree_shape(X)
     if len(shape) != 2 or pytree_shape(y) != shape[:1] or 0 in shape:

@@ -1,0 +1,1 @@
+"""Clustering in the Mallows distance."""

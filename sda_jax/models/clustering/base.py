@@ -1,0 +1,58 @@
+"""What the clustering estimators share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sda_jax.models.base import Summary, SymbolicEstimator, brief
+from sda_jax.stats.huygens import Inertia, inertia
+
+MOST_CLUSTERS = 10_000
+
+
+def too_few_distinct(wanted: int, found: int) -> ValueError:
+    """The error for more clusters than the units allow."""
+    return ValueError(
+        f"n_clusters={wanted} is more than the {found:,} distinct units that have a weight. "
+        f"Ask for at most {found:,}."
+    )
+
+
+def in_order_of_appearance(labels: np.ndarray, count: int) -> np.ndarray:
+    """The `count` clusters, by their first unit. Those without one come last."""
+    return pd.unique(np.r_[labels, np.arange(count)])
+
+
+class Clustering(ClusterMixin, SymbolicEstimator):
+    """An estimator that gives `labels_` to its training units, and keeps them for summaries."""
+
+    labels_: np.ndarray
+    _table: pd.DataFrame
+    _weights: Any = None
+
+    def decomposition(self) -> Inertia:
+        """The training units' inertia between and within clusters, by variable and by cluster."""
+        check_is_fitted(self)
+        labels = pd.Index(self.labels_, name="cluster")
+        return inertia(self._table, labels, weights=self._weights)
+
+    def _summary(self, what: str, cells: pd.DataFrame | None, *notes: str) -> Summary:
+        parts = self.decomposition()
+        table = parts.by_group.copy()
+        table.insert(0, "units", np.bincount(self.labels_)[table.index])
+        by_variable = parts.by_variable.assign(explained=lambda x: x["between"] / x["total"])
+        tables = {
+            "By variable": by_variable,
+            "Within, by cluster and variable": parts.by_group_and_variable["within"],
+        }
+        if cells is not None:
+            tables["Prototypes"] = brief(cells)
+        shown = [f"{k}\n{v.to_string(float_format='{:.6g}'.format)}" for k, v in tables.items()]
+        heading = (
+            f"{what} of {len(self.labels_):,} units into {len(table):,} clusters\n"
+            f"Inertia {parts.total:.6g} = between {parts.between:.6g} + within {parts.within:.6g}"
+        )
+        return Summary(heading, table, "\n\n".join([*shown, *notes]))

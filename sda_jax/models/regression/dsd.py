@@ -1,0 +1,123 @@
+"""The Distribution and Symmetric Distribution regression, as a scikit-learn estimator."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sda_jax import core
+from sda_jax.core.dsd import SPREAD, Within, dsd_errors, solve_dsd
+from sda_jax.core.moments import Moments
+from sda_jax.models.regression.base import (
+    SymbolicRegression,
+    bound_errors,
+    padded,
+    refuse_histograms,
+)
+from sda_jax.models.regression.data import RegressionData, Weigher
+from sda_jax.tables.backend import compute
+from sda_jax.tables.columns import Kind
+from sda_jax.tables.convert import common_grid
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import check_choice
+
+
+def _predict(fit: core.DSDFit, cells: Any, grid: Any, within: Within) -> Any:
+    return core.predict_dsd(fit, cells, grid, prune=True)
+
+
+def _bound_errors(fit: core.DSDFit, x: core.Intervals, y: core.Intervals, weights: Any) -> Any:
+    return bound_errors(core.predict_dsd(fit, x), y, weights)
+
+
+class DSDRegression(SymbolicRegression):
+    """Linear regression between distributions (Dias and Brito, 2015 and 2017).
+
+    The predicted quantile function is `intercept + Σ alpha·Ψ + beta·Ψ̃`, where Ψ is a predictor's
+    quantile function and Ψ̃(t) = −Ψ(1 − t) its symmetric one. It minimises the squared Mallows
+    distances over `alpha, beta ≥ 0`. Columns may be any mix of histograms, intervals and numbers.
+
+    Parameters
+    ----------
+    within : {"uniform", "triangular"}
+        The distribution within intervals. The symmetric triangular one allows no histograms.
+
+    Attributes
+    ----------
+    intercept_ : float
+    alpha_, beta_ : ndarray of shape (n_features_in_,)
+    omega_ : float
+        The share of the response's variation about its scalar mean that the model explains.
+    rmse_, rmse_lower_, rmse_upper_ : float
+        Root mean square errors on the training units: in the Mallows distance, and at the lowest
+        and the highest value of each cell.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Set when the columns' names are all strings.
+
+    Examples
+    --------
+    >>> import sda_jax as sda
+    >>> blood = sda.datasets.load_hematocrit()
+    >>> model = DSDRegression().fit(blood[["hemoglobin"]], blood["hematocrit"])
+    >>> round(model.intercept_, 3), round(model.omega_, 2)
+    (-1.953, 0.96)
+    """
+
+    _solve = staticmethod(solve_dsd)
+    _predict = staticmethod(_predict)
+
+    def __init__(self, within: Within = "uniform") -> None:
+        self.within = within
+
+    def _check_kinds(self, names: list[Any], kinds: list[Kind]) -> None:
+        check_choice("within", self.within, list(SPREAD))
+        if self.within == "triangular":
+            why = "within='triangular' needs intervals or numbers. Use within='uniform'"
+            refuse_histograms(names, kinds, why)
+
+    def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
+        return data.moments(weigh, mirrored=True)
+
+    def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
+        return compute(dsd_errors, fit, self._moments(data), **self._options)
+
+    def _store(self, fit: Any, data: RegressionData) -> tuple[Any, Any, Any]:
+        self.intercept_, self.alpha_, self.beta_ = (
+            float(fit.intercept),
+            fit.alpha.copy(),
+            fit.beta.copy(),
+        )
+        bounds = compute(_bound_errors, fit, *padded(*data.supports(), data.weights))
+        return fit.omega, fit.squared_error, bounds
+
+    def _grid(self, cells: list[Ragged]) -> np.ndarray | None:
+        if common_grid(cells, mirrored=True) is None:
+            return None
+        return common_grid(cells, self.beta_ > 0, self.alpha_ > 0)  # a term of 0 cuts no bins
+
+    def _estimates(self, fit: Any) -> list[Any]:
+        return list(fit[:3])
+
+    def _terms(self) -> list[str]:
+        return ["intercept", *self._named_terms("alpha", "beta")]
+
+    def _describe(self, table: pd.DataFrame, units: str) -> tuple[str, pd.DataFrame]:
+        """A relation is direct if `alpha > beta`, and inverse if `alpha < beta`."""
+        *names, response = self._data.names
+        relations = [
+            "none" if np.isclose(a, b, rtol=1e-9, atol=0) else "direct" if a > b else "inverse"
+            for a, b in zip(self.alpha_, self.beta_, strict=True)
+        ]
+        table["relation"] = ["", *relations, *[""] * len(names)]
+        formula = "".join(
+            f" + {a:.6g} Ψ[{name}](t) − {b:.6g} Ψ[{name}](1 − t)"
+            for name, a, b in zip(names, self.alpha_, self.beta_, strict=True)
+        )
+        heading = (
+            f"DSD regression on {units}, {self.within} "
+            f"within bins\n\nΨ[{response}](t) = {self.intercept_:.6g}{formula}"
+        )
+        paired = [0, *(1 + j + len(names) * side for j in range(len(names)) for side in (0, 1))]
+        return heading, table.iloc[paired]

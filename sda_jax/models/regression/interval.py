@@ -1,0 +1,127 @@
+"""The classical regressions of intervals, as a scikit-learn estimator."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from sda_jax import core
+from sda_jax.core.moments import Moments, without_noise
+from sda_jax.core.regressions import SIDES, IntervalMethod, interval_moments, solve_interval
+from sda_jax.models.regression.base import (
+    SymbolicRegression,
+    bound_errors,
+    padded,
+    refuse_histograms,
+)
+from sda_jax.models.regression.data import RegressionData, Weigher
+from sda_jax.tables.backend import compute, launch, pad, padded_size
+from sda_jax.tables.columns import Kind
+from sda_jax.tables.convert import merged
+from sda_jax.tables.validation import check_choice
+
+BATCH_UNITS = 2**14
+
+
+def _predict(fit: Any, x: Any, grid: Any, method: IntervalMethod) -> Any:
+    if isinstance(x, core.Intervals):
+        return core.predict_interval_regression(fit, x, method)
+    lower, upper = core.predict_interval_regression(fit, core.support(x), method)
+    return core.Histograms(lower[:, None], upper[:, None], jnp.ones((1, 1)))
+
+
+def _measures(fit: Any, x: Any, y: Any, weights: Any, method: IntervalMethod) -> tuple[Any, ...]:
+    """The mean squared error and the total, the errors of the bounds, and the reversed units."""
+    predicted = core.predict_interval_regression(fit, x, method)
+    raw = core.predict_interval_regression(fit, x, method, ordered=False)
+    centre = jnp.average(core.mean(y), weights=weights)
+    error, total = (
+        without_noise(jnp.average(core.squared_mallows(other, y), weights=weights), centre)
+        for other in (predicted, core.Intervals(centre, centre))
+    )
+    return (
+        error,
+        total,
+        bound_errors(predicted, y, weights),
+        (weights * (raw[0] - raw[1]) > 0).sum(),
+    )
+
+
+class IntervalRegression(SymbolicRegression):
+    """Least squares on the midpoints, bounds or ranges of intervals. Numbers count as intervals.
+
+    Parameters
+    ----------
+    method : {"constrained", "center_range", "minmax", "center"}
+        `"center"` fits the midpoints and applies that fit to both bounds. `"minmax"` fits each
+        bound. `"center_range"` fits midpoints and ranges, and `"constrained"` keeps the ranges'
+        coefficients non-negative. Only the last cannot predict a lower bound above the upper;
+        `predict` puts such bounds in order.
+
+    Attributes
+    ----------
+    sides_ : tuple of str
+        What each regression fits, such as `("midpoint", "range")`.
+    intercept_, coef_ : ndarray
+        A value and a row for each of the `sides_`.
+    n_reversed_ : int
+        The training units whose predicted bounds had to be exchanged.
+    omega_, rmse_, rmse_lower_, rmse_upper_, n_iter_
+        As for `DSDRegression`. `omega_` is the `score` of the training units.
+
+    Examples
+    --------
+    >>> import sda_jax as sda
+    >>> X = pd.DataFrame({"x": sda.intervals([0, 2, 3], [1, 5, 5])})
+    >>> IntervalRegression().fit(X, sda.intervals([1, 5, 7], [3, 11, 11])).coef_.round(6)
+    array([[2.],
+           [2.]])
+    """
+
+    _solve = staticmethod(solve_interval)
+    _predict = staticmethod(_predict)
+
+    def __init__(self, method: IntervalMethod = "constrained") -> None:
+        self.method = method
+
+    def _check_kinds(self, names: list[Any], kinds: list[Kind]) -> None:
+        check_choice("method", self.method, list(SIDES))
+        remedy = "Convert it with .sda.to_intervals(), or use DSDRegression"
+        refuse_histograms(names, kinds, f"this model takes intervals or numbers. {remedy}")
+
+    def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
+        n, bounds, weigh = len(data.weights), data.supports(), weigh or data.own_weights
+        size, method = min(padded_size(n), BATCH_UNITS), self.method
+
+        def batch(first: int) -> Moments:
+            cells = jax.tree.map(lambda x: pad(x[first : first + size], size), bounds)
+            weights = weigh(np.arange(first, min(first + size, n)), size)
+            return launch(interval_moments, *cells, weights, method=method)
+
+        return merged(map(batch, range(0, n, size)))
+
+    def _measures(self, fit: Any, data: RegressionData) -> tuple[Any, ...]:
+        return compute(_measures, fit, *padded(*data.supports(), data.weights), **self._options)
+
+    def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
+        return self._measures(fit, data)[:2]
+
+    def _store(self, fit: Any, data: RegressionData) -> tuple[Any, Any, Any]:
+        error, total, bounds, count = self._measures(fit, data)
+        self.sides_, self.n_reversed_ = SIDES[self.method], int(count)
+        self.intercept_, self.coef_ = fit.coefficients[:, 0].copy(), fit.coefficients[:, 1:].copy()
+        return 1 - error / total if total else 1, error, bounds
+
+    def _estimates(self, fit: Any) -> list[Any]:
+        return list(np.moveaxis(np.asarray(fit.coefficients), -2, 0))
+
+    def _terms(self) -> list[str]:
+        return [x for side in self.sides_ for x in (f"{side} intercept", *self._named_terms(side))]
+
+    def _describe(self, table: pd.DataFrame, units: str) -> tuple[str, pd.DataFrame]:
+        return (
+            f"Interval regression of {self._data.names[-1]} on {units}, method {self.method}\n"
+            f"The predicted lower bound is above the upper for {self.n_reversed_:,} of them"
+        ), table

@@ -1,0 +1,66 @@
+"""The two-component regression, as a scikit-learn estimator."""
+
+from typing import Any
+
+import pandas as pd
+
+from sda_jax import core
+from sda_jax.core.regressions import solve_two_component, two_component_errors
+from sda_jax.models.regression.base import SymbolicRegression, bound_errors, padded
+from sda_jax.models.regression.data import RegressionData
+from sda_jax.tables.backend import compute
+
+
+def _bound_errors(fit: Any, x: Any, y: Any, means: Any, weights: Any) -> Any:
+    return bound_errors(core.predict_two_component(fit, x, None, means), y, weights)
+
+
+class TwoComponentRegression(SymbolicRegression):
+    """Linear regression of means on means, and of shapes on shapes (Irpino and Verde, 2015).
+
+    The predicted quantile function is `intercept + Σ coef_mean·m + coef_centered·(Ψ − m)`, where m
+    is a predictor's mean. It minimises the squared Mallows distances over `coef_centered ≥ 0`.
+    Columns may be any mix of histograms, intervals and numbers.
+
+    Attributes
+    ----------
+    intercept_ : float
+    coef_mean_, coef_centered_ : ndarray of shape (n_features_in_,)
+    omega_, rmse_, rmse_lower_, rmse_upper_, n_iter_
+        As for `DSDRegression`.
+
+    Examples
+    --------
+    >>> import sda_jax as sda
+    >>> blood = sda.datasets.load_hematocrit()
+    >>> model = TwoComponentRegression().fit(blood[["hemoglobin"]], blood["hematocrit"])
+    >>> round(model.omega_, 2)
+    0.96
+    """
+
+    _solve = staticmethod(solve_two_component)
+    _predict = staticmethod(core.predict_two_component)
+
+    def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
+        return compute(two_component_errors, fit, self._moments(data))
+
+    def _store(self, fit: Any, data: RegressionData) -> tuple[Any, Any, Any]:
+        self.intercept_ = float(fit.intercept)
+        self.coef_mean_, self.coef_centered_ = fit.coef_mean.copy(), fit.coef_centered.copy()
+        bounds = compute(_bound_errors, fit, *padded(*data.supports(), data.means(), data.weights))
+        return fit.omega, fit.squared_error, bounds
+
+    def _estimates(self, fit: Any) -> list[Any]:
+        return list(fit[:3])
+
+    def _terms(self) -> list[str]:
+        return ["intercept", *self._named_terms("mean", "centered")]
+
+    def _describe(self, table: pd.DataFrame, units: str) -> tuple[str, pd.DataFrame]:
+        *names, response = self._data.names
+        formula = "".join(
+            f" {'−' if a < 0 else '+'} {abs(a):.6g} m[{name}] + {b:.6g} (Ψ[{name}](t) − m[{name}])"
+            for name, a, b in zip(names, self.coef_mean_, self.coef_centered_, strict=True)
+        )
+        heading = f"Two-component regression on {units}\n\nΨ[{response}](t) = {self.intercept_:.6g}"
+        return heading + formula, table

@@ -1,0 +1,72 @@
+"""Exact sums over groups of centred cells that have their own weights."""
+
+from typing import Any
+
+import numpy as np
+
+from sda_jax.core.knots import Shapes, knots_of_bins, shapes_of
+from sda_jax.tables.backend import compute, launch, pad
+from sda_jax.tables.convert import flat_bins
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.sorting import by_group, stable_order
+
+
+def _shapes(bins: Any, order: Any, n: int) -> Shapes:
+    return shapes_of(knots_of_bins(bins, n), order)
+
+
+def sorted_shapes(cells: Ragged, n: int, size: int | None = None) -> Shapes:
+    """Complete cells, padded to `n` cells and `size` bins, on the device; see `launch`."""
+    bins = flat_bins(cells, size)
+    return launch(_shapes, bins, stable_order(bins.start), n=n)
+
+
+def _products(shapes: Shapes, weights: Any, groups: Any, order: Any) -> Any:
+    return shapes.reordered(order).products(weights, groups)
+
+
+class GroupedShapes:
+    """One variable's centred cells, and their weights."""
+
+    def __init__(self, cells: Ragged, weights: np.ndarray) -> None:
+        # One number sets both padded sizes, so that few sizes are ever compiled.
+        size = 1 << max(int(cells.offsets[-1]) - 1, 2047).bit_length()
+        self._size = size if 4 * len(cells) > size else size // 4
+        self._shapes, self.weights = sorted_shapes(cells, self._size, size), weights
+        self._order, self._unit = np.asarray(self._shapes.order), np.asarray(self._shapes.bins.unit)
+        self._with_all = weights * self._products(weights, np.zeros(len(cells), np.int64))
+
+    def _products(self, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each cell's inner product with the weighted sum of its group."""
+        order = by_group(self._order, groups[self._unit])
+        data = pad(weights, self._size), pad(groups, self._size), order
+        return compute(_products, self._shapes, *data)[: len(weights)]
+
+    def _squared_sums(self, groups: np.ndarray) -> np.ndarray:
+        return np.bincount(groups, self.weights * self._products(self.weights, groups))
+
+    def inertia(self) -> float:
+        """The weighted squared distances to the barycenter."""
+        norms = np.asarray(self._shapes.norms)[: len(self.weights)]
+        return max(self.weights @ norms - self._with_all.sum() / self.weights.sum(), 0)
+
+    def between(self, groups: np.ndarray) -> float:
+        """The inertia between groups, all of whose units have a weight."""
+        groups = np.unique(groups, return_inverse=True)[1]
+        parts = self._squared_sums(groups) / np.bincount(groups, self.weights)
+        return max(parts.sum() - self._with_all.sum() / self.weights.sum(), 0)
+
+    def prefix_squares(self, groups: np.ndarray) -> np.ndarray:
+        """For each group: the squared norm of the cells up to it, summed about their barycenter.
+
+        The products between groups take log₂(groups) rounds. In each, the second half of a block
+        meets the sum of its first half, and then the blocks double.
+        """
+        weights, steps = self.weights, self._squared_sums(groups)
+        for bit in range(int(groups.max()).bit_length()):
+            second = (groups >> bit) & 1
+            products = self._products(weights * (1 - second), groups >> bit + 1)
+            steps += 2 * np.bincount(groups, weights * second * products)
+        share = np.bincount(groups, weights).cumsum() / weights.sum()
+        with_all = np.bincount(groups, self._with_all).cumsum()
+        return steps.cumsum() - 2 * share * with_all + share**2 * with_all[-1]

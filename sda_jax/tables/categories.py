@@ -1,0 +1,270 @@
+"""Modal cells, sets of categories and sets of numbers: their dtypes and pandas arrays."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import register_extension_dtype
+from pandas.api.types import is_list_like
+
+from sda_jax.tables.backend import require_memory
+from sda_jax.tables.extension import Cell, RaggedArray, RaggedDtype, is_missing
+from sda_jax.tables.notation import exactly, read_members, read_modal, write_label, write_members
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import LARGEST, Place, normalized, numbers, place, refuse
+
+
+def labels_of(values: Any) -> np.ndarray:
+    """Categories as an array of text. Numbers are written as in `1` and `2.5`."""
+    codes, distinct = pd.factorize(
+        values if hasattr(values, "dtype") else pd.Series(values, dtype=object)
+    )
+    if (codes < 0).any():
+        raise ValueError("A category has no name. Name it, or leave it out.")
+    return np.array([*map(write_label, distinct)], object)[codes]
+
+
+def weight_matrix(cells: Ragged, categories: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's weight on the given categories, or on all by first appearance; and those."""
+    labels, weight = cells.fields
+    codes, found = pd.factorize(labels)
+    if categories is not None:
+        codes, found = (
+            pd.Index(categories, object).get_indexer(found)[codes],
+            np.asarray(categories),
+        )
+    what = f"A table of {len(cells):,} units by {len(found):,} categories"
+    require_memory(2 * len(cells) * len(found), what, "Leave out variables that name the units.")
+    matrix, known = np.zeros((len(cells), len(found))), codes >= 0
+    matrix[cells.owners()[known], codes[known]] = weight[known]
+    return matrix, found
+
+
+def tallies(
+    groups: np.ndarray, n: int, values: Any, weights: np.ndarray | None, sort: bool = False
+) -> Ragged:
+    """For each of `n` groups, its distinct values that are not missing, and their weights."""
+    codes, distinct = pd.factorize(values, sort=sort)
+    known = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
+    places, pairs = pd.factorize((groups * len(distinct) + codes)[known], sort=True)
+    totals = np.bincount(places, None if weights is None else weights[known]).astype(float)
+    group, code = np.divmod(pairs, max(len(distinct), 1))
+    return Ragged(
+        np.searchsorted(group, np.arange(n + 1)), (np.asarray(distinct, object)[code], totals)
+    )
+
+
+def _repeated(rows: Ragged) -> np.ndarray:
+    """Whether each value is in its row once already."""
+    codes, found = pd.factorize(rows.fields[0])
+    return pd.Series(rows.owners() * len(found) + codes).duplicated().to_numpy()
+
+
+def clean_modal(rows: Ragged, where: Place) -> Ragged:
+    """Valid cells from rows of (label, weight): weights above 0 that add up to 1."""
+    weight = rows.fields[1]
+    blank = np.repeat(~rows.reduce(np.logical_or, ~np.isnan(weight)), rows.lengths)
+    bad = ~blank & ~((weight >= 0) & (weight <= LARGEST))
+    problem = f"a weight is missing, negative or beyond {LARGEST}. Write 0 for an absent category."
+    refuse(rows.reduce(np.logical_or, bad), where, problem)
+    rows = rows.filter(weight > 0)
+    refuse(
+        rows.reduce(np.logical_or, _repeated(rows)), where, "a category is there twice. Merge them."
+    )
+    return normalized(rows)
+
+
+def clean_set(rows: Ragged, where: Place) -> Ragged:
+    """Valid cells from rows of members: each once, and numbers in increasing order."""
+    (members,) = rows.fields
+    if members.dtype != object:
+        problem = f"a member is missing, infinite or beyond ±{LARGEST}. Leave it out."
+        refuse(rows.reduce(np.logical_or, ~(np.abs(members) <= LARGEST)), where, problem)
+        rows = Ragged(rows.offsets, (members[np.lexsort((members, rows.owners()))] + 0.0,))
+    return rows.filter(~_repeated(rows))
+
+
+def _canonical(rows: Ragged) -> list[np.ndarray]:
+    """Labels as numbers, with any weights, in an order that does not depend on the given one."""
+    hashes = pd.util.hash_array(rows.fields[0])
+    order = np.lexsort((hashes, rows.owners()))
+    return [hashes[order], *(field[order].view(np.uint64) for field in rows.fields[1:])]
+
+
+class _Finite(Cell):
+    """A cell that lists finitely many things. Such cells sort as words do, not by inclusion."""
+
+    __slots__ = ()
+
+    def __init__(self, value: Any) -> None:
+        self._fields = self._array.rows_from([value], lambda _: type(self).__name__).fields
+        if not len(self._fields[0]):
+            raise ValueError(f"A {type(self).__name__} cannot be empty. Use a missing value.")
+
+    def _key(self) -> tuple[Any, ...]:
+        return tuple(sorted(zip(*(field.tolist() for field in self._fields), strict=True)))
+
+    def __contains__(self, member: Any) -> bool:
+        return member in self._fields[0].tolist()
+
+    def __str__(self) -> str:
+        return write_members(self._fields, exactly)
+
+    def __repr__(self) -> str:
+        return write_members(self._fields, "{:.6g}".format, brief=True)
+
+
+class Modal(_Finite):
+    """One cell of a modal column: categories with weights that add up to 1. It is immutable.
+
+    >>> Modal({"Red": 30, "Black": 70})
+    {Red (0.3), Black (0.7)}
+    """
+
+    __slots__ = ()
+
+    def to_dict(self) -> dict[str, float]:
+        """Each category's weight."""
+        return dict(zip(*(field.tolist() for field in self._fields), strict=True))
+
+
+class _Set(_Finite):
+    __slots__ = ()
+
+    @property
+    def members(self) -> tuple[Any, ...]:
+        """Each member once."""
+        return tuple(self._fields[0].tolist())
+
+
+class CategorySet(_Set):
+    """One cell of a column of sets of categories. It is immutable."""
+
+    __slots__ = ()
+
+
+class NumberSet(_Set):
+    """One cell of a column of sets of numbers. It is immutable."""
+
+    __slots__ = ()
+
+
+class _FiniteArray(RaggedArray):
+    @classmethod
+    def _entries(cls, value: Any) -> Iterable[Any]:
+        """The members of a value, or its pairs of category and weight."""
+        return _members(value)
+
+    @classmethod
+    def _cleaned(cls, rows: Ragged, entries: list[Any], where: Place) -> Ragged:
+        raise NotImplementedError
+
+    @classmethod
+    def rows_from(cls, scalars: Any, where: Place) -> Ragged:
+        """Checked rows from cells, notation, Python's containers and missing values."""
+        entries, lengths = [], []
+        for i, value in enumerate(scalars):
+            try:
+                found = [] if is_missing(value) else list(cls._entries(value))
+            except (ValueError, TypeError) as error:
+                raise type(error)(f"{where(i)}: {error}") from None
+            entries += found
+            lengths.append(len(found))
+        return cls._cleaned(Ragged.of_lengths(np.array(lengths, np.int64), []), entries, where)
+
+    @classmethod
+    def _rows_of(cls, scalars: Any) -> Ragged:
+        return cls.rows_from(scalars, place())
+
+    def _comparable(self) -> list[np.ndarray]:
+        labelled = self.rows.fields[0].dtype == object
+        return _canonical(self.rows) if labelled else super()._comparable()
+
+    def _values_for_argsort(self) -> np.ndarray:
+        codes, distinct = self.factorize()
+        order = sorted(range(len(distinct)), key=lambda i: distinct[i]._key())
+        return np.append(np.argsort(order), -1)[codes]
+
+
+def _members(value: Any) -> Iterable[Any]:
+    if isinstance(value, _Finite):
+        return value._fields[0]
+    if isinstance(value, str):
+        return read_members(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if is_list_like(value) or isinstance(value, Real):
+        return value if is_list_like(value) else [value]
+    raise TypeError(f"{value!r} is not a set, a category or a number.")
+
+
+@register_extension_dtype
+class ModalDtype(RaggedDtype):
+    """The dtype of modal columns, also known to pandas as `"modal"`."""
+
+    name, type = "modal", Modal
+
+
+@register_extension_dtype
+class CategorySetDtype(RaggedDtype):
+    """The dtype of sets of categories, also known to pandas as `"category_set"`."""
+
+    name, type = "category_set", CategorySet
+
+
+@register_extension_dtype
+class NumberSetDtype(RaggedDtype):
+    """The dtype of sets of numbers, also known to pandas as `"number_set"`."""
+
+    name, type = "number_set", NumberSet
+
+
+class ModalArray(_FiniteArray):
+    """A column of weighted categories. Build one with `modal`, `parse` or `aggregate`."""
+
+    dtype = ModalDtype()
+    field_names = ("category", "weight")
+    checked = staticmethod(clean_modal)
+
+    @classmethod
+    def _entries(cls, value: Any) -> Iterable[Any]:
+        if isinstance(value, Modal | Mapping | pd.Series):
+            return (value.to_dict() if isinstance(value, Modal) else value).items()
+        return read_modal(value) if isinstance(value, str) else ((x, 1) for x in _members(value))
+
+    @classmethod
+    def _cleaned(cls, rows: Ragged, entries: list[Any], where: Place) -> Ragged:
+        weights = numbers([x[1] for x in entries], lambda i: where(rows.owners()[i]))
+        return clean_modal(
+            Ragged(rows.offsets, (labels_of([x[0] for x in entries]), weights)), where
+        )
+
+
+class CategorySetArray(_FiniteArray):
+    """A column of sets of categories. Build one with `sets`, `parse` or `aggregate`."""
+
+    dtype = CategorySetDtype()
+    field_names = ("category",)
+    checked = staticmethod(clean_set)
+
+    @classmethod
+    def _cleaned(cls, rows: Ragged, entries: list[Any], where: Place) -> Ragged:
+        return clean_set(Ragged(rows.offsets, (labels_of(entries),)), where)
+
+
+class NumberSetArray(_FiniteArray):
+    """A column of sets of numbers. Build one with `sets`, `parse` or `aggregate`."""
+
+    dtype = NumberSetDtype()
+    field_names = ("value",)
+    checked = staticmethod(clean_set)
+
+    @classmethod
+    def _entries(cls, value: Any) -> Iterable[Any]:
+        return map(float, _members(value))
+
+    @classmethod
+    def _cleaned(cls, rows: Ragged, entries: list[Any], where: Place) -> Ragged:
+        return clean_set(Ragged(rows.offsets, (np.array(entries, float),)), where)
