@@ -1,5 +1,5 @@
 # Times HistDAWass on a table with one row for each bin, and saves the time and the answer.
-# Usage: Rscript histdawass.R barycenter|covariance|regression TABLE.csv RESULT.txt
+# Usage: Rscript histdawass.R barycenter|covariance|regression|kmeans TABLE.csv RESULT.txt
 arguments <- commandArgs(trailingOnly = TRUE)
 if (!suppressMessages(requireNamespace("HistDAWass", quietly = TRUE))) quit(status = 3)
 suppressMessages(library(HistDAWass))
@@ -18,8 +18,10 @@ table <- MatH(unname(cells), length(units), length(variables), paste0("u", units
 job <- switch(arguments[1],
   barycenter = function() lapply(seq_along(variables), function(j) WH.vec.mean(table[, j])),
   covariance = function() WH.var.covar(table),
-  regression = function() WH.regression.two.components(table, 1, 2:length(variables))
+  regression = function() WH.regression.two.components(table, 1, 2:length(variables)),
+  kmeans = function() WH_kmeans(table, k = 5, rep = 5)$solution$IDX
 )
+set.seed(1)
 seconds <- system.time(answer <- job())[["elapsed"]]
 if (arguments[1] == "barycenter") {
   answer <- sapply(answer, function(centre) sapply(1:19 / 20, function(t) compQ(centre, t)))

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import jax
 import numpy as np
@@ -44,8 +46,8 @@ def records(n, groups):
     return make
 
 
-def fit(data):
-    return sda.DSDRegression().fit(data.iloc[:, 1:], data.iloc[:, 0])
+def fit(data, model=sda.DSDRegression):
+    return model().fit(data.iloc[:, 1:], data.iloc[:, 0])
 
 
 def aggregate(data):
@@ -199,6 +201,36 @@ def check_robust(data, ours, theirs):
         assert_array_less(likelihood(kept.mean(0), np.cov(kept.T)), found + 1e-6)
 
 
+def check_partition(data, ours, theirs):
+    """The inertia is exact, and at most that of the peer's labels."""
+    assert_allclose(ours.inertia_, sda.inertia(data, ours.labels_).within, rtol=1e-7)
+    if theirs is not None:
+        assert ours.inertia_ <= sda.inertia(data, np.array(theirs)).within * (1 + 1e-9)
+
+
+def check_ward(data, ours, _):
+    assert_allclose((ours.linkage_[:, 2] ** 2).sum() / 2, sda.inertia(data).total)
+
+
+def check_components(data, ours, _):
+    scores = ours.transform(data)
+    assert_allclose(np.cov(scores.T, bias=True), np.diag(ours.explained_variance_), atol=1e-9)
+
+
+def check_omega(data, ours, _):
+    assert_allclose(ours.score(data.iloc[:, 1:], data.iloc[:, 0]), ours.omega_)
+
+
+def through_parquet(data):
+    with TemporaryDirectory() as folder:
+        sda.write(data, Path(folder, "table.parquet"))
+        return sda.read(Path(folder, "table.parquet"))
+
+
+def fitter(estimator, *parameters, **options):
+    return lambda data: estimator(*parameters, **options).fit(data)
+
+
 def histdawass(job):
     return {"peer": partial(peers.histdawass, job), "peer_name": "HistDAWass"}
 
@@ -271,6 +303,39 @@ JOBS = {
         "MAINT.Data",
         30,
     ),
+    "10-kmeans-own": Job(
+        table(300),
+        fitter(sda.KMeans, 5, n_init=5),
+        check_partition,
+        **histdawass("kmeans"),
+        min_ratio=200,
+    ),
+    "10-kmeans-own-large": Job(
+        table(10**5), fitter(sda.KMeans, 5, n_init=5), check_partition, max_gigabytes=2, repeats=1
+    ),
+    "11-kmeans-shared": Job(
+        table(200_000, shared=True),
+        fitter(sda.KMeans, 8),
+        check_partition,
+        peers.kmeans,
+        "scikit-learn",
+        2,
+        repeats=3,
+    ),
+    "divisive": Job(
+        table(10**4), fitter(sda.DivisiveClustering, 8), check_partition, max_warm=10, repeats=3
+    ),
+    "parquet": Job(
+        lambda seed: sda.datasets.make_histograms(10**6, 1, random_state=seed),
+        through_parquet,
+        lambda data, ours, _: pd.testing.assert_series_equal(
+            ours["x0"] == data["x0"], data["x0"].notna()
+        ),
+        peers.pyarrow,
+        "pyarrow",
+        0.5,
+        repeats=3,
+    ),
     "12-aggregate": Job(
         records(10**7, 10**5), aggregate, check_aggregate, peers.pandas, "pandas", 1.2
     ),
@@ -291,12 +356,24 @@ SMALL = {
         lambda data, ours, _: check_variances(data, ours.by_variable["total"] / 20),
     ),
     "dsd": (fit, check_fit),
+    "two-component": (partial(fit, model=sda.TwoComponentRegression), check_omega),
+    "ward": (fitter(sda.AgglomerativeClustering), check_ward),
 }
 JOBS |= {
     f"small-{name}-{weights}": Job(
         table(20, weights == "shared"), run, check, max_cold=1, max_warm=0.005, repeats=25
     )
     for name, (run, check) in SMALL.items()
+    for weights in ("own", "shared")
+}
+ITERATIVE = {
+    "kmeans": (fitter(sda.KMeans, 3), check_partition),
+    "divisive": (fitter(sda.DivisiveClustering, 3), check_partition),
+    "pca": (fitter(sda.PCA), check_components),
+}
+JOBS |= {
+    f"small-{name}-{weights}": Job(table(20, weights == "shared"), run, check, max_cold=4)
+    for name, (run, check) in ITERATIVE.items()
     for weights in ("own", "shared")
 }
 CLOSED_FORM = {"data": interval_table(20), "max_cold": 1, "max_warm": 0.005, "repeats": 25}
@@ -308,6 +385,9 @@ JOBS |= {
         run=lambda data: sda.IntervalDiscriminant().fit(data, np.arange(20) % 2),
         check=check_discriminant,
         **CLOSED_FORM,
+    ),
+    "small-interval-regression": Job(
+        run=partial(fit, model=sda.IntervalRegression), check=check_omega, **CLOSED_FORM
     ),
     "small-mixture": Job(interval_table(20), fit_mixture, check_mixture, max_cold=4),
     "small-robust": Job(interval_table(20), JOBS["9-robust"].run, check_robust, max_cold=4),

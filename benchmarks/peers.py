@@ -12,6 +12,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 from sklearn.mixture import GaussianMixture
@@ -52,11 +55,30 @@ def pot(table):
     return seconds / len(i) * len(table) * table.size, None
 
 
-def scikit_learn(table):
-    """`euclidean_distances`, on an embedding that is made beforehand."""
+def embedding(table):
+    """Vectors whose distances are the Mallows distances of cells with shared weights."""
     lower, upper, weight = np.moveaxis(np.array(definitions.rows_of(table)), -1, 0)
     parts = np.sqrt(weight) * (lower + upper) / 2, np.sqrt(weight / 3) * (upper - lower) / 2
-    return _warm(euclidean_distances, np.stack(parts, -1).reshape(len(table), -1))
+    return np.stack(parts, -1).reshape(len(table), -1)
+
+
+def scikit_learn(table):
+    """`euclidean_distances`, on an embedding that is made beforehand."""
+    return _warm(euclidean_distances, embedding(table))
+
+
+def kmeans(table):
+    """scikit-learn's `KMeans` with ten starts, on an embedding that is made beforehand."""
+    seconds, model = timed(KMeans(8, n_init=10, random_state=0).fit, embedding(table))
+    return seconds, model.labels_
+
+
+def pyarrow(table):
+    """The same numbers to Parquet and back, as flat columns."""
+    flat = pa.table(sda.to_long(table)[["lower", "upper", "weight"]])
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "flat.parquet")
+        return _warm(lambda x: pq.write_table(x, path) or pq.read_table(path), flat)[0], None
 
 
 def pandas(records):

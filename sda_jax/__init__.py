@@ -3,7 +3,8 @@
 Importing the package registers the `"histogram"` dtype and the `.sda` accessor with pandas.
 """
 
-from sda_jax import core, datasets
+from sda_jax import core, datasets, plot
+from sda_jax.io.files import read, write
 from sda_jax.models.clustering.agglomerative import AgglomerativeClustering
 from sda_jax.models.clustering.divisive import DivisiveClustering
 from sda_jax.models.clustering.kmeans import FuzzyCMeans, KMeans
@@ -109,10 +110,13 @@ __all__ = [
     "pairwise_distances",
     "parse",
     "permutation_test",
+    "plot",
     "pool",
+    "read",
     "sets",
     "silhouette_samples",
     "silhouette_score",
     "to_long",
     "var",
+    "write",
 ]

@@ -102,7 +102,7 @@ def distance_terms(
     assert not isinstance(a, Embedded)
     assert not isinstance(b, Embedded)
     ka, kb = (normalized(cells).lower.shape[-1] for cells in (a, b))
-    if metric != "wasserstein" and max(ka, kb) > max(1024, 64 * min(ka, kb)):
+    if metric != "wasserstein" and max(ka, kb) > max(256, 24 * min(ka, kb)):
         return _against_long(a, b) if ka < kb else _against_long(b, a).T
     integrand = absolute_gap if metric == "wasserstein" else squared_gap
     x, y = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), (pieces_of(a), pieces_of(b)))

@@ -17,9 +17,12 @@ from sda_jax.core.points import Points
 from sda_jax.core.racing import Runs, either, race
 from sda_jax.core.sampling import even_sample, spread_seeds
 
-BLOCK_UNITS = 4096
+BLOCK_UNITS = 1024
 SAMPLED_UNITS = 8192
-FINALISTS = 10
+FINALISTS = 5
+# Up to this many units, the starts are followed by rounds that vary the best result.
+FEW_UNITS, ROUNDS = 2048, 7
+LEAN = 0.15
 # A part's spread within clusters counts as at least this share of its total, so that its adaptive
 # weight stays finite.
 LEAST_SPREAD = 1e-8
@@ -77,13 +80,13 @@ class _Method(NamedTuple):
         vectors = points.vectors
         squares = None if self.adaptive is None else einsum("kn,nd->kd", masses, vectors**2)
         found = masses.sum(1), einsum("kn,nd->kd", masses, vectors), squares
-        return _Sums(*found, masses if points.shapes else None)
+        return _Sums(*found, masses if points.n_shapes else None)
 
     def prototypes(self, points: Points, sums: _Sums) -> tuple[Any, Array | None]:
         """A function from vectors to squared distances, and the adaptive weights behind it."""
         sizes, d = sums.sizes[:, None], points.vectors.shape[1]
         centres, relevance = divide(sums.vectors, sizes), None
-        apart, scales = None, jnp.ones((1, d + len(points.shapes)), centres.dtype)
+        apart, scales = None, jnp.ones((1, d + points.n_shapes), centres.dtype)
         if sums.masses is not None:
             apart = points.shape_distances(divide(sums.masses, sizes), self.real.sum())
         if self.adaptive is not None:
@@ -120,7 +123,7 @@ class _Method(NamedTuple):
             return *jax.tree.map(jnp.add, a[:2], b[:2]), either(a[2][0] > b[2][0], a[2], b[2])
 
         n = len(weights)
-        data, size = (points.vectors, norms, jnp.arange(n)), n if points.shapes else BLOCK_UNITS
+        data, size = (points.vectors, norms, jnp.arange(n)), n if points.n_shapes else BLOCK_UNITS
         found, criterion, (cost, worst) = over_blocks(block, data, weights, size, merge)
         empty = self.real & (found.sizes == 0) & (cost > 0)
         reseeded = self.seeded(points, worst[None])
@@ -130,7 +133,9 @@ class _Method(NamedTuple):
         """Clusters of one unit each."""
         vectors, ones = points.vectors[seeds], jnp.ones(len(seeds), points.vectors.dtype)
         masses = (
-            jax.nn.one_hot(seeds, len(points.vectors), dtype=ones.dtype) if points.shapes else None
+            jax.nn.one_hot(seeds, len(points.vectors), dtype=ones.dtype)
+            if points.n_shapes
+            else None
         )
         return _Sums(ones, vectors, None if self.adaptive is None else vectors**2, masses)
 
@@ -220,9 +225,31 @@ def _fit(
     if start is not None:
         sums = method.sums(points, start.T ** (1 if fuzziness is None else fuzziness) * weights)
         runs = run(points, weights, jax.tree.map(lambda leaf: leaf[None], sums))
-    elif points.shapes or len(weights) <= 4 * sampled:
+    elif len(weights) <= FEW_UNITS and not points.n_shapes:
         starts = method.starts(points, weights, key, n_init)
-        runs = run(points, weights, starts, every, 1 if points.shapes else 5)
+
+        def vary(i: Array, best: Runs) -> Runs:
+            """One cluster of the best result moves to a seed of each start, or all lean to one."""
+            moved = jnp.arange(size) == (jnp.arange(n_init)[:, None] + i) % n_clusters
+            seeds = jax.tree.map(lambda leaf: leaf[:, i % n_clusters, None], starts)
+            varied = jax.vmap(either, (0, 0, None))(moved, seeds, best.state)
+            lean = LEAN * best.state.sizes
+            nudged = jax.tree.map(
+                lambda a, b: a + (b.swapaxes(1, -1) * lean).swapaxes(1, -1), best.state, seeds
+            )
+            varied = either(i <= ROUNDS // 2, varied, nudged)
+            found = run(points, weights, either(i == 0, starts, varied), every, 5).best(1).take(0)
+            return either(found.score > best.score, found, best)
+
+        none = Runs(
+            starts,
+            jnp.full(n_init, -jnp.inf, weights.dtype),
+            *[jnp.zeros(n_init, x) for x in (bool, int)],
+        )
+        runs = jax.tree.map(lambda leaf: leaf[None], lax.fori_loop(0, ROUNDS, vary, none.take(0)))
+    elif points.n_shapes or len(weights) <= 4 * sampled:
+        starts = method.starts(points, weights, key, n_init)
+        runs = run(points, weights, starts, every, 1 if points.n_shapes else 5)
     else:
         few = _coreset(points.vectors, weights, sampled)
         runs = run(*few, method.starts(*few, key, n_init), every, 5).best(FINALISTS)

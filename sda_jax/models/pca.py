@@ -1,7 +1,9 @@
 """Principal components of quantile functions, and of the midpoints of intervals."""
 
+from operator import itemgetter
 from typing import Any, Self
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import LinearOperator, eigsh
@@ -29,6 +31,10 @@ def _products(points: core.Points, weights: Any) -> Any:
 
 def _shape_sum(shapes: Any, weights: Any) -> Any:
     return Knots(0 * weights, shapes.bins).sums(weights, order=shapes.order)
+
+
+def _shape_variance(shapes: Any, shares: Any) -> Any:
+    return shares @ (shapes.norms - shapes.products(shares))
 
 
 def _inner_with(bins: Any, one: Knots, n: int) -> Any:
@@ -136,13 +142,14 @@ class PCA(TransformerMixin, SymbolicEstimator):
         signs = np.where(means[np.abs(means).argmax(0), np.arange(k)] < 0, -1, 1)
         self._axes = axes[:, :k] * signs
         parts, self._offset = owner.T @ self._axes**2, geometry.origin @ self._axes
-        for j, shapes in zip(geometry.own, geometry.points.shapes, strict=True):
+        for i, j in enumerate(geometry.own):
+            shapes = jax.tree.map(itemgetter(i), geometry.points.shapes)
             rows = [pad(x, size) for x in coefficients * signs[:, None]]
             self._functions[j] = [compute(_shape_sum, shapes, x) for x in rows]
             products = self._shape_scores(columns[j], self._functions[j])
             parts[j] += np.einsum("kn,nk->k", coefficients * signs[:, None], products)
             self._offset += shares @ products
-            total += compute(core.huygens, *_whole(shapes, geometry.weights), n_groups=1).within[0]
+            total += compute(_shape_variance, shapes, geometry.weights)
         self._bases, self._columns, self._shares = geometry.bases, columns, shares
         self._remember_variables(X, list(table.columns))
         names = self.get_feature_names_out()
@@ -214,13 +221,3 @@ class PCA(TransformerMixin, SymbolicEstimator):
         )
         heading = f"Principal components of {len(self._shares):,} units, method {self.method}"
         return Summary(heading, pd.DataFrame(columns, self.get_feature_names_out()), notes)
-
-
-def _whole(shapes: Any, weights: np.ndarray) -> tuple[Any, ...]:
-    """The arguments of `core.huygens` for centred cells in one group."""
-    return (
-        Knots(0 * weights, shapes.bins),
-        weights,
-        np.zeros(len(weights), int),
-        *[shapes.order] * 2,
-    )

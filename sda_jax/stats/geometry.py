@@ -11,7 +11,7 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core.distribution import centered
-from sda_jax.stats.shapes import sorted_shapes
+from sda_jax.stats.shapes import stacked_shapes
 from sda_jax.tables.backend import aligned, compute, pad, padded_size, require_memory
 from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import Column, refuse_kinds
@@ -147,7 +147,7 @@ class Geometry:
         if not self.own:
             return core.Points(self.vectors)
         size = len(self.vectors)
-        shapes = tuple(sorted_shapes(self.columns[j].cells, size) for j in self.own)
+        shapes = stacked_shapes([self.columns[j].cells for j in self.own], size)
         return core.Points(pad(self.vectors[:, self.is_exact], size), shapes)
 
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
 from sda_jax.core.knots import Shapes, knots_of_bins, shapes_of
-from sda_jax.tables.backend import compute, launch, pad
-from sda_jax.tables.convert import flat_bins
+from sda_jax.tables.backend import aligned, compute, pad
+from sda_jax.tables.convert import flat_bins, flat_size
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import by_group, stable_order
 
@@ -15,10 +16,21 @@ def _shapes(bins: Any, order: Any, n: int) -> Shapes:
     return shapes_of(knots_of_bins(bins, n), order)
 
 
-def sorted_shapes(cells: Ragged, n: int, size: int | None = None) -> Shapes:
-    """Complete cells, padded to `n` cells and `size` bins, on the device; see `launch`."""
+def sorted_shapes(cells: Ragged, n: int, size: int) -> Shapes:
+    """Complete cells, padded to `n` cells and `size` bins."""
     bins = flat_bins(cells, size)
-    return launch(_shapes, bins, stable_order(bins.start), n=n)
+    return compute(_shapes, bins, stable_order(bins.start), n=n)
+
+
+def stacked_shapes(columns: list[Ragged], n: int) -> Shapes:
+    """The `sorted_shapes` of several variables, on a new first axis."""
+    size, stack = max(map(flat_size, columns)), list[np.ndarray]()
+    for j, cells in enumerate(columns):
+        leaves, tree = jax.tree.flatten(sorted_shapes(cells, n, size))
+        stack = stack or [aligned((len(columns), *leaf.shape), leaf.dtype) for leaf in leaves]
+        for stacked, leaf in zip(stack, leaves, strict=True):
+            stacked[j] = leaf
+    return jax.tree.unflatten(tree, stack)
 
 
 def _products(shapes: Shapes, weights: Any, groups: Any, order: Any) -> Any:

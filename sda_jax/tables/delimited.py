@@ -21,7 +21,10 @@ from pandas.tseries.api import guess_datetime_format
 from sda_jax.tables.database import connect
 
 _SAMPLE_LINES = 200
-_NOT_AVAILABLE = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"])
+_LONGEST_LINE = 2**27
+NOT_AVAILABLE = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"]
+# In RSDA's files these open the variables, and the header may lack the units' column.
+MARKERS = ("$C", "$I", "$H", "$M", "$S")
 _FAULTS = {
     "MISSING COLUMNS": "has fewer fields than the header",
     "TOO MANY COLUMNS": "has more fields than the header",
@@ -31,11 +34,20 @@ _FAULTS = {
 
 @dataclass(frozen=True)
 class TextFile:
-    """Chosen columns of a file, as text without surrounding spaces. Empty fields are null."""
+    """Chosen columns of a file, as text without surrounding spaces. Empty fields are null.
+
+    `decimal` is the mark that such a file usually has.
+    """
 
     path: Path
-    delimiter: str
+    decimal: str
+    header: list[str]
     columns: dict[str, pa.ChunkedArray]
+
+    def text(self, column: str | int) -> pd.Series:
+        """A chosen column, by its name or its position among them."""
+        name = column if isinstance(column, str) else list(self.columns)[column]
+        return self.columns[name].to_pandas().astype("str").rename(name)
 
     def _refuse(self, name: str, bad: pa.ChunkedArray, problem: str) -> None:
         if (row := pc.index(bad, True).as_py()) >= 0:
@@ -47,14 +59,14 @@ class TextFile:
     def numbers(self, name: str) -> np.ndarray:
         """A column as float64, with the decimal mark that fits all of it."""
         text = self.columns[name]
-        usual, other = (",", ".") if self.delimiter == ";" else (".", ",")
+        usual, other = (",", ".") if self.decimal == "," else (".", ",")
         has_other = pc.any(pc.match_substring(text, other)).as_py()
         if not has_other:
             with contextlib.suppress(pa.ArrowInvalid):
                 plain = text if usual == "." else pc.replace_substring(text, usual, ".")
                 return plain.cast(pa.float64()).to_numpy()
         text = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")), "−", "-")
-        text = pc.if_else(pc.is_in(text, _NOT_AVAILABLE), None, text)
+        text = pc.if_else(pc.is_in(text, pa.array(NOT_AVAILABLE)), None, text)
         misfits = {m: pc.invert(pc.match_substring_regex(text, _number(m))) for m in (usual, other)}
         mark = min(misfits, key=lambda m: pc.sum(misfits[m], min_count=0).as_py())
         self._refuse(
@@ -83,19 +95,28 @@ def _number(mark: str) -> str:
     return rf"^[-+]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
-def _filled(row: list[str]) -> list[str]:
-    return [field for field in row if field.strip()]
+def is_title(row: list[str]) -> bool:
+    """Whether a row above the header is no part of the table: at most its first field is filled."""
+    return not any(field.strip() for field in row[1:])
+
+
+def wrong_encoding(path: Path, encoding: str, error: UnicodeError) -> ValueError:
+    """The error for bytes that are not text."""
+    return ValueError(
+        f"{path} is not {encoding} text ({error}). Pass its encoding=, such as 'cp1252' "
+        "or 'utf-16'."
+    )
 
 
 def _layout(lines: list[str], delimiter: str) -> tuple[int, list[str], int]:
-    """With this delimiter: how many rows are as wide as the header, the header, and its last line.
-
-    Leading rows with at most their first field filled are titles.
-    """
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    header = next((row for row in reader if _filled(row[1:])), [])
-    end = reader.line_num
-    return bool(header) + sum(len(row) == len(header) for row in reader), header, end
+    """How many rows are as wide as the header with this delimiter; the header; its last line."""
+    short = (line if len(line) < csv.field_size_limit() else "\n" for line in lines)
+    reader = csv.reader(short, delimiter=delimiter, skipinitialspace=True)
+    header = next((row for row in reader if not is_title(row)), [])
+    end, widths = reader.line_num, [len(row) for row in reader]
+    if header and header[0].strip().upper() in MARKERS and len(header) + 1 in widths[:1]:
+        header = ["", *header]
+    return bool(header) + widths.count(len(header)), header, end
 
 
 def _find_header(lines: list[str]) -> tuple[str, list[str], int]:
@@ -136,10 +157,7 @@ def read_text(
                 copy.writelines(lines[skipped:])
                 shutil.copyfileobj(source, copy)
         except UnicodeError as error:
-            raise ValueError(
-                f"{path} is not {encoding} text ({error}). Pass its encoding=, such as 'cp1252' "
-                "or 'utf-16'."
-            ) from None
+            raise wrong_encoding(path, encoding, error) from None
         except csv.Error as error:
             raise ValueError(f"{path} is not delimited text: {error}.") from None
         table, fault = _scan(records, delimiter, len(header), list(chosen.values()))
@@ -149,18 +167,24 @@ def read_text(
             f"{path}, line {line + skipped:,} {_FAULTS.get(kind, 'cannot be read')}: "
             f"{text.strip()[:80]!r}. Correct that line."
         )
-    return TextFile(path, delimiter, dict(zip(chosen, table.columns, strict=True)))
+    return TextFile(
+        path,
+        "," if delimiter == ";" else ".",
+        header,
+        dict(zip(chosen, table.columns, strict=True)),
+    )
 
 
 def _scan(
-    records: Path, delimiter: str, width: int, positions: list[int]
+    records: Path, delimiter: str, width: int, positions: list[int], longest: int = 2**21
 ) -> tuple[pa.Table, tuple[int, str, str] | None]:
     """The fields at `positions`, and the first line that was rejected and is not blank."""
     fields = [f"nullif(trim(c{i}), '')" for i in range(width)]
     query = f"""
         SELECT {", ".join(fields[i] for i in positions)}
         FROM read_csv($path, auto_detect = false, header = false, delim = $delimiter, quote = '"',
-                      escape = '"', new_line = '\\n', columns = $columns, store_rejects = true)
+                      escape = '"', new_line = '\\n', columns = $columns, store_rejects = true,
+                      max_line_size = {longest}, buffer_size = {max(2 * longest, 2**25)})
         WHERE coalesce({", ".join(fields)}) IS NOT NULL
     """
     columns = {f"c{i}": "VARCHAR" for i in range(width)}
@@ -173,6 +197,8 @@ def _scan(
             "ORDER BY line LIMIT 1",
             [f" \t\n{delimiter}"],
         ).fetchone()
+    if fault and fault[1] not in _FAULTS and longest < _LONGEST_LINE:  # large buffers are slow
+        return _scan(records, delimiter, width, positions, _LONGEST_LINE)
     return table, fault
 
 
@@ -192,7 +218,7 @@ def as_keys(text: pd.Series) -> pd.Series:
 
 def as_dates(text: pd.Series) -> pd.Series:
     """Text as dates, in the one spelling that fits all of it."""
-    codes, distinct = pd.factorize(text.mask(text.str.lower().isin(_NOT_AVAILABLE.to_pylist())))
+    codes, distinct = pd.factorize(text.mask(text.str.lower().isin(NOT_AVAILABLE)))
     readings, example = [], distinct[0] if len(distinct) else ""
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(example, dayfirst) for dayfirst in (False, True)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,25 @@ def _matching(names: pd.Index, pattern: str) -> dict[str, tuple[str, Hashable]]:
     return found
 
 
+def is_bound(name: str) -> bool:
+    """Whether a column's name could be that of a bound."""
+    return any(re.fullmatch(x, name.strip(), re.IGNORECASE) for pair in _PAIRS for x in pair)
+
+
+def bound_pairs(names: pd.Index) -> dict[Any, tuple[str, Any]]:
+    """For each column of lower bounds, its variable's name and the column of upper bounds."""
+    pairs: dict[Hashable, tuple[str, Hashable]] = {}
+    for patterns in _PAIRS:
+        lows, highs = (_matching(names, pattern) for pattern in patterns)
+        pairs |= {low: (stem, highs[key][1]) for key, (stem, low) in lows.items() if key in highs}
+        if patterns == _PAIRS[0] and (alone := sorted(lows.keys() ^ highs.keys())):
+            raise ValueError(
+                f"Column {label((lows | highs)[alone[0]][1])} has no matching bound. "
+                "Add the other one, or rename this column."
+            )
+    return pairs
+
+
 def from_bounds(
     frame: pd.DataFrame,
     *,
@@ -47,16 +67,7 @@ def from_bounds(
     columns stay. `on_invalid` and `bounds` are as for `intervals`; `bounds` may be by variable.
     """
     frame = as_table(frame)
-    pairs: dict[Hashable, tuple[str, Hashable]] = {}
-    for patterns in _PAIRS:
-        lows, highs = (_matching(frame.columns, pattern) for pattern in patterns)
-        pairs |= {low: (stem, highs[key][1]) for key, (stem, low) in lows.items() if key in highs}
-        if patterns == _PAIRS[0] and (alone := sorted(lows.keys() ^ highs.keys())):
-            raise ValueError(
-                f"Column {label((lows | highs)[alone[0]][1])} has no matching bound. "
-                "Add the other one, or rename this column."
-            )
-    if not pairs:
+    if not (pairs := bound_pairs(frame.columns)):
         raise ValueError(
             f"No columns pair up as bounds among {list(frame.columns)}. "
             "Name them as in x_lower and x_upper."

@@ -123,7 +123,7 @@ def write_members(
     def name(member: Any) -> str:
         if not isinstance(member, str):
             return number(member)
-        numeric = len(fields) == 1 and _IS_NUMBER.fullmatch(member.translate(_SYMBOLS))
+        numeric = len(fields) == 1 and is_number(member)
         plain = _IS_PLAIN.fullmatch(member) and member.isprintable() and not numeric
         return member if plain else json.dumps(member, ensure_ascii=False)
 
@@ -164,8 +164,13 @@ def read_members(text: str) -> list[str]:
     return [x["label"].translate(_SYMBOLS) if _is_number(x) else _name(x) for x in found]
 
 
+def is_number(text: str) -> bool:
+    """Whether text is a number."""
+    return bool(_IS_NUMBER.fullmatch(text.translate(_SYMBOLS).strip()))
+
+
 def _is_number(match: re.Match[str]) -> bool:
-    return bool(_IS_NUMBER.fullmatch(match["label"].translate(_SYMBOLS)))
+    return is_number(match["label"])
 
 
 def read_modal(text: str) -> list[tuple[str, float]]:
@@ -193,4 +198,4 @@ def as_set(cell: Any) -> Any:
     """Among sets, bare text may also be a number or a word for a missing value."""
     if isinstance(cell, str) and cell.strip().lower() in _MISSING:
         return None
-    return f"{{{cell}}}" if isinstance(cell, str) and _IS_NUMBER.fullmatch(cell.strip()) else cell
+    return f"{{{cell}}}" if isinstance(cell, str) and is_number(cell) else cell

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from sda_jax.tables.delimited import as_dates, as_keys, read_text
 from sda_jax.tables.validation import label
 
-_PARQUET = {".parquet", ".pq", ".parq"}
-_TEXT = {".csv", ".tsv", ".txt", ".tab"}
+PARQUET = {".parquet", ".pq", ".parq"}
+TEXT = {".csv", ".tsv", ".txt", ".tab"}
 _COMPRESSED = {".gz", ".bz2", ".zst"}
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
@@ -69,7 +69,8 @@ def _from_arrow(table: pa.Table, needed: Needed, source: object) -> pd.DataFrame
     return pd.DataFrame({name: _series(table[i]) for name, i in positions.items()}, copy=False)
 
 
-def _suffix(path: Path) -> str:
+def suffix_of(path: Path) -> str:
+    """The suffix in lower case, before that of any compression."""
     return (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
 
 
@@ -91,7 +92,7 @@ def _read_delimited(paths: list[Path], needed: Needed, encoding: str) -> pd.Data
             parts = [pd.Series(file.numbers(name), copy=False) for file in files]
             columns[name] = pd.concat(parts, ignore_index=True)
         else:  # keys are typed over all files together, so that no two of them merge
-            text = pd.concat([file.columns[name].to_pandas() for file in files], ignore_index=True)
+            text = pd.concat([file.text(name) for file in files], ignore_index=True)
             columns[name] = (as_dates if name in needed.dates else as_keys)(text.rename(name))
     return pd.DataFrame(columns, copy=False)
 
@@ -118,12 +119,12 @@ def load(data: Any, needed: Needed, encoding: str) -> pd.DataFrame:
             f"files, not {type(data).__name__}. Collect a lazy table first."
         )
     paths = _paths(data)
-    suffixes = set(map(_suffix, paths))
-    if suffixes <= _TEXT:
+    suffixes = set(map(suffix_of, paths))
+    if suffixes <= TEXT:
         return _read_delimited(paths, needed, encoding)
-    if suffixes <= _PARQUET:
+    if suffixes <= PARQUET:
         return pd.concat([_read_parquet(path, needed) for path in paths], ignore_index=True)
     raise ValueError(
         f"{data} names files that end in {sorted(suffixes)}. They must all be delimited text "
-        f"{sorted(_TEXT)} or all be Parquet {sorted(_PARQUET)}."
+        f"{sorted(TEXT)} or all be Parquet {sorted(PARQUET)}."
     )

@@ -67,7 +67,7 @@ def test_a_coarse_search_is_still_finished_exactly(monkeypatch):
 
 @given(st.integers(0, 99), st.sampled_from([None, "cluster"]))
 def test_the_criterion_never_rises(seed, adaptive):
-    table = mixed(MIXES[2], 30, seed)[0]
+    table = sda.datasets.make_intervals(2100, 2, random_state=seed)  # too many for extra rounds
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         models = [
             sda.KMeans(4, adaptive=adaptive, n_init=1, max_iter=i).fit(table) for i in (1, 2, 4)

@@ -8,7 +8,7 @@ from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import Summary, table_of
-from sda_jax.models.clustering.base import Clustering, too_few_distinct
+from sda_jax.models.clustering.base import Hierarchy, too_few_distinct
 from sda_jax.stats.distances import METRICS, distance_blocks
 from sda_jax.tables.backend import require_memory
 from sda_jax.tables.validation import check_choice, check_count
@@ -28,7 +28,7 @@ def _condensed(table: pd.DataFrame, metric: str) -> np.ndarray:
     return condensed
 
 
-class AgglomerativeClustering(Clustering):
+class AgglomerativeClustering(Hierarchy):
     """Merge the two nearest clusters until one is left (Irpino and Verde, 2006).
 
     Columns may be any mix of types. Time and memory grow with the square of the units.

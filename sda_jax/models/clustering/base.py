@@ -8,6 +8,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import Summary, SymbolicEstimator, brief
+from sda_jax.stats.centres import barycenter
 from sda_jax.stats.huygens import Inertia, inertia
 
 MOST_CLUSTERS = 10_000
@@ -56,3 +57,13 @@ class Clustering(ClusterMixin, SymbolicEstimator):
             f"Inertia {parts.total:.6g} = between {parts.between:.6g} + within {parts.within:.6g}"
         )
         return Summary(heading, table, "\n\n".join([*shown, *notes]))
+
+
+class Hierarchy(Clustering):
+    """A clustering that is a cut through a tree."""
+
+    @property
+    def cluster_centers_(self) -> pd.DataFrame:
+        """Each cluster's barycenter."""
+        check_is_fitted(self)
+        return barycenter(self._table, pd.Index(self.labels_, name="cluster"), self._weights)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import Summary, table_of
-from sda_jax.models.clustering.base import MOST_CLUSTERS, Clustering
+from sda_jax.models.clustering.base import MOST_CLUSTERS, Hierarchy
 from sda_jax.models.clustering.questions import Questions, Split
 from sda_jax.stats.events import Event
 from sda_jax.stats.geometry import geometry_of
@@ -54,7 +54,7 @@ def _depth_first(nodes: list[_Node]) -> list[int]:
     return order
 
 
-class DivisiveClustering(Clustering):
+class DivisiveClustering(Hierarchy):
     """Split one cluster at a time, by the question that lowers the inertia most.
 
     A numeric question is `variable ≤ c`, where c is an edge of some unit's bin, and a unit answers

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.core.kmeans import memberships
+from sda_jax.core.kmeans import FEW_UNITS, memberships
 from sda_jax.models.base import Summary, seed_of, table_of
 from sda_jax.models.clustering.base import (
     MOST_CLUSTERS,
@@ -25,21 +25,23 @@ from sda_jax.stats.geometry import Geometry, geometry_of
 from sda_jax.tables.backend import aligned, by_rows, compute, padded_size, require_memory
 from sda_jax.tables.columns import complete_columns
 from sda_jax.tables.grouping import weights_of
+from sda_jax.tables.jobs import run_jobs
 from sda_jax.tables.validation import check_choice, check_count, check_tolerance
 
 PARTS = ["position", "dispersion"]
-# Above this many units, the starts run on the principal axes that miss only a small share.
-MANY_UNITS, MISSED_SHARE = 2**15, 1e-3
+# Above this many units, the starts run on the principal axes that miss only a small share, and
+# stop early. The best is then finished.
+MANY_UNITS, MISSED_SHARE, ROUGH_TOLERANCE = 2**15, 1e-3, 2e-6
 
 
 def _leading(geometry: Geometry, least: int) -> np.ndarray:
-    """The vectors on at least `least` of their principal axes, if that halves their length."""
+    """The vectors on at least `least` of their principal axes, if that is much shorter."""
     vectors = geometry.vectors
     if not 2 * least <= vectors.shape[1] <= 2048:
         return vectors
     spread, axes = geometry.principal_axes()
     count = 8 * -(-max(least, (spread[::-1].cumsum() > MISSED_SHARE * spread.sum()).sum()) // 8)
-    if 2 * count > len(spread):
+    if 3 * count > 2 * len(spread):
         return vectors
     return np.matmul(vectors, axes[:, :count], out=aligned((len(vectors), count)))
 
@@ -99,12 +101,19 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             "max_iter": int(self.max_iter),
             "tol": float(self.tol),
         }
-        vectors = geometry.vectors
-        if self.adaptive is None and geometry.n > MANY_UNITS:
-            vectors = _leading(geometry, 2 * size)
-        data = core.Points(vectors), weights, seed_of(self.random_state), options
-        fit = compute(_search, *data, heavy=len(weights) > 64, size=size, n_init=int(self.n_init))
-        if not geometry.own and vectors is geometry.vectors:
+        many = geometry.n > MANY_UNITS
+        vectors = _leading(geometry, 2 * size) if many and not self.adaptive else geometry.vectors
+        rough = options | {"tol": max(float(self.tol), ROUGH_TOLERANCE * many)}
+        # Two halves of the starts keep two cores busier than one search does.
+        halves = 2 if geometry.n > 2 * FEW_UNITS and self.n_init > 1 else 1
+        shape = {"heavy": len(weights) > 64, "size": size, "n_init": -(-int(self.n_init) // halves)}
+
+        def search(seed: int) -> Any:
+            return compute(_search, core.Points(vectors), weights, seed, rough, **shape)
+
+        seeds = [seed_of(self.random_state) + half for half in range(halves)]
+        fit = min(run_jobs(search, seeds), key=lambda fit: fit.criterion)
+        if not geometry.own and not many:
             return fit
         options["adaptive"] = self._adaptive(geometry, True)
         exact = compute(_finish, geometry.points, weights, fit.memberships, options)

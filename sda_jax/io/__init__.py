@@ -1,0 +1,1 @@
+"""Symbolic tables in files, with one module for each format."""

@@ -1,0 +1,153 @@
+"""Names and columns to and from the fields of a text file.
+
+An apostrophe in front marks text that a spreadsheet would run as a formula, or that would be read
+as something else. Text with spaces at its ends or with control characters follows it in JSON.
+"""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sda_jax.io.reading import Options
+from sda_jax.tables.columns import column_of, ends, is_categorical, kind_of
+from sda_jax.tables.constructors import intervals, parse
+from sda_jax.tables.delimited import NOT_AVAILABLE, TextFile, as_dates, as_keys
+from sda_jax.tables.extension import RaggedArray
+from sda_jax.tables.notation import notation_of
+from sda_jax.tables.validation import label
+
+_FORMULA = "=+-@$＝＋－＠"
+_MARKED = re.compile(rf"""'+["{re.escape(_FORMULA)}]""")
+_NUMERIC = r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)"
+_DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?"
+_PLAIN_INTERVAL = (
+    r"^\[(?P<lower>-?\d+\.?\d*(?:e[-+]?\d+)?), ?(?P<upper>-?\d+\.?\d*(?:e[-+]?\d+)?)\]$"
+)
+
+
+def guarded(text: str, always: bool = False) -> str:
+    """Text that stays text, in a spreadsheet and when it is read back."""
+    if always or not text or text != text.strip() or not text.isprintable():
+        return "'" + json.dumps(text, ensure_ascii=False).replace("\ufeff", "\\ufeff")
+    return "'" + text if text[0] in _FORMULA or _MARKED.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    """The inverse of `guarded`."""
+    if text.startswith("'\""):
+        try:
+            return json.loads(text[1:])
+        except ValueError:
+            return text
+    return text[1:] if _MARKED.match(text) else text
+
+
+def _each(text: pd.Series, function: Any) -> pd.Series:
+    codes, distinct = pd.factorize(text)
+    mapped = pd.array([*map(function, distinct)], "str").take(codes, allow_fill=True)
+    return pd.Series(mapped, text.index, name=text.name)
+
+
+def _form(text: pd.Series) -> str:
+    """What a column of fields holds."""
+    known = text.dropna()
+    known = known[~known.str.lower().isin(NOT_AVAILABLE)]
+    if any(map(notation_of, known[known.str.match(r"[\[\]({]")])):
+        return "notation"
+    if len(known) and known.str.fullmatch(_DATE).all():
+        return "date"
+    if len(known) and known.str.lower().isin(["true", "false"]).all():
+        return "bool"
+    coded = known.str.match(r"0\d+$").any()
+    return "text" if coded or 2 * known.str.fullmatch(_NUMERIC).sum() < len(known) else "number"
+
+
+def names_from(text: pd.Series) -> pd.Index:
+    """The names of units. They are numbers only if all print back unchanged."""
+    names = (
+        as_dates(text)
+        if _form(text) == "date" and text.str.fullmatch(_DATE).all()
+        else as_keys(text)
+    )
+    return pd.Index(_each(names, unguarded) if names is text else names)
+
+
+def names_units(header: str, text: pd.Series) -> bool:
+    """Whether a first column names the units: by its header, or as text that never repeats."""
+    if header.casefold() in ("", "unit", "id", "name", "concept", "unnamed: 0"):
+        return True
+    return _form(text) in ("text", "date") and text.is_unique and not text.hasnans
+
+
+def _cells(text: pd.Series, options: Options) -> Any:
+    repairs = options.repairs(text.name)
+    if text.str.fullmatch(_PLAIN_INTERVAL).all():
+        bounds = text.astype(pd.ArrowDtype(pa.string())).str.extract(_PLAIN_INTERVAL)
+        lower, upper = (x.astype("double[pyarrow]").rename(text.name) for _, x in bounds.items())
+        return intervals(lower, upper, **repairs)
+    return parse(text.astype(object), **repairs)
+
+
+def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: Options) -> Any:
+    """A column as cells, numbers, dates, truth values or text."""
+    text = file.text(key).set_axis(units).rename(name)
+    form = _form(text)
+    if form == "notation":
+        return _cells(text, options)
+    if form == "number":
+        whole = len(text) and not text.hasnans and text.str.fullmatch(r"-?\d{1,18}").all()
+        return text.to_numpy(np.int64) if whole else file.numbers(key)
+    if form == "bool":
+        truth = text.str.lower().map({"true": True, "false": False})
+        return truth.astype("boolean" if truth.hasnans else bool).array
+    return (as_dates(text) if form == "date" else _each(text, unguarded)).array
+
+
+def bounds_from(
+    file: TextFile, low: str, high: str, name: Any, units: pd.Index, options: Options
+) -> Any:
+    """Two columns as intervals."""
+    lower = pd.Series(file.numbers(low), units, name=name)
+    return intervals(lower, file.numbers(high), **options.repairs(name))
+
+
+def number_fields(values: Any) -> pd.Series:
+    """Numbers with every digit. NaN is an empty field."""
+    return pd.Series(values, dtype=float).astype("str")
+
+
+def text_fields(text: pd.Series, names: bool = False) -> pd.Series:
+    """Text that reads back as that text, as a variable or as the `names` of units."""
+    fields = _each(text.astype("str"), guarded)
+    fooled = (
+        names_from(fields).dtype != "str"
+        if names and _form(fields) != "date"
+        else _form(fields) != "text"
+    )
+    return _each(text.astype("str"), lambda x: guarded(x, True)) if fooled else fields
+
+
+def fields_of(series: pd.Series, names: bool = False) -> pd.Series:
+    """A column as text, in notation if it is symbolic."""
+    series = series.reset_index(drop=True)
+    if isinstance(series.array, RaggedArray):
+        return series.astype("str")
+    if is_categorical(series):
+        return text_fields(series, names)
+    if (kind := kind_of(series)) == "interval":
+        lower, upper = (
+            number_fields(x).str.removesuffix(".0") for x in ends(column_of(series).cells)
+        )
+        return "[" + lower + ", " + upper + "]"
+    if kind == "number" or series.dtype.kind == "M":
+        return series.astype("str")
+    if names:
+        return text_fields(series, names)
+    raise TypeError(
+        f"Variable {label(series.name)} holds {series.dtype} values, which CSV cannot keep. "
+        "Convert them, or write Parquet."
+    )

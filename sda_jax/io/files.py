@@ -1,0 +1,113 @@
+"""`read` and `write`, which tell a file's format from its suffix."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sda_jax.io.asso import read_asso
+from sda_jax.io.excel import read_excel
+from sda_jax.io.parquet import read_parquet, write_parquet
+from sda_jax.io.r import read_r
+from sda_jax.io.reading import Options
+from sda_jax.io.sodas import read_sodas
+from sda_jax.io.text import LAYOUTS, read_delimited, write_delimited
+from sda_jax.tables.columns import as_table
+from sda_jax.tables.records import PARQUET, TEXT, suffix_of
+from sda_jax.tables.validation import OnInvalid, check_choice
+
+_READERS: dict[str, Callable[[Path, Options], pd.DataFrame]] = {
+    **dict.fromkeys(sorted(PARQUET), read_parquet),
+    **dict.fromkeys(sorted(TEXT), read_delimited),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_excel),
+    **dict.fromkeys([".rda", ".rdata", ".rds"], read_r),
+    ".sds": read_sodas,
+    ".xml": read_asso,
+}
+
+
+def read(
+    path: str | os.PathLike[str],
+    encoding: str = "utf-8",
+    *,
+    layout: str | None = None,
+    index: Any = None,
+    name: str | None = None,
+    on_invalid: OnInvalid = "raise",
+    bounds: Any = None,
+) -> pd.DataFrame:
+    """A symbolic table from Parquet, CSV, Excel, SODAS, ASSO XML or R data.
+
+    Parameters
+    ----------
+    encoding
+        That of the file's text.
+    layout : {"rsda", "long", "bounds", "notation"}, optional
+        For CSV and Excel. By default it is the first of these that the header fits.
+    index
+        For CSV and Excel: the column or columns that name the units, or False for none.
+    name
+        The sheet or the R object, if there are several.
+    on_invalid, bounds
+        As for `from_bounds`.
+    """
+    path = Path(path).expanduser()
+    if (reader := _READERS.get(suffix_of(path))) is None:
+        raise ValueError(f"{path} must end in one of {', '.join(_READERS)}.")
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    if layout is not None:
+        check_choice("layout", layout, LAYOUTS)
+    if reader not in (read_delimited, read_excel) and not (layout is None and index is None):
+        raise ValueError("layout= and index= apply only to CSV and Excel files.")
+    check_choice("on_invalid", on_invalid, ("raise", "swap", "missing"))
+    try:
+        return reader(path, Options(encoding, layout, index, name, on_invalid, bounds))
+    except ValueError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise ValueError(f"{path}: {error}") from None
+
+
+def write(
+    table: Any, path: str | os.PathLike[str], *, layout: str | None = None, encoding: str = "utf-8"
+) -> None:
+    """Save a table as Parquet, which keeps everything, or as CSV or TSV.
+
+    The file is replaced only once the new one is whole.
+
+    Parameters
+    ----------
+    layout : {"notation", "bounds", "long", "rsda"}, optional
+        For CSV and TSV; the default is notation. A column that it cannot hold is refused.
+    encoding
+        For CSV and TSV. Excel needs `"utf-8-sig"` to show letters beyond ASCII.
+    """
+    table, path = as_table(table), Path(path).expanduser()
+    suffix, target = suffix_of(path), path.resolve()
+    if suffix not in TEXT and path.suffix.lower() not in PARQUET:
+        raise ValueError(f"{path} must end in one of {', '.join(sorted(PARQUET | TEXT))}.")
+    if suffix in PARQUET and layout is not None:
+        raise ValueError("layout= applies only to CSV and TSV files.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {target.parent}. Create it first.")
+    draft = target.with_name(f".{secrets.token_hex(8)}{path.suffix}")
+    draft.touch(exist_ok=False)
+    try:
+        if target.exists():
+            shutil.copymode(target, draft)
+        if suffix in PARQUET:
+            write_parquet(table, draft)
+        else:
+            write_delimited(
+                table, draft, layout or "notation", suffix in (".tsv", ".tab"), encoding
+            )
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

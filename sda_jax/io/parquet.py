@@ -1,0 +1,143 @@
+"""Parquet, as plain lists and structs, with the types in the file's metadata."""
+
+import base64
+import json
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sda_jax.io.reading import Options
+from sda_jax.tables.columns import column_of, kind_of
+from sda_jax.tables.extension import RaggedArray, RaggedDtype
+from sda_jax.tables.histogram import HistogramArray
+from sda_jax.tables.validation import label, place
+
+FORMAT_VERSION = 1
+_KEY = b"sda_jax"
+
+
+def _packed(dtype: pd.CategoricalDtype) -> dict[str, Any]:
+    """Parquet keeps only the values of a categorical, so its categories go in the metadata."""
+    table, sink = pa.table(pd.DataFrame({"x": dtype.categories})), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write(table)
+    return {
+        "categories": base64.b64encode(sink.getvalue()).decode(),
+        "ordered": bool(dtype.ordered),
+        "name": dtype.categories.name,
+    }
+
+
+def _unpacked(packed: dict[str, Any]) -> pd.CategoricalDtype:
+    table = pa.ipc.open_stream(base64.b64decode(packed["categories"])).read_all()
+    table.validate(full=True)
+    return pd.CategoricalDtype(
+        pd.Index(table.to_pandas()["x"]).rename(packed["name"]), packed["ordered"]
+    )
+
+
+def _replaced(table: pd.DataFrame, change: Callable[[int, Any], Any]) -> pd.DataFrame:
+    """The table with `change(position, values)` for its columns and then its index levels."""
+    table, p = table.copy(deep=False), table.shape[1]
+    for j in range(p):
+        if (values := change(j, table.iloc[:, j])) is not None:
+            table.isetitem(j, values)
+    levels = [table.index.get_level_values(i) for i in range(table.index.nlevels)]
+    changed = [change(p + i, level) for i, level in enumerate(levels)]
+    if any(values is not None for values in changed):
+        levels = [
+            x if new is None else pd.Index(new, name=x.name)
+            for x, new in zip(levels, changed, strict=True)
+        ]
+        table.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+    return table
+
+
+def write_parquet(table: pd.DataFrame, path: Path) -> None:
+    """Store a table whole."""
+    types: dict[int, Any] = {}
+
+    def plain(j: int, values: Any) -> Any:
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            types[j] = _packed(values.dtype)
+            return values.dtype.categories.array.take(values.array.codes, allow_fill=True)
+        if j < table.shape[1] and values.dtype == object and kind_of(values) == "histogram":
+            values = pd.Series(HistogramArray(column_of(values).cells))
+        if j < table.shape[1] and isinstance(values.array, RaggedArray):
+            types[j] = values.dtype.name
+            return values.array
+        return None
+
+    frame = _replaced(table, plain)
+    frame.attrs = {}
+    try:
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            arrow = pa.Table.from_pandas(frame)
+    except UserWarning:
+        names = [*table.columns, *filter(None, table.index.names)]
+        raise TypeError(
+            f"Parquet cannot keep names of mixed types, as in {names}. Make them text."
+        ) from None
+    except (pa.ArrowException, TypeError) as error:
+        raise TypeError(
+            f"Parquet cannot hold this table: {'; '.join(map(str, error.args))}."
+        ) from None
+    about = {"format_version": FORMAT_VERSION, "types": types, "attrs": table.attrs}
+    about["freq"] = table.index.freqstr if isinstance(table.index, pd.DatetimeIndex) else None
+    try:
+        ours = json.dumps(about)
+    except TypeError as error:
+        raise TypeError(
+            f"The table's attrs cannot be stored: {error}. Remove that entry."
+        ) from None
+    theirs = arrow.schema.pandas_metadata
+    for j, kind in types.items():
+        if isinstance(kind, str):  # pandas refuses a dtype that it does not know
+            theirs["columns"][j]["numpy_type"] = "object"
+    arrow = arrow.replace_schema_metadata({b"pandas": json.dumps(theirs), _KEY: ours})
+    repeating = [f.name for f in arrow.schema if not pa.types.is_nested(f.type)]
+    repeating += [
+        f"{f.name}.list.element{x}" for f in arrow.schema for x in (".category", ".weight")
+    ]
+    pq.write_table(
+        arrow, path, use_dictionary=repeating, write_statistics=False, write_page_checksum=True
+    )
+
+
+def read_parquet(path: Path, options: Options) -> pd.DataFrame:
+    """A stored table, or any other Parquet file as pandas reads it."""
+    pa.array(pd.arrays.IntervalArray.from_breaks([0]))  # pandas registers its Arrow types on use
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
+            about = json.loads((file.schema_arrow.metadata or {}).get(_KEY, b"{}"))
+            if (version := about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+                raise ValueError(
+                    f"it has format version {version}, and this release reads up to "
+                    f"{FORMAT_VERSION}. Upgrade sda_jax."
+                )
+            arrow = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+    types, blank = {int(j): kind for j, kind in about.get("types", {}).items()}, arrow
+    for j, kind in types.items():
+        if isinstance(kind, str):
+            blank = blank.set_column(j, arrow.field(j).name, pa.nulls(len(arrow)))
+    table = blank.to_pandas()
+
+    def typed(j: int, values: Any) -> Any:
+        if not isinstance(kind := types.get(j), str):
+            return kind and values.astype(_unpacked(kind)).array
+        if not isinstance(dtype := pd.api.types.pandas_dtype(kind), RaggedDtype):
+            raise ValueError(f"variable {label(values.name)} has the unknown type {kind!r}.")
+        return dtype.construct_array_type().from_arrow(arrow[j], place(table.index, values.name))
+
+    table = _replaced(table, typed)
+    table.attrs = about.get("attrs", table.attrs)
+    if about.get("freq"):
+        table.index = pd.DatetimeIndex(table.index, about["freq"])
+    return table

@@ -1,0 +1,120 @@
+"""The CSV layout of the R package RSDA, in which a marker such as `$I` opens each variable."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sda_jax.io.fields import bounds_from, fields_of, guarded, number_fields, unguarded, values_from
+from sda_jax.io.reading import Options
+from sda_jax.tables.categories import (
+    CategorySetArray,
+    ModalArray,
+    NumberSetArray,
+    clean_modal,
+    clean_set,
+    weight_matrix,
+)
+from sda_jax.tables.columns import Column, column_of, ends, kind_of
+from sda_jax.tables.conversions import to_histograms
+from sda_jax.tables.convert import shared_partition
+from sda_jax.tables.delimited import MARKERS, TextFile
+from sda_jax.tables.extension import RaggedArray
+from sda_jax.tables.notation import exactly, is_number, notation_of
+from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.validation import label, place, refuse
+
+
+def has_markers(header: list[str]) -> bool:
+    """Whether a header is in this layout."""
+    return any(name.upper() in MARKERS for name in header)
+
+
+def first_marker(header: list[str]) -> int:
+    """The number of columns that name the units."""
+    if not has_markers(header):
+        raise ValueError(f"its header has none of the markers {', '.join(MARKERS)}.")
+    return next(j for j, name in enumerate(header) if name.upper() in MARKERS)
+
+
+def _cells(file: TextFile, start: int, own: list[int], units: pd.Index, options: Options) -> Any:
+    """The variable whose marker is in the column `start`, from its `own` columns."""
+    header, keys = file.header, list(file.columns)
+    marker, name = header[start].upper(), unguarded(header[own[0]])
+    wrong, where = (file.text(start).str.upper() != marker).to_numpy(), place(units, name)
+    refuse(wrong, where, f"column {start + 1} must repeat the marker {marker}.")
+    if marker == "$C":
+        return values_from(file, keys[own[0]], name, units, options)
+    if marker == "$I":
+        return bounds_from(file, keys[own[0]], keys[own[1]], name, units, options)
+    counts, *weights = (file.numbers(keys[j]) for j in own)
+    problem = f"its count differs from the {len(weights)} categories in the header."
+    refuse(~np.isnan(counts) & (counts != len(weights)), where, problem)
+    fields = [header[j] for j in own[1:]]
+    matrix = np.reshape(weights, (len(fields), len(units))).T
+    labels = np.broadcast_to(np.array([*map(unguarded, fields)], object), matrix.shape)
+    rows = clean_modal(Ragged.of_blocks(labels, matrix), where)
+    if marker == "$S" and fields and all(map(is_number, fields)):
+        return NumberSetArray(
+            clean_set(Ragged(rows.offsets, (rows.fields[0].astype(float),)), where)
+        )
+    if marker == "$S":
+        return CategorySetArray(Ragged(rows.offsets, rows.fields[:1]))
+    if marker == "$H" and all(notation_of(x) == "interval" for x in fields):
+        return to_histograms(Column(name, units, "modal", rows), options.repairs(name)["bounds"])
+    return ModalArray(rows)
+
+
+def read_columns(file: TextFile, units: pd.Index, options: Options) -> list[tuple[str, Any]]:
+    """Each variable's name and reader. `$H` is modal unless its labels are bins in notation."""
+    file, header, columns = replace(file, decimal="."), file.header, []
+    starts = [j for j, name in enumerate(header) if name.upper() in MARKERS]
+    for start, stop in zip(starts, [*starts[1:], len(header)], strict=True):
+        marker, own = header[start].upper(), [j for j in range(start + 1, stop) if header[j]]
+        if len(own) != {"$C": 1, "$I": 2}.get(marker, max(len(own), 1)):
+            raise ValueError(f"{marker} in column {start + 1} is followed by {len(own)} names.")
+        reader = partial(_cells, file, start, own, units, options)
+        columns.append((unguarded(header[own[0]]), reader))
+    return columns
+
+
+def _weights(series: pd.Series) -> tuple[str, list[str], np.ndarray]:
+    """The marker, the labels and the weights of a column of ragged cells."""
+    rows = series.array.rows
+    if series.dtype.name == "histogram":
+        if (partition := shared_partition(rows)) is None:
+            raise TypeError(
+                f"Variable {label(series.name)} does not have the same bins for all units, as "
+                "layout='rsda' needs. Use .sda.rebin(edges), or layout='notation'."
+            )
+        return (
+            "$H",
+            [f"[{exactly(a)}, {exactly(b)}]" for a, b in zip(*partition[:2], strict=True)],
+            partition[2],
+        )
+    weighted = series.dtype.name == "modal"
+    weights, names = weight_matrix(
+        rows if weighted else Ragged(rows.offsets, (*rows.fields, np.ones(rows.offsets[-1])))
+    )
+    if series.dtype.name == "number_set":
+        return "$S", [*map(exactly, names)], weights
+    return "$M" if weighted else "$S", [guarded(x, is_number(x)) for x in names], weights
+
+
+def columns_of(series: pd.Series) -> list[tuple[str, pd.Series]]:
+    """The headers and fields of one variable."""
+    name, n = guarded(str(series.name)), len(series)
+    if isinstance(series.array, RaggedArray):
+        marker, labels, weights = _weights(series)
+        columns = [(name, pd.Series([str(len(labels))] * n))]
+        columns += [
+            (x, number_fields(w).str.removesuffix(".0"))
+            for x, w in zip(labels, weights.T, strict=True)
+        ]
+    elif kind_of(series) == "interval":
+        marker, columns = "$I", [(name, number_fields(x)) for x in ends(column_of(series).cells)]
+    else:
+        marker, columns = "$C", [(name, fields_of(series))]
+    return [(marker, pd.Series([marker] * n)), *columns]

@@ -1,0 +1,20 @@
+"""Pictures of symbolic tables and of fitted models. Each takes `ax=`, and returns the axes.
+
+They need matplotlib, which the extra `plot` installs.
+"""
+
+from sda_jax.plot.cells import predictions, prototypes, table
+from sda_jax.plot.models import bic, dendrogram, distances, tree
+from sda_jax.plot.units import quantiles, rectangles
+
+__all__ = [
+    "bic",
+    "dendrogram",
+    "distances",
+    "predictions",
+    "prototypes",
+    "quantiles",
+    "rectangles",
+    "table",
+    "tree",
+]

@@ -1,0 +1,14 @@
+"""Optional dependencies, which load on use."""
+
+from importlib import import_module
+from typing import Any
+
+
+def optional(module: str, extra: str) -> Any:
+    """A module, or an error that names the extra which installs it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {error.name}. Install the extra {extra!r}: pip install 'sda-jax[{extra}]'."
+        ) from None
