@@ -10,3 +10,9 @@ print(routes.head(), sda.describe(routes).round(2), sda.corr(routes).round(3), s
 complete = routes.dropna()
 model = sda.DSDRegression().fit(complete[["dep_delay"]], complete["arr_delay"])
 print(f"\n{model.summary()}")
+
+if __name__ == "__main__":
+    more = sda.aggregate(flights, ["origin", "dest"], intervals=["air_time"], modal=["carrier"])
+    shown = more.join(routes).loc[(["EWR", "JFK"], ["BOS", "LAX", "MIA"]), :]
+    sda.plot.table(shown).figure.savefig("routes.png", dpi=110)
+    print("\nSix of the routes are drawn in routes.png")

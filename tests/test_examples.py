@@ -52,3 +52,16 @@ def test_weather_example():
     found = run("weather.py")
     assert found["mixture"].n_components_ > 3
     assert 0 < len(found["outliers"]) < 50
+
+
+def test_routes_example():
+    found = run("routes.py")
+    assert sum(rule.extent(found["routes"]).sum() for rule in found["tree"].rules_) == len(
+        found["routes"]
+    )
+
+
+def test_other_models_example():
+    found = run("other_models.py")
+    assert found["accuracy"] > 0.5
+    assert found["stress"] < 0.2

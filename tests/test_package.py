@@ -45,12 +45,12 @@ import sda_jax as sda
 far = sda.intervals([1e9, 1e9 + 1], [1e9 + 1, 1e9 + 2])
 assert sda.pairwise_distances(far).iloc[0, 1] == 1
 assert dict(jax.config.values) == before and jax.numpy.zeros(1).dtype == "float32"
-assert "duckdb" not in sys.modules
+assert not {"duckdb", "matplotlib", "rdata"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)
 
 
-@pytest.mark.parametrize("module", [sda, sda.core, sda.datasets])
+@pytest.mark.parametrize("module", [sda, sda.core, sda.datasets, sda.plot])
 def test_every_public_name_is_documented(module):
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     for name in module.__all__:
@@ -64,6 +64,15 @@ def test_pages_run_and_their_links_exist(page):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     for link in re.findall(r"\]\(([\w./]+\.(?:md|py))\)", text):
         assert (page.parent / link).exists()
+
+
+def test_the_manual_builds_with_its_reference(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "mkdocs", "build", "-q", "-d", tmp_path], check=True, cwd=ROOT
+    )
+    reference = (tmp_path / "reference" / "index.html").read_text(encoding="utf-8")
+    for module in (sda, sda.core, sda.datasets, sda.plot):
+        assert all(f'{name}"' in reference for name in module.__all__)
 
 
 @pytest.mark.parametrize("shared", [False, True])

@@ -13,15 +13,8 @@ import sda_jax as sda
 from sda_jax import plot
 from tests.samples import MIXES, interval_table, with_categories
 
-plt.switch_backend("agg")
 # As mathematics, this would fail to render.
 NAME = r"$\x$ <b>"
-
-
-@pytest.fixture(autouse=True)
-def close():
-    yield
-    plt.close("all")
 
 
 def rendered(ax):

@@ -23,7 +23,10 @@ from sda_jax.tables.validation import label
 _FORMULA = "=+-@$＝＋－＠"
 _MARKED = re.compile(rf"""'+["{re.escape(_FORMULA)}]""")
 _NUMERIC = r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)"
-_DATE = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|"
+_DAY += rf"(\d\d?[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?, )\d{{4}}"
+_DATE = rf"({_DAY})([ T]\d\d?:\d\d.*)?"
 _PLAIN_INTERVAL = (
     r"^\[(?P<lower>-?\d+\.?\d*(?:e[-+]?\d+)?), ?(?P<upper>-?\d+\.?\d*(?:e[-+]?\d+)?)\]$"
 )

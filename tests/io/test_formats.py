@@ -88,6 +88,13 @@ def test_one_table_however_it_is_saved(text, read):
     assert_frame_equal(read(text), EXPECTED)
 
 
+@pytest.mark.parametrize(
+    "day", ["2013-01-21", "21.01.2013", "1/21/2013", "21 Jan 2013", '"January 21, 2013"']
+)
+def test_dates_in_any_spelling(day, read):
+    assert read(f"day,x\n{day},1\n").index[0] == pd.Timestamp("2013-01-21")
+
+
 def test_rsda_without_a_header_for_the_units(read):
     table = read("$M;m;a;b;$S;s;a;b;$H;h;M1;M2;$C;c\nu;$M;2;1;3;$S;2;0;1;$H;2;0.5;0.5;$C;1.234\n")
     assert texts(table.loc["u"]) == ["{a (0.25), b (0.75)}", "{b}", "{M1 (0.5), M2 (0.5)}", "1.234"]
