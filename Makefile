@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench docs wheel
 
 demo: $(VENV)/.plot
 	$(BIN)/python examples/flights.py
@@ -14,6 +14,10 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Runs the README's example from a built wheel, without the extras and outside the checkout.
+wheel:
+	PYTHON=$(PYTHON) scripts/check_wheel.sh
 
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build

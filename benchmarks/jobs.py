@@ -227,6 +227,26 @@ def through_parquet(data):
         return sda.read(Path(folder, "table.parquet"))
 
 
+def stored_records(seed):
+    """10⁸ records of 10⁶ groups, in a folder that lasts as long as the result."""
+    folder, rng = TemporaryDirectory(), np.random.default_rng(seed)
+    for part in range(20):
+        key, x, noise = rng.integers(10**6, size=5 * 10**6), *rng.normal(size=(2, 5 * 10**6))
+        frame = pd.DataFrame({"key": key, "x": x + key % 7, "y": noise + 2 * (key % 7)})
+        frame.to_parquet(Path(folder.name, f"{part}.parquet"), use_dictionary=False)
+    return folder
+
+
+def fit_records(folder):
+    files = Path(folder.name, "*.parquet")
+    return fit(sda.aggregate(files, "key", histograms=["y", "x"], memory_limit=1e9))
+
+
+def check_records(_, ours, __):
+    """The groups' means have the slope 2, and their spreads the slope 1."""
+    assert 1.5 < ours.alpha_[0] - ours.beta_[0] < 2
+
+
 def fitter(estimator, *parameters, **options):
     return lambda data: estimator(*parameters, **options).fit(data)
 
@@ -336,6 +356,7 @@ JOBS = {
         0.5,
         repeats=3,
     ),
+    "records-to-fit": Job(stored_records, fit_records, check_records, max_gigabytes=4, repeats=1),
     "12-aggregate": Job(
         records(10**7, 10**5), aggregate, check_aggregate, peers.pandas, "pandas", 1.2
     ),

@@ -14,7 +14,7 @@ routes, counts = sda.aggregate(
     flights, ["origin", "dest"], histograms=["dep_delay", "arr_delay"], return_counts=True
 )
 routes = routes[counts >= 100]
-origin = routes.index.get_level_values("origin")
+origin = routes.index.get_level_values("origin").to_numpy()
 
 forest = make_pipeline(sda.MallowsFeatures(), RandomForestClassifier(random_state=0))
 accuracy = cross_val_score(forest, routes, origin, cv=5).mean()

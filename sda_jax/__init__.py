@@ -26,6 +26,7 @@ from sda_jax.stats.centres import barycenter, pool
 from sda_jax.stats.descriptive import corr, cov, describe, mean, var
 from sda_jax.stats.distances import pairwise_distances
 from sda_jax.stats.huygens import Inertia, inertia
+from sda_jax.stats.neighbours import nearest
 from sda_jax.stats.objects import Rule, SymbolicObject, intent
 from sda_jax.stats.permutation import PermutationTest, permutation_test
 from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
@@ -107,6 +108,7 @@ __all__ = [
     "manova",
     "mean",
     "modal",
+    "nearest",
     "pairwise_distances",
     "parse",
     "permutation_test",

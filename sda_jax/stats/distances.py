@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -184,21 +183,45 @@ def summed_terms(
     return matrix
 
 
-def distance_blocks(table: pd.DataFrame, metric: str) -> Iterator[tuple[int, int, np.ndarray]]:
-    """The distances on and above the diagonal in blocks, each after its first row and column."""
+def tables_of(table: Any, other: Any) -> list[pd.DataFrame]:
+    """One table, or two that have the same variables in the same order."""
+    frames = [as_table(table)]
+    if other is not None:
+        alone = not isinstance(other, pd.DataFrame) and frames[0].shape[1] == 1
+        other = as_table(other).set_axis(frames[0].columns, axis=1) if alone else as_table(other)
+        frames.append(same_variables(other, frames[0].columns, "other"))
+    return frames
+
+
+def distance_blocks(
+    frames: list[pd.DataFrame], metric: str
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """The distances between two tables, or the upper half of those within one, in blocks.
+
+    Each block comes after its first row and column.
+    """
     check_choice("metric", metric, METRICS)
-    columns, n = complete_columns(table, categorical=True), len(table)
-    measure = Measure(metric, domains=[domain_of([column]) for column in columns])
-    for column in columns if metric == "euclidean" else ():
-        if column.kind != "modal":
-            _bin_weights([column], None)  # the bins must be shared across blocks too
-    parts = {
-        first: [column.take(np.arange(first, min(first + BLOCK_SIDE, n))) for column in columns]
-        for first in range(0, n, BLOCK_SIDE)
-    }
-    for top, left in combinations_with_replacement(parts, 2):
-        tables = [parts[first] for first in sorted({top, left})]
-        yield top, left, summed_terms(tables, measure, root=True)
+    tables = [complete_columns(frame, categorical=True) for frame in frames]
+    variables = [list(sides) for sides in zip(*tables, strict=True)]
+    measure = Measure(
+        metric, domains=[*map(domain_of, variables)] if metric in SET_METRICS else None
+    )
+    for sides in variables if metric == "euclidean" else ():
+        if sides[0].kind != "modal":
+            _bin_weights(sides, None)  # the bins must be shared across blocks too
+
+    def blocks(columns: list[Column], size: int) -> Iterator[tuple[int, list[Column]]]:
+        n = len(columns[0].cells)
+        for first in range(0, n, size):
+            yield first, [column.take(np.arange(first, min(first + size, n))) for column in columns]
+
+    across = dict(blocks(tables[-1], BLOCK_SIDE))
+    height = BLOCK_SIDE * max(1, BLOCK_SIDE // len(frames[-1]))
+    for top, rows in across.items() if len(tables) == 1 else blocks(tables[0], height):
+        for left, columns in across.items():
+            if len(tables) == 2 or left >= top:
+                pair = [rows] if rows is columns else [rows, columns]
+                yield top, left, summed_terms(pair, measure, root=True)
 
 
 def distances_by_part(column: Column, other: Column) -> tuple[np.ndarray, np.ndarray]:
@@ -259,11 +282,7 @@ def pairwise_distances(
         )
     if edges is not None and metric != "euclidean":
         raise ValueError(f"edges applies only to metric='euclidean'; {metric!r} needs none.")
-    frames = [as_table(table)]
-    if other is not None:
-        alone = not isinstance(other, pd.DataFrame) and frames[0].shape[1] == 1
-        other = as_table(other).set_axis(frames[0].columns, axis=1) if alone else as_table(other)
-        frames.append(same_variables(other, frames[0].columns, "other"))
+    frames = tables_of(table, other)
     n, m = len(frames[0]), len(frames[-1])
     require_memory(
         n * m,

@@ -47,7 +47,7 @@ def silhouette_samples(table: Any, labels: Any, metric: str = "mallows") -> pd.S
     require_memory(2 * n * k, f"The silhouettes of {k:,} clusters", "Score a sample of the units.")
     codes, sums, units = sample.groups.codes, np.zeros((n, k)), np.arange(n)
     members = sparse.csr_array((np.ones(n), (units, codes)))
-    for top, left, block in distance_blocks(table[sample.names], metric):
+    for top, left, block in distance_blocks([table[sample.names]], metric):
         rows, columns = slice(top, top + block.shape[0]), slice(left, left + block.shape[1])
         across = members[columns]
         sums[rows] += block @ (across.toarray() if k <= 64 else across)

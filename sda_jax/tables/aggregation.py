@@ -1,7 +1,7 @@
 """From records to a symbolic table."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,14 @@ from sda_jax.tables.columns import kind_of
 from sda_jax.tables.constructors import histograms as histogram_column
 from sda_jax.tables.constructors import intervals as interval_column
 from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, named_column, per_row
+from sda_jax.tables.partitions import count_parts, joined, partitions
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.records import Needed, load
+from sda_jax.tables.records import Needed, load, parquet_paths
 from sda_jax.tables.summaries import Records
 from sda_jax.tables.validation import (
     LARGEST,
     Place,
+    check_count,
     check_edges,
     check_levels,
     for_variable,
@@ -39,6 +41,17 @@ from sda_jax.tables.validation import (
 _TAIL = (0, 0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4)
 # Bins are uniform inside, so a wide last bin would overstate the mean of skewed records.
 DEFAULT_LEVELS = (*_TAIL, 0.5, *(round(1 - level, 4) for level in reversed(_TAIL)))
+
+
+class _Plan(NamedTuple):
+    keys: list[Any]
+    intervals: list[Hashable]
+    histograms: list[Hashable]
+    modal: list[Hashable]
+    sets: list[Hashable]
+    quantiles: dict[Hashable, np.ndarray]
+    edges: dict[Hashable, np.ndarray]
+    weights: Any
 
 
 def _names(names: Any) -> list[Hashable]:
@@ -58,7 +71,7 @@ def _check_variables(names: list[Hashable]) -> None:
         raise ValueError(f"Column {label(name)} is named twice. Copy it to summarise it both ways.")
 
 
-def _plan(
+def _cuts(
     intervals: list[Hashable], histograms: list[Hashable], bins: Any, levels: Any
 ) -> tuple[dict[Hashable, np.ndarray], dict[Hashable, np.ndarray]]:
     """The quantile levels of the variables that need some, and the edges of those that have any."""
@@ -151,6 +164,7 @@ def aggregate(
     weights: Any = None,
     return_counts: bool = False,
     encoding: str = "utf-8",
+    memory_limit: float | None = None,
 ) -> Any:
     """Summarise records as a table with one row for each group, sorted by `by`.
 
@@ -181,6 +195,9 @@ def aggregate(
         Whether to return `(table, counts)`, with the number of records in each group.
     encoding
         The encoding of CSV files.
+    memory_limit
+        The bytes to spend on the records of Parquet files; by default, half of those available.
+        More records than fit go through the temporary folder, in parts that hold whole groups.
 
     Examples
     --------
@@ -193,14 +210,34 @@ def aggregate(
     """
     intervals, histograms, modal, sets = map(_names, (intervals, histograms, modal, sets))
     _check_variables([*intervals, *histograms, *modal, *sets])
-    quantiles, edges = _plan(intervals, histograms, bins, levels)
+    quantiles, edges = _cuts(intervals, histograms, bins, levels)
     keys = keys_of(by, data if isinstance(data, pd.DataFrame) else pd.DataFrame())
     needed = Needed(
         [name for key in keys if (name := named_column(key)) is not None] + modal + sets,
         [key.key for key in keys if isinstance(key, pd.Grouper) and key.freq and key.key],
         [*intervals, *histograms, *([weights] if weights is not None and is_name(weights) else [])],
     )
-    frame = load(data, needed, encoding)
+    plan = _Plan(keys, intervals, histograms, modal, sets, quantiles, edges, weights)
+    if memory_limit is not None:
+        check_count("memory_limit, in bytes,", int(memory_limit))
+    paths = parquet_paths(data)
+    if (count := count_parts(paths, needed, memory_limit) if paths else 1) <= 1:
+        table, counts = _summarise(load(data, needed, encoding), plan)
+    elif all(map(is_name, keys)) and is_name(weights):
+        table, counts = joined(
+            [_summarise(x, plan) for x in partitions(paths, needed, keys, count)]
+        )
+    else:
+        raise ValueError(
+            "These records exceed memory_limit, so by= and weights= must name their columns. Add "
+            "the periods or the values to the files, or raise memory_limit."
+        )
+    return (table, counts) if return_counts else table
+
+
+def _summarise(frame: pd.DataFrame, plan: _Plan) -> tuple[pd.DataFrame, pd.Series]:
+    """The table, and each group's number of records."""
+    keys, intervals, histograms, modal, sets, quantiles, edges, weights = plan
     if not len(frame):
         raise ValueError("There are no records to aggregate. Check how the data was selected.")
     groups = groups_of(frame, keys)
@@ -233,10 +270,8 @@ def aggregate(
     for name in [*modal, *sets]:
         series = per_row(frame, name, "modal" if name in modal else "sets")
         columns[name] = _categories(series, groups, weights, name in modal)
-    table = pd.DataFrame(columns, groups.names)
-    return (
-        (table, pd.Series(records.counts, groups.names, name="count")) if return_counts else table
-    )
+    table = pd.DataFrame(columns, groups.names, copy=False)
+    return table, pd.Series(records.counts, groups.names, name="count")
 
 
 def _shares(levels: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Independent pieces of a long fit, run on all cores, with a progress bar."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,6 +12,13 @@ Result = TypeVar("Result")
 # The seconds before a bar appears.
 PATIENCE = 4
 MOST_THREADS = 8
+
+
+def with_progress(
+    steps: Iterable[Job], title: str | None, count: int | None = None
+) -> Iterable[Job]:
+    """The same steps. With a `title`, they show a bar if they take long."""
+    return tqdm(steps, title, count, leave=False, delay=PATIENCE, disable=not title)
 
 
 def run_jobs(
@@ -25,8 +32,6 @@ def run_jobs(
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         results = pool.map(function, jobs) if len(jobs) > 1 else map(function, jobs)
         try:
-            return list(
-                tqdm(results, title, len(jobs), leave=False, delay=PATIENCE, disable=not title)
-            )
+            return list(with_progress(results, title, len(jobs)))
         finally:
             pool.shutdown(cancel_futures=True)

@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,14 +75,34 @@ def suffix_of(path: Path) -> str:
     return (path.with_suffix("") if path.suffix in _COMPRESSED else path).suffix.lower()
 
 
-def _read_parquet(path: Path, needed: Needed) -> pd.DataFrame:
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path) as file:
-            header = file.schema_arrow.names
-            columns = [header[i] for i in locate(needed.names, path, header).values()]
-            return _from_arrow(file.read(columns), needed, path)
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            yield file
     except (pa.ArrowInvalid, OSError) as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def count_records(paths: list[Path]) -> int:
+    """The rows of these Parquet files."""
+    count = 0
+    for path in paths:
+        with _opened(path) as file:
+            count += file.metadata.num_rows
+    return count
+
+
+def parquet_batches(
+    paths: list[Path], needed: Needed, size: int | None = None
+) -> Iterator[pd.DataFrame]:
+    """The needed columns, file by file or in batches of `size` records."""
+    for path in paths:
+        with _opened(path) as file:
+            header = file.schema_arrow.names
+            columns = [header[i] for i in locate(needed.names, path, header).values()]
+            for part in file.iter_batches(size, columns=columns) if size else [file.read(columns)]:
+                yield _from_arrow(pa.table(part), needed, path)
 
 
 def _read_delimited(paths: list[Path], needed: Needed, encoding: str) -> pd.DataFrame:
@@ -107,6 +128,12 @@ def _paths(pattern: str | os.PathLike[str]) -> list[Path]:
     return paths
 
 
+def parquet_paths(data: Any) -> list[Path]:
+    """The files that `data` names, if they are all Parquet."""
+    paths = _paths(data) if isinstance(data, str | os.PathLike) else []
+    return paths if set(map(suffix_of, paths)) <= PARQUET else []
+
+
 def load(data: Any, needed: Needed, encoding: str) -> pd.DataFrame:
     """A DataFrame with at least the `needed` columns."""
     if isinstance(data, pd.DataFrame):
@@ -123,7 +150,7 @@ def load(data: Any, needed: Needed, encoding: str) -> pd.DataFrame:
     if suffixes <= TEXT:
         return _read_delimited(paths, needed, encoding)
     if suffixes <= PARQUET:
-        return pd.concat([_read_parquet(path, needed) for path in paths], ignore_index=True)
+        return pd.concat(parquet_batches(paths, needed), ignore_index=True)
     raise ValueError(
         f"{data} names files that end in {sorted(suffixes)}. They must all be delimited text "
         f"{sorted(TEXT)} or all be Parquet {sorted(PARQUET)}."

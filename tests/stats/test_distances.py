@@ -76,3 +76,20 @@ def test_bad_input():
         sda.pairwise_distances(frame, metric="cosine")
     with pytest.raises(MemoryError, match=r"72,000\.0 GB"):
         sda.pairwise_distances(pd.Series(np.zeros(3_000_000)))
+
+
+@pytest.mark.parametrize("metric", ["mallows", "gowda_diday"])
+@pytest.mark.parametrize("k", [1, 12])
+def test_nearest_units_are_those_of_the_matrix(metric, k, monkeypatch):
+    monkeypatch.setattr(sda.stats.distances, "BLOCK_SIDE", 8)
+    table = pd.DataFrame({"x": sda.intervals(np.arange(30) ** 2 % 17, 20 + np.arange(30) % 2)})
+    for other in (None, table[10:]):
+        matrix = sda.pairwise_distances(table, other, metric).round(12)
+        matrix = matrix + (np.diag(np.full(30, np.inf)) if other is None else 0)
+        found = sda.nearest(table, other, k=k, metric=metric)
+        assert_allclose(found["distance"], np.sort(matrix)[:, :k].ravel(), atol=1e-12)
+        assert_allclose(
+            matrix.stack()[list(found["neighbour"].items())], found["distance"], atol=1e-12
+        )
+    with pytest.raises(ValueError, match="k must be a whole number from 1 to 29"):
+        sda.nearest(table, k=30)

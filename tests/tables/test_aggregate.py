@@ -216,3 +216,32 @@ def test_bad_input(records, change, options, message):
 def test_no_records(records):
     with pytest.raises(ValueError, match="no records"):
         sda.aggregate(records.iloc[:0], "shop", intervals="x")
+
+
+@pytest.mark.parametrize("by", ["number", ["name", "day"], ["kind", "number"]])
+def test_records_beyond_the_memory_limit_give_the_same_table(by, tmp_path):
+    rng, n = np.random.default_rng(0), 6000
+    records = pd.DataFrame(
+        {
+            "number": pd.array(rng.integers(50, size=n), "Int64"),
+            "name": rng.choice(["a", "b", None], n),
+            "kind": pd.Categorical(rng.choice(["low", "high"], n), ["low", "high"], ordered=True),
+            "day": pd.Timestamp("2013-01-01") + pd.to_timedelta(rng.integers(9, size=n), "D"),
+            **dict(zip("xyw", rng.gamma(2, size=(3, n)), strict=True)),
+            "m": rng.choice(list("uv"), n),
+        }
+    )
+    records.loc[:20, "number"] = None
+    records[:3000].to_parquet(tmp_path / "0.parquet")
+    records[3000:].astype({"number": "int32"}).to_parquet(tmp_path / "1.parquet")
+    options = {"histograms": "x", "intervals": "y", "modal": "m", "weights": "w"}
+    whole, parts = (
+        sda.aggregate(tmp_path / "*.parquet", by, **options, return_counts=True, memory_limit=limit)
+        for limit in (None, 2e5)
+    )
+    pd.testing.assert_frame_equal(parts[0], whole[0])
+    pd.testing.assert_series_equal(parts[1], whole[1])
+    with pytest.raises(ValueError, match="exceed memory_limit"):
+        sda.aggregate(
+            tmp_path / "*.parquet", pd.Grouper(key="day", freq="W"), **options, memory_limit=2e5
+        )

@@ -20,7 +20,7 @@ def _condensed(table: pd.DataFrame, metric: str) -> np.ndarray:
     remedy = "Use KMeans or DivisiveClustering, or cluster the prototypes of many small clusters."
     require_memory(n * n, f"Linking {n:,} units", remedy)  # SciPy makes a copy
     condensed = np.empty(n * (n - 1) // 2)
-    for top, left, block in distance_blocks(table, metric):
+    for top, left, block in distance_blocks([table], metric):
         for i, row in enumerate(block, top):
             first = max(left, i + 1)
             start = n * i - i * (i + 1) // 2 + first - i - 1

@@ -1,0 +1,85 @@
+"""Records that do not fit in memory, as parts that each hold whole groups."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from sda_jax.tables.grouping import groups_of
+from sda_jax.tables.jobs import with_progress
+from sda_jax.tables.records import Needed, count_records, parquet_batches
+
+# What an aggregation needs for each value of a record, with its copies and sort orders.
+BYTES_A_VALUE = 40
+MOST_PARTS = 4096
+
+
+def count_parts(paths: list[Path], needed: Needed, memory_limit: float | None) -> int:
+    """Into how many parts these Parquet files must be cut."""
+    limit = psutil.virtual_memory().available / 2 if memory_limit is None else memory_limit
+    count = int(np.ceil(count_records(paths) * len(needed.names) * BYTES_A_VALUE / limit))
+    if count > MOST_PARTS:
+        raise ValueError(f"memory_limit is too low. Allow {limit * count / MOST_PARTS:,.0f} bytes.")
+    return count
+
+
+def _hashes(key: pd.Series) -> np.ndarray:
+    """Equal for equal keys, also where files store them as different types."""
+    if key.dtype.kind in "iufb":
+        return (
+            pd.util.hash_array(key.to_numpy(float, na_value=np.nan) + 0.0) * key.notna().to_numpy()
+        )
+    codes, distinct = pd.factorize(key)
+    values = (
+        pd.Series(list(distinct))
+        if isinstance(key.dtype, pd.CategoricalDtype)
+        else pd.Series(distinct)
+    )
+    if values.dtype.kind in "mM":
+        values = pd.Series(values.dt.as_unit("s").array.view("i8"))
+    numeric = values.dtype.kind in "iufb"
+    found = _hashes(values) if numeric else pd.util.hash_array(values.map(str).to_numpy(object))
+    return np.append(found, np.uint64(0))[codes]
+
+
+def partitions(
+    paths: list[Path], needed: Needed, keys: list[Any], count: int
+) -> Iterator[pd.DataFrame]:
+    """The records in at most `count` parts, by a hash of `keys`, through a temporary folder."""
+    size = int(np.clip(count_records(paths) // count // 2, 2**10, 2**21))
+    with TemporaryDirectory(prefix="sda_jax-") as folder:
+        pieces = np.zeros(count, int)
+        for batch in with_progress(parquet_batches(paths, needed, size), "Reading records"):
+            hashes = np.zeros(len(batch), np.uint64)
+            for key in keys:
+                hashes = hashes * np.uint64(31) + _hashes(batch[key])
+            part = (hashes % np.uint64(count)).astype(np.uint16)
+            batch, ends = batch.take(np.argsort(part, kind="stable")), np.bincount(part).cumsum()
+            for i in np.flatnonzero(sizes := np.diff(ends, prepend=0)):
+                with Path(folder, str(i)).open("ab") as file:
+                    pickle.dump(
+                        batch.iloc[ends[i] - sizes[i] : ends[i]].reset_index(drop=True), file, 5
+                    )
+                pieces[i] += 1
+        for i in with_progress(np.flatnonzero(pieces), "Summarising"):
+            with Path(folder, str(i)).open("rb") as file:
+                yield pd.concat([pickle.load(file) for _ in range(pieces[i])], ignore_index=True)
+            Path(folder, str(i)).unlink()
+
+
+def joined(parts: Sequence[tuple[pd.DataFrame, pd.Series]]) -> tuple[pd.DataFrame, pd.Series]:
+    """The parts' tables and counts, sorted by their keys. The tables give up their columns."""
+    counts = pd.concat([each for _, each in parts])
+    keys = counts.index.to_frame(index=False)
+    codes, names = groups_of(keys, list(keys.columns))
+    order, columns = np.argsort(codes), {}
+    for name in list(parts[0][0].columns):
+        columns[name] = pd.concat(
+            [table.pop(name) for table, _ in parts], ignore_index=True
+        ).array.take(order)
+    return pd.DataFrame(columns, names, copy=False), counts.take(order).set_axis(names)
