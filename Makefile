@@ -8,7 +8,7 @@ demo: $(VENV)/.plot
 	$(BIN)/python examples/flights.py
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -113,8 +113,7 @@ class _Method(NamedTuple):
 
         def block(data: tuple[Array, Array, Array], weights: Array) -> tuple:
             squares = distances(*data[:2])
-            shares = memberships(squares, self.fuzziness)
-            masses = weights * (shares if self.fuzziness is None else shares**self.fuzziness)
+            masses = weights * memberships(squares, self.fuzziness, raised=True)
             costs = jnp.where(masses > 0, masses * squares, 0).sum(0)
             worst = costs.max(), data[2][costs.argmax()]
             return self.sums(points._replace(vectors=data[0]), masses), costs.sum(), worst
@@ -156,12 +155,17 @@ class _Method(NamedTuple):
 
 
 def memberships(
-    squares: Float[Array, "k n"], fuzziness: Array | None = None
+    squares: Float[Array, "k n"], fuzziness: Array | None = None, raised: bool = False
 ) -> Float[Array, "k n"]:
-    """Those that minimise the criterion at these squared distances. The first wins a tie."""
+    """Those that minimise the criterion at these squared distances. The first wins a tie.
+
+    `raised` gives their powers in the criterion, without the cost of a power for each.
+    """
     if fuzziness is not None:
-        logs = jnp.log(jnp.maximum(squares, jnp.finfo(squares.dtype).tiny))
-        return jax.nn.softmax(logs / (1 - fuzziness), axis=0)
+        squares = jnp.maximum(squares, jnp.finfo(squares.dtype).tiny)
+        ratios = squares.min(0) / squares
+        parts = jnp.exp(jnp.log(ratios) / (fuzziness - 1))
+        return parts * ratios * parts.sum(0) ** -fuzziness if raised else parts / parts.sum(0)
     number = jnp.arange(len(squares), dtype=jnp.int32)[:, None]
     nearest = jnp.where(squares == squares.min(0), number, len(squares)).min(0)
     return (number == nearest).astype(squares.dtype)
@@ -186,7 +190,7 @@ class _Descent(NamedTuple):
     def after(self, sums: _Sums, criterion: Array) -> "_Descent":
         """Nesterov's momentum. A trial that raises the criterion is dropped, with the momentum.
 
-        Many units make the criterion smooth, and plain steps then creep on for hundreds of passes.
+        With many units or fuzzy ones the criterion is smooth, and plain steps only creep on.
         """
         push = self.streak / (self.streak + 2)
         ahead = jax.tree.map(lambda new, old: new + push * (new - old), sums, self.sums)
@@ -209,23 +213,26 @@ def _fit(
     method = _Method(jnp.arange(size) < n_clusters, fuzziness, adaptive)
 
     def run(points: Points, weights: Array, starts: _Sums, *plan: Any) -> Runs:
-        norms, many = (points.vectors**2).sum(1), len(weights) >= SAMPLED_UNITS
+        norms, smooth = (
+            (points.vectors**2).sum(1),
+            len(weights) >= SAMPLED_UNITS or fuzziness is not None,
+        )
 
         def step(state: Any, _: Array) -> tuple[Any, Array]:
-            sums, criterion = method.step(points, norms, weights, state.ahead if many else state)
+            sums, criterion = method.step(points, norms, weights, state.ahead if smooth else state)
             score = -jnp.log(jnp.maximum(criterion, jnp.finfo(criterion.dtype).tiny))
-            return state.after(sums, criterion) if many else sums, score
+            return state.after(sums, criterion) if smooth else sums, score
 
         zero = jnp.zeros_like(starts.sizes[:, 0])
-        states = _Descent(starts, zero, starts, zero) if many else starts
+        states = _Descent(starts, zero, starts, zero) if smooth else starts
         runs = race(jax.vmap(step), states, max_iter, jnp.asarray(tol, weights.dtype), *plan)
-        return runs._replace(state=runs.state.sums) if many else runs
+        return runs._replace(state=runs.state.sums) if smooth else runs
 
     sampled, every = max(SAMPLED_UNITS, 256 * size), ((n_init, 2**30),)
     if start is not None:
         sums = method.sums(points, start.T ** (1 if fuzziness is None else fuzziness) * weights)
         runs = run(points, weights, jax.tree.map(lambda leaf: leaf[None], sums))
-    elif len(weights) <= FEW_UNITS and not points.n_shapes:
+    elif len(weights) <= FEW_UNITS and not points.n_shapes and fuzziness is None:
         starts = method.starts(points, weights, key, n_init)
 
         def vary(i: Array, best: Runs) -> Runs:

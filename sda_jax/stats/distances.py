@@ -111,8 +111,10 @@ def _parts(tables: list[list[Column]], measure: Measure) -> Iterator[_Part]:
         if metric in SET_METRICS:
             form, found = set_vectors(sides, metric)
             domain = domain_of(sides) if measure.domains is None else measure.domains[j]
-            options = float(measure.gamma), float(measure.power), domain
-            function = partial(launch, set_terms, heavy=True, metric=metric, form=form)
+            options = float(measure.gamma), domain
+            function = partial(
+                launch, set_terms, heavy=True, metric=metric, form=form, power=measure.power
+            )
             yield _Part(
                 list(map(_vector_tiles, found, others)), lambda *x, f=function, o=options: f(*x, o)
             )
@@ -175,7 +177,7 @@ def summed_terms(
                 values = np.minimum(values, values.T)  # the halves differ by rounding
             if step > 0:
                 values = values + matrix[_block(a, b)]
-            if step == len(parts) - 1 and root:
+            if step == len(parts) - 1 and root and measure.exponent != 1:
                 values = values ** (1 / measure.exponent)
             matrix[_block(a, b)] = values
             if len(tables) == 1 and a is not b:

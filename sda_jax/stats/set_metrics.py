@@ -56,9 +56,11 @@ def domain_of(sides: list[Column]) -> float:
     return float(values.max() - values.min())
 
 
-def set_terms(a: Any, b: Any, same: Any, options: Any, *, metric: str, form: str) -> Any:
+def set_terms(
+    a: Any, b: Any, same: Any, options: Any, *, metric: str, form: str, power: float
+) -> Any:
     """The powers of all distances between two tiles of `set_vectors`."""
-    (gamma, power, domain), x, y = options, a.vector[:, None], b.vector[None]
+    (gamma, domain), x, y = options, a.vector[:, None], b.vector[None]
     if form == "numbers":
         return core.set_hausdorff(x, y) ** power
     if form == "interval":

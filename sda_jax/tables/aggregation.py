@@ -41,6 +41,7 @@ from sda_jax.tables.validation import (
 _TAIL = (0, 0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4)
 # Bins are uniform inside, so a wide last bin would overstate the mean of skewed records.
 DEFAULT_LEVELS = (*_TAIL, 0.5, *(round(1 - level, 4) for level in reversed(_TAIL)))
+"""The levels at which `aggregate` cuts histograms by default."""
 
 
 class _Plan(NamedTuple):

@@ -15,10 +15,12 @@ from sda_jax.stats.events import HALF, Median, Mostly, medians_of
 from sda_jax.stats.geometry import Geometry
 from sda_jax.stats.shapes import GroupedShapes
 from sda_jax.tables.categories import weight_matrix
+from sda_jax.tables.jobs import run_jobs
 from sda_jax.tables.sorting import first_copies, stable_order
 
 # Up to this many categories, every subset is tried.
 ALL_SUBSETS = 12
+BLOCK_NUMBERS = 2**15
 
 
 class Split(NamedTuple):
@@ -40,12 +42,15 @@ class _Cluster(NamedTuple):
         total = self.weights.sum()
         return squares * total / (weight * np.maximum(total - weight, self.weights.min()))
 
-    def prefixes(self, order: np.ndarray) -> Iterator[tuple[np.ndarray, slice]]:
-        """The running sums of the moments in this order, for a few coordinates at a time."""
-        step = max(8, 2**22 // len(order))
-        for first in range(0, self.moments.shape[1], step):
-            part = slice(first, first + step)
-            yield np.cumsum(self.moments[order, part], axis=0), part
+    def prefix_squares(self, order: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """The squares of the moments' running sums in this order, times the matrix `sides`."""
+        step, total, squares = max(1, BLOCK_NUMBERS // len(sides)), 0, []
+        for first in range(0, len(order), step):
+            sums = self.moments.take(order[first : first + step], axis=0)
+            sums[0] += total
+            total = np.cumsum(sums, axis=0, out=sums)[-1].copy()
+            squares.append(np.square(sums, out=sums) @ sides)
+        return np.concatenate(squares)
 
 
 class _Chain(NamedTuple):
@@ -79,12 +84,11 @@ class Questions:
             self._numeric[j] = medians, edges, np.searchsorted(edges, medians)
 
     def _chain(self, cluster: _Cluster, j: int, keys: np.ndarray) -> _Chain:
-        order, squares = stable_order(keys.astype(float)), 0
+        order = stable_order(keys.astype(float))
         ends = np.flatnonzero(np.diff(keys[order]))
         sides = np.column_stack([np.ones(cluster.moments.shape[1]), self._geometry.is_exact])
-        for sums, part in cluster.prefixes(order):
-            squares += sums[ends] ** 2 @ sides[part]
-        gains, plain = cluster.gains(np.transpose(squares), cluster.weights[order].cumsum()[ends])
+        squares = cluster.prefix_squares(order, sides)[ends]
+        gains, plain = cluster.gains(squares.T, cluster.weights[order].cumsum()[ends])
         return _Chain(j, keys, keys[order][ends], gains, plain)
 
     def _subset_chains(self, cluster: _Cluster, j: int, slack: float) -> Iterator[_Chain]:
@@ -135,7 +139,8 @@ class Questions:
         moments -= weights @ moments / weights.sum()
         moments *= weights[:, None]
         cluster, slack = _Cluster(rows, weights, moments), weights @ geometry.missed[rows].sum(1)
-        chains = [self._chain(cluster, j, x[2][rows]) for j, x in self._numeric.items()]
+        numeric = [*self._numeric]
+        chains = run_jobs(lambda j: self._chain(cluster, j, self._numeric[j][2][rows]), numeric)
         chains += [x for j in self._categorical for x in self._subset_chains(cluster, j, slack)]
         chains = sorted((x for x in chains if len(x.cuts)), key=lambda x: x.variable)
         shapes = cache(lambda j: GroupedShapes(geometry.columns[j].cells.take(rows), weights))

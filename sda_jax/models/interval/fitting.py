@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -106,7 +106,7 @@ class Search:
         """How many of `n` units a fit uses."""
         return n
 
-    def quick(self) -> "Search":
+    def quick(self) -> Self:
         """The same search from fewer starts."""
         return replace(self, n_init=min(self.n_init, QUICK_STARTS))
 

@@ -20,6 +20,7 @@ from sda_jax.tables.jobs import run_jobs
 # `LARGE` units for each coordinate that covaries.
 SIMULATED_UNITS = 2**13
 LARGE = 200
+WIDE = 12
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,9 @@ def _simulated(
     design = design if groups is None else design.grouped(np.frombuffer(groups, np.int64))
     count = max(-(-SIMULATED_UNITS // n), 2)
     tables = [replace(design, y=y) for y in rng.normal(size=(count, len(padded), 2 * p))]
-    fits = run_jobs(lambda x: trimmed_fit(x, configuration, search), tables)
+    # With many variables a start is costly, and on clean data one is nearly as good as another.
+    quick = search.quick() if p >= WIDE else search
+    fits = run_jobs(lambda x: trimmed_fit(x, configuration, quick), tables)
     pairs = [pair for pair in zip(tables, fits, strict=True) if not pair[1].singular]
 
     def correction(share: float) -> tuple[float, float]:
