@@ -75,6 +75,7 @@ class _Method(NamedTuple):
     real: Array
     fuzziness: Array | None
     adaptive: Adaptive | None
+    direct: bool
 
     def sums(self, points: Points, masses: Array) -> _Sums:
         vectors = points.vectors
@@ -95,11 +96,15 @@ class _Method(NamedTuple):
             relevance = self.adaptive.weights(jnp.concatenate(within, axis=1))
             scales = einsum("kp,cp->kc", relevance, self.adaptive.members)
         pull = scales[:, :d] * centres
-        constant = jnp.where(sizes > 0, (pull * centres).sum(1, keepdims=True), jnp.inf)
+        constant = jnp.where(
+            sizes > 0, 0 if self.direct else (pull * centres).sum(1)[:, None], jnp.inf
+        )
         if apart is not None:
             constant += (scales[:, d:].T[..., None] * apart).sum(0)
 
         def distances(vectors: Array, norms: Array) -> Array:
+            if self.direct:
+                return (scales[:, None, :d] * (vectors - centres[:, None]) ** 2).sum(-1) + constant
             own = norms if relevance is None else einsum("kd,nd->kn", scales[:, :d], vectors**2)
             return jnp.maximum(own - 2 * einsum("kd,nd->kn", pull, vectors) + constant, 0)
 
@@ -199,7 +204,7 @@ class _Descent(NamedTuple):
         return either(good, _Descent(sums, criterion, ahead, self.streak + 1), restart)
 
 
-@partial(jax.jit, static_argnames=("size", "n_init"))
+@partial(jax.jit, static_argnames=("size", "n_init", "direct"))
 def _fit(
     points: Points,
     weights: Array,
@@ -208,9 +213,10 @@ def _fit(
     start: Array | None,
     size: int,
     n_init: int,
+    direct: bool,
 ) -> KMeansFit:
     n_clusters, fuzziness, adaptive, max_iter, tol = options
-    method = _Method(jnp.arange(size) < n_clusters, fuzziness, adaptive)
+    method = _Method(jnp.arange(size) < n_clusters, fuzziness, adaptive, direct)
 
     def run(points: Points, weights: Array, starts: _Sums, *plan: Any) -> Runs:
         norms, smooth = (
@@ -280,6 +286,7 @@ def fit_kmeans(
     adaptive: Adaptive | None = None,
     max_iter: Array | int = 1000,
     tol: Array | float = 1e-8,
+    direct: bool = False,
 ) -> KMeansFit:
     """Minimise Σ weight · membership^fuzziness · squared distance to the cluster's barycenter.
 
@@ -288,7 +295,7 @@ def fit_kmeans(
     Parameters
     ----------
     points
-        From `as_points`. Vectors must lie around the origin, or their distances lose digits.
+        From `as_points`.
     n_clusters, max_clusters
         The result is padded to `max_clusters`. If that is given, `n_clusters` may be traced.
     key, n_init, start
@@ -297,9 +304,12 @@ def fit_kmeans(
         The exponent of fuzzy c-means, above 1. Without it, each unit is in one cluster.
     max_iter, tol
         A start stops after this many steps, or when one lowers the criterion by a smaller share.
+    direct
+        Whether to subtract before squaring. It is slower than the matrix product, whose distances
+        are only accurate to ε times the vectors' squared lengths.
     """
     if (key is None) == (start is None):
         raise TypeError("Pass either key= or start=.")
     weights = unit_weights(weights, len(points.vectors), points.vectors.dtype)
     options = n_clusters, fuzziness, adaptive, max_iter, tol
-    return _fit(points, weights, options, key, start, max_clusters or n_clusters, n_init)
+    return _fit(points, weights, options, key, start, max_clusters or n_clusters, n_init, direct)

@@ -4,6 +4,7 @@ An apostrophe in front marks text that a spreadsheet would run as a formula, or 
 as something else. Text with spaces at its ends or with control characters follows it in JSON.
 """
 
+import contextlib
 import json
 import re
 from typing import Any
@@ -17,7 +18,7 @@ from sda_jax.tables.columns import column_of, ends, is_categorical, kind_of
 from sda_jax.tables.constructors import intervals, parse
 from sda_jax.tables.delimited import NOT_AVAILABLE, TextFile, as_dates, as_keys
 from sda_jax.tables.extension import RaggedArray
-from sda_jax.tables.notation import notation_of
+from sda_jax.tables.notation import looks_like_cell
 from sda_jax.tables.validation import label
 
 _FORMULA = "=+-@$＝＋－＠"
@@ -59,13 +60,13 @@ def _form(text: pd.Series) -> str:
     """What a column of fields holds."""
     known = text.dropna()
     known = known[~known.str.lower().isin(NOT_AVAILABLE)]
-    if any(map(notation_of, known[known.str.match(r"[\[\]({]")])):
+    if any(map(looks_like_cell, known[known.str.match(r"[\[\]({]")])):
         return "notation"
     if len(known) and known.str.fullmatch(_DATE).all():
         return "date"
     if len(known) and known.str.lower().isin(["true", "false"]).all():
         return "bool"
-    coded = known.str.match(r"0\d+$").any()
+    coded = known.str.match(r"(0\d+|\d{19,})$").any()
     return "text" if coded or 2 * known.str.fullmatch(_NUMERIC).sum() < len(known) else "number"
 
 
@@ -86,13 +87,19 @@ def names_units(header: str, text: pd.Series) -> bool:
     return _form(text) in ("text", "date") and text.is_unique and not text.hasnans
 
 
-def _cells(text: pd.Series, options: Options) -> Any:
+def _cells(text: pd.Series, decimal: str, options: Options) -> Any:
     repairs = options.repairs(text.name)
     if text.str.fullmatch(_PLAIN_INTERVAL).all():
         bounds = text.astype(pd.ArrowDtype(pa.string())).str.extract(_PLAIN_INTERVAL)
         lower, upper = (x.astype("double[pyarrow]").rename(text.name) for _, x in bounds.items())
         return intervals(lower, upper, **repairs)
-    return parse(text.astype(object), **repairs)
+    try:
+        return parse(text.astype(object), **repairs)
+    except ValueError:
+        if decimal == ",":  # a comma between digits is a decimal mark only if it separates nothing
+            with contextlib.suppress(ValueError):
+                return parse(text.str.replace(r"(\d),(\d)", r"\1.\2", regex=True), **repairs)
+        raise
 
 
 def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: Options) -> Any:
@@ -100,10 +107,15 @@ def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: O
     text = file.text(key).set_axis(units).rename(name)
     form = _form(text)
     if form == "notation":
-        return _cells(text, options)
+        return _cells(text, file.decimal, options)
     if form == "number":
-        whole = len(text) and not text.hasnans and text.str.fullmatch(r"-?\d{1,18}").all()
-        return text.to_numpy(np.int64) if whole else file.numbers(key)
+        known = text.dropna()
+        whole = len(known) and known.str.fullmatch(r"-?\d{1,18}").all()
+        if whole and text.hasnans and known.str.len().max() > 15:  # floats would round these
+            return pd.array([None if pd.isna(x) else int(x) for x in text], "Int64")
+        if whole and not text.hasnans:
+            return text.to_numpy(np.int64)
+        return file.numbers(key)
     if form == "bool":
         truth = text.str.lower().map({"true": True, "false": False})
         return truth.astype("boolean" if truth.hasnans else bool).array

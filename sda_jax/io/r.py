@@ -17,7 +17,7 @@ from sda_jax.tables.coordinates import table_at
 from sda_jax.tables.delimited import wrong_encoding
 from sda_jax.tables.extras import optional
 from sda_jax.tables.layouts import bound_pairs, from_bounds
-from sda_jax.tables.notation import notation_of
+from sda_jax.tables.notation import looks_like_cell
 from sda_jax.tables.validation import label, place
 
 _PAIR = r"\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*,\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*"
@@ -113,7 +113,7 @@ class _Reader:
             bounds = known.str.split(",", expand=True).astype(float)
             if known.str.contains(".", regex=False).any() or (bounds[0] <= bounds[1]).all():
                 return parse("[" + series.astype("str") + "]", **repairs)
-        if any(map(notation_of, known)) and not isinstance(series.array, pd.Categorical):
+        if any(map(looks_like_cell, known)) and not isinstance(series.array, pd.Categorical):
             return parse(series, **repairs)
         return (
             series.array if isinstance(series.array, pd.Categorical) else series.astype("str").array

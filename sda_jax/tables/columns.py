@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype
 from sda_jax.tables.categories import CategorySetArray, ModalArray, NumberSetArray, labels_of
 from sda_jax.tables.constructors import interval_array, one_bin_each
 from sda_jax.tables.histogram import Histogram, HistogramArray, bins_of_scalars
-from sda_jax.tables.notation import notation_of
+from sda_jax.tables.notation import looks_like_cell
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import (
     LARGEST,
@@ -120,7 +120,7 @@ def _categories(series: pd.Series) -> Column:
     if not isinstance(array, pd.Categorical) and len(labels):
         some = pd.Series(pd.unique(labels[:1000]))
         if (
-            some.map(notation_of).notna().any()
+            some.map(looks_like_cell).notna().any()
             or pd.to_numeric(some, errors="coerce").notna().mean() > 0.5
         ):
             raise TypeError(

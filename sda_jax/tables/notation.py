@@ -30,6 +30,7 @@ _MEMBER = re.compile(rf"\s*{_LABEL}\s*(?P<end>[;,]|$)")
 _CATEGORY = re.compile(
     rf"\s*{_LABEL}\s*\(\s*(?P<weight>{_NUMBER})\s*(?:%\s*)?\)\s*(?P<end>[;,]|$)", re.IGNORECASE
 )
+_BRACKETED = re.compile(r"[\[\](]\s*[-+−]?[\d.][-+−\d\s.,;eE]*[\[\])]?")
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
 _IS_PLAIN = re.compile(rf"(?![<>≤≥−∞]){_PLAIN}")
 
@@ -179,6 +180,11 @@ def read_modal(text: str) -> list[tuple[str, float]]:
         return [(member, 1.0) for member in read_members(text)]
     found = _items(text, _CATEGORY, "{red (0.3), black (0.7)}")
     return [(_name(match), float(match["weight"])) for match in found]
+
+
+def looks_like_cell(text: str) -> bool:
+    """Whether text is meant as notation, even if it cannot be read."""
+    return bool(notation_of(text) or _BRACKETED.fullmatch(text.strip()))
 
 
 def notation_of(text: str) -> str | None:

@@ -81,6 +81,7 @@ def texts(row):
         BOUNDS.replace("x_lower", "x_MIN").replace("x_upper", "x_Max"),
         BOUNDS.replace("x_lower", "LB_x").replace("x_upper", "UB_x").replace(",", "\t"),
         'name,x,y\n007,"[1.5, 2]",0.5\nNA,[−3; 4.25],NA\n',
+        'name;x;y\n007;"[1,5; 2]";0,5\nNA;[-3, 4,25];\n',
         "name;$I;x;x;$C;y\n007;$I;1.5;2;$C;0,5\nNA;$i;-3;4.25;$C;NA\n",
     ],
 )
@@ -93,6 +94,11 @@ def test_one_table_however_it_is_saved(text, read):
 )
 def test_dates_in_any_spelling(day, read):
     assert read(f"day,x\n{day},1\n").index[0] == pd.Timestamp("2013-01-21")
+
+
+def test_long_integers_keep_every_digit(read):
+    table = read(f",a,b\nu,{2**59 + 1},{10**20 + 1}\nv,,1\n")
+    assert table.loc["u"].tolist() == [2**59 + 1, str(10**20 + 1)]
 
 
 def test_rsda_without_a_header_for_the_units(read):
@@ -114,6 +120,7 @@ def test_the_units_column_can_be_chosen(read):
         (BOUNDS + "z,1", "line 4 has fewer fields"),
         (BOUNDS.replace("4.25", "4 kg"), "record 2, column 'x_upper': '4 kg' is not a number"),
         (',x\na,"{[0, 1], 0.5; [1, 2"\n', "Unit 'a', variable 'x': cannot read"),
+        (',x\na,"[1,5; 2,5]"\n', "Unit 'a', variable 'x': cannot read.*decimal points"),
         (",x,x\na,1,2\n", "column 2 needs a name of its own"),
         (";$I;x;x\na;$C;1;2\n", "Unit 'a', variable 'x'.*repeat the marker"),
         (";$M;m;a\nu;$M;2;1\n", "count differs"),

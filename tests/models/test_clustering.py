@@ -128,6 +128,12 @@ def test_many_units_and_a_small_far_cluster():
     assert model.inertia_ <= d.within(table.to_numpy(), np.r_[np.arange(39_997) % 4, 4, 4, 4])
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_huge_gap_hides_no_small_one(estimator):
+    table = pd.DataFrame({"x": [0, 0.1, 1, 1.1, 1e9, 1e9 + 0.1]})
+    assert estimator(3).fit_predict(table).tolist() == [0, 0, 1, 1, 2, 2]
+
+
 def test_core_reseeds_an_empty_cluster_and_takes_knots():
     cells = awkward(12, 0)
     with jax.enable_x64(True):

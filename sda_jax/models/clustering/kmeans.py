@@ -32,6 +32,8 @@ PARTS = ["position", "dispersion"]
 # Above this many units, the starts run on the principal axes that miss only a small share, and
 # stop early. The best is then finished.
 MANY_UNITS, MISSED_SHARE, ROUGH_TOLERANCE = 2**15, 1e-3, 2e-6
+# Clusters this tight beside the gaps between them leave a matrix product too few digits.
+DOUBTFUL_SHARE = 1e-7
 
 
 def _leading(geometry: Geometry, least: int) -> np.ndarray:
@@ -46,13 +48,12 @@ def _leading(geometry: Geometry, least: int) -> np.ndarray:
     return np.matmul(vectors, axes[:, :count], out=aligned((len(vectors), count)))
 
 
-def _search(points: Any, weights: Any, seed: Any, options: Any, size: int, n_init: int) -> Any:
-    key = jax.random.key(seed)
-    return core.fit_kmeans(points, weights, key=key, max_clusters=size, n_init=n_init, **options)
+def _search(points: Any, weights: Any, seed: Any, options: Any, **static: Any) -> Any:
+    return core.fit_kmeans(points, weights, key=jax.random.key(seed), **options, **static)
 
 
-def _finish(points: Any, weights: Any, start: Any, options: Any) -> Any:
-    return core.fit_kmeans(points, weights, start=start, max_clusters=start.shape[1], **options)
+def _finish(points: Any, weights: Any, start: Any, options: Any, **static: Any) -> Any:
+    return core.fit_kmeans(points, weights, start=start, **options, **static)
 
 
 def _memberships(squares: Any, fuzziness: Any) -> Any:
@@ -89,7 +90,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         family = np.arange(count) % sides
         return core.Adaptive(np.eye(count)[parts], family, total, self.adaptive == "cluster")
 
-    def _solve(self, geometry: Geometry) -> Any:
+    def _solve(self, geometry: Geometry, direct: bool = False) -> Any:
         """Search on the vectors. If they only approximate the units, finish on those."""
         size, weights = padded_size(int(self.n_clusters), 8), geometry.weights
         need = len(weights) * size * (3 + 3 * len(geometry.own))
@@ -102,21 +103,31 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             "tol": float(self.tol),
         }
         many = geometry.n > MANY_UNITS
-        vectors = _leading(geometry, 2 * size) if many and not self.adaptive else geometry.vectors
+        vectors = (
+            _leading(geometry, 2 * size)
+            if many and not (self.adaptive or direct)
+            else geometry.vectors
+        )
         rough = options | {"tol": max(float(self.tol), ROUGH_TOLERANCE * many)}
         # Two halves of the starts keep two cores busier than one search does.
         halves = 2 if geometry.n > 2 * FEW_UNITS and self.n_init > 1 else 1
-        shape = {"heavy": len(weights) > 64, "size": size, "n_init": -(-int(self.n_init) // halves)}
+        static = {"max_clusters": size, "direct": direct}
+        shape = static | {"heavy": len(weights) > 64, "n_init": -(-int(self.n_init) // halves)}
 
         def search(seed: int) -> Any:
             return compute(_search, core.Points(vectors), weights, seed, rough, **shape)
 
         seeds = [seed_of(self.random_state) + half for half in range(halves)]
         fit = min(run_jobs(search, seeds), key=lambda fit: fit.criterion)
+        scale = geometry.spread.sum()
+        if (adaptive := self._adaptive(geometry, False)) is not None:
+            scale = (fit.relevance[: self.n_clusters] @ adaptive.total).max()
+        if not direct and fit.criterion < DOUBTFUL_SHARE * scale:
+            return self._solve(geometry, direct=True)
         if not geometry.own and not many:
             return fit
         options["adaptive"] = self._adaptive(geometry, True)
-        exact = compute(_finish, geometry.points, weights, fit.memberships, options)
+        exact = compute(_finish, geometry.points, weights, fit.memberships, options, **static)
         return exact._replace(n_iter=np.maximum(fit.n_iter, exact.n_iter))
 
     def _prototypes(self, shares: np.ndarray) -> pd.DataFrame:
