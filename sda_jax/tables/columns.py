@@ -120,7 +120,7 @@ def _categories(series: pd.Series) -> Column:
     if not isinstance(array, pd.Categorical) and len(labels):
         some = pd.Series(pd.unique(labels[:1000]))
         if (
-            some.map(looks_like_cell).notna().any()
+            any(map(looks_like_cell, some))
             or pd.to_numeric(some, errors="coerce").notna().mean() > 0.5
         ):
             raise TypeError(
