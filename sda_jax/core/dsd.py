@@ -23,7 +23,13 @@ from sda_jax.core.cells import (
     symmetric,
 )
 from sda_jax.core.embedded import refine
-from sda_jax.core.moments import Moments, cell_moments, merge_moments, without_noise
+from sda_jax.core.moments import (
+    Moments,
+    cell_moments,
+    merge_moments,
+    without_constants,
+    without_noise,
+)
 from sda_jax.core.nnls import nonnegative_quadratic
 from sda_jax.core.numerics import divide, einsum, unit_weights
 
@@ -51,8 +57,8 @@ def _normal_equations(moments: Moments, within: Within) -> tuple[Array, Array, A
     plain, mirrored = SPREAD[within] * moments.within
     same = (plain + moments.between) / moments.count
     opposite = (mirrored - moments.between) / moments.count
-    constant = without_noise(jnp.diagonal(same), moments.mean[:, 0]) == 0
-    same, opposite = (jnp.where(constant[:, None] | constant, 0, m) for m in (same, opposite))
+    means, variance = moments.mean[:, 0], jnp.diagonal(same)
+    same, opposite = (without_constants(m, means, variance) for m in (same, opposite))
     a, b = same[:-1, :-1], opposite[:-1, :-1]
     moment = jnp.concatenate([same[:-1, -1], opposite[:-1, -1]])
     return jnp.block([[a, b], [b, a]]), moment, same[-1, -1]

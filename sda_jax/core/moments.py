@@ -86,3 +86,11 @@ def without_noise(variance: Array, magnitude: Array, cancelled: Array | float = 
     """
     eps = jnp.finfo(variance.dtype).eps
     return jnp.where(variance <= (4 * eps * magnitude) ** 2 + 64 * eps * cancelled, 0, variance)
+
+
+def without_constants(products: Array, magnitude: Array, variance: Array | None = None) -> Array:
+    """Zero in the rows and columns whose `variance`, by default the diagonal, is only rounding."""
+    constant = (
+        without_noise(jnp.diagonal(products) if variance is None else variance, magnitude) == 0
+    )
+    return jnp.where(constant[:, None] | constant, 0, products)

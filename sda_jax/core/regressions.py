@@ -12,7 +12,7 @@ from sda_jax.core.cells import Cells, Intervals, SameCells, normalized, shift
 from sda_jax.core.distribution import mean
 from sda_jax.core.dsd import regression_moments
 from sda_jax.core.embedded import refine
-from sda_jax.core.moments import Moments, vector_moments, without_noise
+from sda_jax.core.moments import Moments, vector_moments, without_constants, without_noise
 from sda_jax.core.nnls import nonnegative_quadratic, quadratic
 from sda_jax.core.numerics import divide, einsum, floats, unit_weights
 
@@ -24,11 +24,6 @@ SIDES = {
     "center_range": ("midpoint", "range"),
     "constrained": ("midpoint", "range"),
 }
-
-
-def _without_constants(covariance: Array, means: Array) -> Array:
-    constant = without_noise(jnp.diagonal(covariance), means) == 0
-    return jnp.where(constant[:, None] | constant, 0, covariance)
 
 
 def _least_squares(covariance: Array, means: Array) -> tuple[Array, Array]:
@@ -53,7 +48,7 @@ def _components(moments: Moments) -> tuple[Array, Array, Array]:
     """The covariances of the cells' means and of their centred cells, and the overall means."""
     means = moments.mean[:, 0]
     parts = moments.between, moments.within[0]
-    position, dispersion = (_without_constants(x / moments.count, means) for x in parts)
+    position, dispersion = (without_constants(x / moments.count, means) for x in parts)
     return position, dispersion, means
 
 
@@ -139,7 +134,7 @@ def solve_interval(moments: Moments, method: IntervalMethod) -> IntervalFit:
         means = moments.mean[own, 0]
         # A range is only as precise as the bounds that it comes from.
         size = jnp.hypot(means, moments.mean[:q, 0])
-        covariance = _without_constants(moments.between[own, own] / moments.count, size)
+        covariance = without_constants(moments.between[own, own] / moments.count, size)
         if method == "constrained" and name == "range":
             first = jnp.append(1, means)
             gram = jnp.pad(covariance, [(1, 0), (1, 0)]) + jnp.outer(first, first)

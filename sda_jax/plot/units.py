@@ -17,11 +17,12 @@ from sda_jax.plot.style import (
     style_of,
     words,
 )
+from sda_jax.stats.geometry import tail_levels
 from sda_jax.tables.columns import as_series, as_table, column_of, ends, refuse_kinds
 from sda_jax.tables.convert import per_cell
 from sda_jax.tables.grouping import per_row
 
-LEVELS = (1 - np.cos(np.linspace(0, np.pi, 101))) / 2
+LEVELS = tail_levels(100)
 NAMED_UNITS = 30
 
 

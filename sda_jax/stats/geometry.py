@@ -22,6 +22,11 @@ from sda_jax.tables.validation import EPS
 RESOLUTION = 16
 
 
+def tail_levels(pieces: int) -> np.ndarray:
+    """Levels from 0 to 1 that crowd towards the tails."""
+    return (1 - np.cos(np.linspace(0, np.pi, pieces + 1))) / 2
+
+
 def _coordinates(cells: core.Histograms, grid: Any, on_grid: bool) -> tuple[Any, Any]:
     shapes = centered(cells)
     vector = (core.embed if on_grid else core.project)(shapes, grid)
@@ -49,7 +54,7 @@ class Basis(NamedTuple):
             return cls(names, np.zeros(len(names), int), True)
         grid, exact = common_grid([column.cells]), True
         if grid is None:
-            grid, exact = (1 - np.cos(np.linspace(0, np.pi, resolution + 1))) / 2, False
+            grid, exact = tail_levels(resolution), False
         pieces = np.diff(grid) > 0
         used = np.r_[True, pieces & (pieces.sum() > 1), pieces & (column.kind != "number")]
         return cls(grid, np.flatnonzero(used), exact)

@@ -1,7 +1,6 @@
 """Symbolic objects, their extents, and the intent of a set of units (Brito, 2018, section 2)."""
 
 from collections.abc import Hashable, Mapping, Set
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -141,4 +140,4 @@ def intent(table: Any) -> SymbolicObject:
     [passengers ∈ [150, 300]] ∧ [delay ∈ [0, 60]]
     """
     events = (_narrowest(series) for _, series in as_table(table).items() if not series.hasnans)
-    return reduce(lambda a, b: a & SymbolicObject(b), events, SymbolicObject())
+    return SymbolicObject(*events)

@@ -95,10 +95,11 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         size, weights = padded_size(int(self.n_clusters), 8), geometry.weights
         need = len(weights) * size * (3 + 3 * len(geometry.own))
         require_memory(need, f"Finding {self.n_clusters:,} clusters", "Ask for fewer.")
+        adaptive = self._adaptive(geometry, False)
         options = {
             "n_clusters": int(self.n_clusters),
             "fuzziness": self._fuzziness(),
-            "adaptive": self._adaptive(geometry, False),
+            "adaptive": adaptive,
             "max_iter": int(self.max_iter),
             "tol": float(self.tol),
         }
@@ -120,7 +121,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         seeds = [seed_of(self.random_state) + half for half in range(halves)]
         fit = min(run_jobs(search, seeds), key=lambda fit: fit.criterion)
         scale = geometry.spread.sum()
-        if (adaptive := self._adaptive(geometry, False)) is not None:
+        if adaptive is not None:
             scale = (fit.relevance[: self.n_clusters] @ adaptive.total).max()
         if not direct and fit.criterion < DOUBTFUL_SHARE * scale:
             return self._solve(geometry, direct=True)
@@ -147,14 +148,15 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             complete_columns(table, True),
             weights_of(table, sample_weight, "sample_weight"),
         )
-        for some in (table[weights > 0].iloc[: 4 * k], table[weights > 0]):
-            if (distinct := len(some) - int(some.duplicated().sum())) >= k:
+        weighted = np.flatnonzero(weights)
+        for rows in (weighted[: 4 * k], weighted):
+            if (distinct := len(rows) - int(table.iloc[rows].duplicated().sum())) >= k:
                 break
         else:
             raise too_few_distinct(k, distinct)
         fit = self._solve(geometry_of(columns, weights))
         shares = fit.memberships[: len(table), :k]
-        order = in_order_of_appearance(shares.argmax(1)[weights > 0], k)
+        order = in_order_of_appearance(shares.argmax(1)[weighted], k)
         self._table, self._weights = table.copy(deep=False), weights
         centres = self._prototypes(shares[:, order])
         if len(centres) < k or centres.isna().any(axis=None):
