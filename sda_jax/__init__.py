@@ -5,6 +5,7 @@ Importing the package registers the `"histogram"` dtype and the `.sda` accessor 
 
 from sda_jax import core, datasets, plot
 from sda_jax.io.files import read, write
+from sda_jax.io.scan import scan
 from sda_jax.models.clustering.agglomerative import AgglomerativeClustering
 from sda_jax.models.clustering.divisive import DivisiveClustering
 from sda_jax.models.clustering.kmeans import FuzzyCMeans, KMeans
@@ -47,6 +48,8 @@ from sda_jax.tables.constructors import histograms, intervals, modal, parse, set
 from sda_jax.tables.convert import as_histograms, as_intervals
 from sda_jax.tables.histogram import Histogram, HistogramArray, HistogramDtype
 from sda_jax.tables.layouts import from_bounds, from_long, to_long
+from sda_jax.tables.parts import TableParts
+from sda_jax.tables.sharding import as_sharded, shard
 
 __version__ = "0.1.0"
 __all__ = [
@@ -84,11 +87,13 @@ __all__ = [
     "Rule",
     "StandardScaler",
     "SymbolicObject",
+    "TableParts",
     "TwoComponentRegression",
     "aggregate",
     "anova",
     "as_histograms",
     "as_intervals",
+    "as_sharded",
     "barycenter",
     "calinski_harabasz_score",
     "compare_models",
@@ -115,7 +120,9 @@ __all__ = [
     "plot",
     "pool",
     "read",
+    "scan",
     "sets",
+    "shard",
     "silhouette_samples",
     "silhouette_score",
     "to_long",

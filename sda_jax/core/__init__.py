@@ -4,6 +4,7 @@ Everything here follows the caller's precision, and broadcasts over the cells' l
 """
 
 from sda_jax.core.barycenters import add, barycenter, group_barycenters, pool, weighted_sum
+from sda_jax.core.blocks import over_mesh
 from sda_jax.core.cells import (
     Histograms,
     Intervals,
@@ -46,8 +47,9 @@ from sda_jax.core.gaussian import (
     squared_mahalanobis,
     to_coordinates,
 )
-from sda_jax.core.kmeans import Adaptive, KMeansFit, fit_kmeans
+from sda_jax.core.kmeans import KMeansFit, fit_kmeans
 from sda_jax.core.knots import Knots, as_knots
+from sda_jax.core.lloyd import Adaptive
 from sda_jax.core.mixture import Mixture, MixtureStatistics, e_step, em_step, m_step, mixture_logpdf
 from sda_jax.core.mixture_fit import MixtureFit, fit_mixture
 from sda_jax.core.nnls import Solution, nonnegative_least_squares, nonnegative_quadratic
@@ -153,6 +155,7 @@ __all__ = [
     "mixture_logpdf",
     "nonnegative_least_squares",
     "nonnegative_quadratic",
+    "over_mesh",
     "pool",
     "predict_dsd",
     "predict_interval_regression",

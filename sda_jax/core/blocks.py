@@ -1,14 +1,19 @@
-"""Sums over units in blocks, which keeps intermediate results in the cache and out of memory."""
+"""Sums over units in pieces: blocks that stay in the cache, and the devices of a mesh."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.sharding import Mesh, PartitionSpec
+
+from sda_jax.core.layout import block_size
 
 
-def _add(a: Any, b: Any) -> Any:
+def add_up(a: Any, b: Any) -> Any:
+    """The sum of two pytrees."""
     return jax.tree.map(jnp.add, a, b)
 
 
@@ -16,15 +21,15 @@ def over_blocks(
     function: Callable[[Any, Array], Any],
     data: Any,
     weights: Array,
-    size: int = 4096,
-    merge: Callable[[Any, Any], Any] = _add,
+    size: int | None = None,
+    merge: Callable[[Any, Any], Any] = add_up,
 ) -> Any:
     """Merge `function(data, weights)` over blocks of `size` units.
 
     Units are on the first axis of `data`'s leaves, and on the last axis of `weights`. A unit of
     weight 0 must add nothing, and a result of zeros must leave any other unchanged.
     """
-    n = weights.shape[-1]
+    n, size = weights.shape[-1], size or block_size(4096)
     if n <= size:
         return function(data, weights)
 
@@ -42,3 +47,36 @@ def over_blocks(
     firsts = jnp.arange(0, n, size)
     zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(block, firsts[0]))
     return lax.scan(lambda total, i: (merge(total, block(i)), None), zero, firsts)[0]
+
+
+def unit_specs(data: Any, weights: Any, mesh: Mesh) -> tuple[Any, PartitionSpec]:
+    """How the arguments of `over_mesh` are divided. A leaf without a row for each unit is not."""
+    axes, n = mesh.axis_names, weights.shape[-1]
+    return (
+        jax.tree.map(lambda leaf: PartitionSpec(axes if len(leaf) == n else None), data),
+        PartitionSpec(*[None] * (weights.ndim - 1), axes),
+    )
+
+
+def over_mesh(
+    function: Callable[[Any, Array], Any],
+    data: Any,
+    weights: Array,
+    mesh: Mesh,
+    merge: Callable[[Any, Any], Any] = add_up,
+) -> Any:
+    """Merge `function(data, weights)` over the devices of a mesh, which exchange only its results.
+
+    Units are on the first axis of `data`'s leaves and on the last axis of `weights`, and are
+    divided over all of the mesh's axes. A unit of weight 0 must add nothing.
+    """
+
+    def on_device(data: Any, weights: Array) -> Any:
+        results = lax.all_gather(function(data, weights), mesh.axis_names)
+        first, rest = (jax.tree.map(itemgetter(i), results) for i in (0, slice(1, None)))
+        return lax.scan(lambda total, result: (merge(total, result), None), first, rest)[0]
+
+    specs = unit_specs(data, weights, mesh)
+    return jax.shard_map(
+        on_device, mesh=mesh, in_specs=specs, out_specs=PartitionSpec(), check_vma=False
+    )(data, weights)

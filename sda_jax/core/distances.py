@@ -21,6 +21,7 @@ from sda_jax.core.integrals import (
     squared_gap,
 )
 from sda_jax.core.knots import as_knots
+from sda_jax.core.layout import block_size
 from sda_jax.core.numerics import root
 
 Metric = Literal["mallows", "squared_mallows", "wasserstein", "euclidean"]
@@ -114,10 +115,10 @@ def distance_terms(
 
 def _in_tiles(function: Callable[[Rows], Array], rows: Rows) -> Array:
     """Apply `function` to tiles of rows, and join the results along their first axis."""
-    n = len(jax.tree.leaves(rows)[0])
-    if n <= TILE:
+    n, side = len(jax.tree.leaves(rows)[0]), block_size(TILE, 16)
+    if n <= side:
         return function(rows)
-    count = -(-n // TILE)
+    count = -(-n // side)
     size = -(-n // count)
     index = (jnp.arange(count * size) % n).reshape(count, size)
     tiles = lax.map(lambda i: function(jax.tree.map(lambda leaf: leaf[i], rows)), index)

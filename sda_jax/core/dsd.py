@@ -23,6 +23,7 @@ from sda_jax.core.cells import (
     symmetric,
 )
 from sda_jax.core.embedded import refine
+from sda_jax.core.layout import block_size
 from sda_jax.core.moments import (
     Moments,
     cell_moments,
@@ -91,7 +92,7 @@ def regression_moments(
     """The `cell_moments` of predictors and response, in blocks of units to bound the memory."""
     x, y = normalized(x), jax.tree.map(lambda leaf: leaf[:, None], normalized(y))
     _, p, k = x.lower.shape
-    size = max(1, BLOCK_BINS // ((p + 1) * max(k, y.lower.shape[-1], p)))
+    size = max(1, block_size(BLOCK_BINS, 64) // ((p + 1) * max(k, y.lower.shape[-1], p)))
 
     def block(cells: list[Cells], weights: Array) -> Moments:
         return cell_moments(concatenate(cells, axis=1), weights, grid, mirrored)

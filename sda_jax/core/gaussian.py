@@ -16,7 +16,7 @@ from sda_jax.core.blocks import over_blocks
 from sda_jax.core.cells import Intervals
 from sda_jax.core.embedded import Embedded
 from sda_jax.core.linalg import factor, times
-from sda_jax.core.moments import merge_moments, vector_moments, without_noise
+from sda_jax.core.moments import Moments, merge_moments, vector_moments, without_noise
 from sda_jax.core.numerics import floats, root, unit_weights
 from sda_jax.core.special import LOG_ROOT_2PI
 
@@ -146,6 +146,47 @@ def gaussian_at(mean: Array, scatter: Array, count: Array, mask: Array | None) -
     return GaussianFit(mean, covariance, cholesky, likelihood, singular)
 
 
+class Scatter(NamedTuple):
+    """Each group's weight and mean, and the sums of products of the residuals of all."""
+
+    counts: Float[Array, " groups"]
+    means: Float[Array, "groups d"]
+    products: Float[Array, "d d"]
+
+    def fit(self, mask: Array | None) -> GaussianFit:
+        """The fit with a mean for each group and one covariance."""
+        return gaussian_at(self.means, self.products / self.counts.sum(), self.counts.sum(), mask)
+
+
+def scatter_of(y: Array, weights: Array, groups: Array | None, n_groups: int) -> Scatter:
+    """The sufficient statistics of a Gaussian fit."""
+    means = None
+    if groups is not None:
+        shares, counts = group_shares(weights, groups, n_groups)
+        means = Embedded(y).sums(shares, groups, n_groups).vector
+        # A second pass removes the rounding of the first, which would hide a constant. It
+        # subtracts because XLA would fold an addition into the sum, and round it away again.
+        means -= Embedded(means[groups] - y).sums(shares, groups, n_groups).vector
+
+    def block(data: tuple[Array, Array], weights: Array) -> tuple:
+        centred = data[0] if means is None else data[0] - means[data[1]]
+        return vector_moments(centred[..., None], weights)
+
+    count, mean, products, _ = over_blocks(block, (y, groups), weights, merge=merge_moments)
+    return (
+        Scatter(count[None], mean.T, products)
+        if means is None
+        else Scatter(counts, means, products)
+    )
+
+
+def merge_scatters(a: Scatter, b: Scatter) -> Scatter:
+    """The statistics of two sets of units together."""
+    zero = jnp.zeros((), a.means.dtype)
+    both = merge_moments(*(Moments(x.counts, x.means[..., None], zero, zero) for x in (a, b)))
+    return Scatter(both.count, both.mean[..., 0], a.products + b.products + both.between.sum(0))
+
+
 @partial(jax.jit, static_argnames="n_groups")
 def fit_gaussian(
     y: Float[Array, "n d"],
@@ -166,20 +207,8 @@ def fit_gaussian(
         Labels from 0, to fit one mean for each group and a common covariance.
     """
     (y,) = floats(y)
-    weights, means = unit_weights(weights, len(y), y.dtype), None
-    if groups is not None:
-        shares = group_shares(weights, groups, n_groups)[0]
-        means = Embedded(y).sums(shares, groups, n_groups).vector
-        # A second pass removes the rounding of the first, which would hide a constant. It
-        # subtracts because XLA would fold an addition into the sum, and round it away again.
-        means -= Embedded(means[groups] - y).sums(shares, groups, n_groups).vector
-
-    def block(data: tuple[Array, Array], weights: Array) -> tuple:
-        centred = data[0] if means is None else data[0] - means[data[1]]
-        return vector_moments(centred[..., None], weights)
-
-    count, mean, scatter, _ = over_blocks(block, (y, groups), weights, merge=merge_moments)
-    return gaussian_at(mean[:, 0] if means is None else means, scatter / count, count, mask)
+    fit = scatter_of(y, unit_weights(weights, len(y), y.dtype), groups, n_groups).fit(mask)
+    return fit._replace(mean=fit.mean[0]) if groups is None else fit
 
 
 def gaussian_standard_errors(covariance: Array, count: Array, mask: Array) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float
 
 from sda_jax.core.blocks import over_blocks
 from sda_jax.core.gaussian import gaussian_logpdf, is_singular, masked, whiten
+from sda_jax.core.layout import block_size
 from sda_jax.core.linalg import factor
 from sda_jax.core.numerics import divide, einsum, floats, unit_weights
 
@@ -125,7 +126,7 @@ def e_step(
         return sums, sizes, ((top + jnp.log(total)) * weights).sum(-1)
 
     size = 1 << max(BLOCK_NUMBERS // len(pairs), 128).bit_length() - 1
-    sums, sizes, likelihood = over_blocks(block, y, weights, min(size, 512))
+    sums, sizes, likelihood = over_blocks(block, y, weights, block_size(min(size, 512)))
     place = {pair: i for i, pair in enumerate(pairs)}
     square = jnp.array([[place[min(i, j), max(i, j)] for j in range(d + 1)] for i in range(d + 1)])
     return MixtureStatistics(

@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.gaussian import fit_gaussian
-from sda_jax.core.mixture import Mixture, e_step, m_step
+from sda_jax.core.mixture import Mixture, MixtureStatistics, e_step, m_step
 from sda_jax.core.numerics import divide, floats, root, unit_weights
 from sda_jax.core.racing import Runs, either, race
 from sda_jax.core.sampling import screened, spread_seeds
@@ -55,6 +55,12 @@ def fewest_units(block: Any, pooled: Any) -> Any:
     outweighs BIC's penalty.
     """
     return 0.5 * pooled + 1.5 * (block + 3) * (1 - pooled)
+
+
+def too_small(found: MixtureStatistics, real: Array, mask: Array | None, pooled: Array) -> Array:
+    """Whether one of the `real` components has under its `fewest_units`."""
+    block = found.products.shape[-1] - 1 if mask is None else mask.sum(1).max()
+    return (real & (found.sizes < fewest_units(block, pooled))).any(-1)
 
 
 def _starts(places: Array, y: Array, weights: Array, spread: Array, real: Array) -> Mixture:
@@ -149,12 +155,10 @@ def _fit(
     tol: Array,
     floor: Array,
 ) -> MixtureFit:
-    least = fewest_units(y.shape[1] if mask is None else mask.sum(1).max(), pooled)
-
     def step(y: Array, weights: Array, state: _State, n_iter: Array) -> tuple[_State, Array]:
         mixture, early = state.following, n_iter < state.pooled_steps
         found = e_step(mixture, y, weights, floor)
-        small = ~early & (real & (found.sizes < least)).any(-1)
+        small = ~early & too_small(found, real, mask, pooled)
         score = jnp.where(small, jnp.nan, found.log_likelihood + jnp.where(early, -jnp.inf, 0))
         following = m_step(mixture, found, mask, pooled | early)
         return _State(mixture, following, small, state.pooled_steps), score

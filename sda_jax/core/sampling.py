@@ -8,6 +8,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+# Steps of this size around a circle are evenly spread, and follow no period of the rows.
+GOLDEN = 0.6180339887498949
+
 
 def units_at(places: Float[Array, "..."], weights: Float[Array, " n"]) -> Int[Array, "..."]:
     """The units at `places`, from 0 to below 1, along the running total of the weights."""
@@ -20,8 +23,8 @@ def units_at(places: Float[Array, "..."], weights: Float[Array, " n"]) -> Int[Ar
 
 
 def even_sample(weights: Float[Array, " n"], size: int) -> Int[Array, " size"]:
-    """Units spread in proportion to their weights. Golden steps follow no period of the rows."""
-    return units_at((jnp.arange(size, dtype=weights.dtype) * 0.6180339887498949 + 0.5) % 1, weights)
+    """Units spread in proportion to their weights."""
+    return units_at((jnp.arange(size, dtype=weights.dtype) * GOLDEN + 0.5) % 1, weights)
 
 
 def screened(data: Any, weights: Float[Array, " n"], size: int) -> tuple[Any, Array]:

@@ -9,10 +9,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.blocks import over_blocks
-from sda_jax.core.linalg import invert_lower, solve, times
+from sda_jax.core.linalg import solve
 from sda_jax.core.newton import Ascent, newton_ascent
 from sda_jax.core.numerics import einsum, floats, unit_weights
-from sda_jax.core.sampling import even_sample
+from sda_jax.core.sampling import screened
 from sda_jax.core.skew_profile import (
     MAX_ALPHA,
     Data,
@@ -23,6 +23,7 @@ from sda_jax.core.skew_profile import (
     objective,
     parameters,
     point_at,
+    point_of,
     products,
 )
 
@@ -31,6 +32,8 @@ from sda_jax.core.skew_profile import (
 SEARCHED_UNITS = 16384
 SCREENED_UNITS = 2048
 FINISHED_STARTS = 4
+# A start that is near its maximum needs this little damping.
+FINAL_DAMPING = 1e-3
 
 
 class SkewNormalFit(NamedTuple):
@@ -62,7 +65,7 @@ def _starts(key: Array, frame: Frame, data: Data, weights: Array, n_init: int) -
     return jnp.where(skewness < 0, -directions, directions)
 
 
-def _third_moments(frame: Frame, data: Data, weights: Array) -> Array:
+def third_moments(data: Data, weights: Array, frame: Frame) -> Array:
     """Σ z|z|², which estimates the direction of the skewness without a search."""
 
     def block(part: Data, w: Array) -> Array:
@@ -80,57 +83,102 @@ def _promising(found: Ascent, d: int) -> Array:
     return ~repeated & (SCREENED_UNITS * (found.value.max() - found.value) < 10 + d)
 
 
-def _search(
+class Plan(NamedTuple):
+    """The penalty's `strength` and the tolerance, both for each unit, and the most steps."""
+
+    strength: Array
+    tol: Array
+    max_iter: Array | int
+
+
+def _ascend(frame: Frame, data: Data, weights: Array, plan: Plan, x: Array, *more: Any) -> Ascent:
+    expand = partial(expansion, frame=frame, data=data, weights=weights, strength=plan.strength)
+    return newton_ascent(expand, x, plan.tol, plan.max_iter, *more)
+
+
+def _from_all_starts(
     frame: Frame,
     data: Data,
     weights: Array,
-    strength: Array,
+    third: Array,
+    plan: Plan,
     key: Array,
     start: Any,
-    n_init: int,
-    max_iter: Array | int,
-    tol: Array | float,
-) -> Ascent:
-    eps, d = jnp.finfo(weights.dtype).eps, len(frame.mask)
-    max_iter = jnp.where(frame.gaussian.singular, 0, max_iter)
-
-    def ascend(frame: Frame, data: Data, weights: Array, x: Array, steps: Array, *more: Any) -> Any:
-        expand = partial(expansion, frame=frame, data=data, weights=weights, strength=strength)
-        return newton_ascent(expand, x, jnp.maximum(tol / weights.sum(), 8 * eps), steps, *more)
-
-    screening, few = len(weights) > SEARCHED_UNITS, (frame, data, weights)
-    if screening:
-        rows = even_sample(weights, SCREENED_UNITS)
-        sample, ones = jax.tree.map(lambda x: x[rows], data), jnp.ones_like(weights[rows])
-        features = frame.features(sample)
-        few = frame._replace(gram=products(features, features, ones / len(ones))), sample, ones
-
-    directions = _starts(key, *few, n_init)
-    third = _third_moments(frame, data, weights)
+    n: int,
+) -> tuple[Ascent, Array]:
+    """The ends of `n` ascents, and the direction in which the first one set out."""
+    directions = _starts(key, frame, data, weights, n)
     directions = directions.at[0].set(jnp.where((third != 0).any(), third, directions[0]))
-    alphas = jnp.full(n_init, 3, weights.dtype)
+    points = jax.vmap(point_at, (None, 0, None))(frame, directions, jnp.array(3, weights.dtype))
     if start is not None:
-        cholesky, a = (x.astype(weights.dtype) for x in start)
-        slope = times(frame.gaussian.cholesky.T, times(invert_lower(cholesky).T, a))
-        given = (slope**2).sum() > 0
-        directions = directions.at[-1].set(jnp.where(given, slope, directions[-1]))
-        alphas = alphas.at[-1].set(jnp.where(given, jnp.linalg.norm(a), alphas[-1]))
-    points = jax.vmap(partial(point_at, frame))(directions, alphas)
-    found = jax.vmap(lambda x: ascend(*few, x, max_iter))(points)
+        given = point_of(frame, *(x.astype(weights.dtype) for x in start))
+        points = points.at[-1].set(jnp.where(jnp.isnan(given).any(), points[-1], given))
+    return jax.vmap(partial(_ascend, frame, data, weights, plan))(points), directions[0]
 
-    if screening:
-        promising = _promising(found, d)
-        best = lax.top_k(jnp.where(promising, found.value, -jnp.inf), min(n_init, FINISHED_STARTS))[
-            1
-        ]
-        # If the sample cannot tell, the skewness is weak, and all the data's third moments can.
-        weak = SCREENED_UNITS * found.value.max() < 30 + 3 * d
-        points = jnp.vstack([found.x[best], point_at(frame, directions[0], alphas[0] / 3)])
-        steps = jnp.where(jnp.append(promising[best], weak), max_iter, 0)
-        found = lax.map(lambda x: ascend(frame, data, weights, *x, 1e-3), (points, steps))
+
+def screen(
+    frame: Frame, sample: Data, third: Array, plan: Plan, key: Array, start: Any, n_init: int
+) -> tuple[Array, Array, Array]:
+    """Search on a sample: some points, which of them to finish on all units, and the best value.
+
+    `frame` and the `third_moments` are those of all units.
+    """
+    d, ones, features = len(frame.mask), jnp.ones_like(sample.y[:, 0]), frame.features(sample)
+    own = frame._replace(gram=products(features, features, ones / len(ones)))
+    found, first = _from_all_starts(own, sample, ones, third, plan, key, start, n_init)
+    promising = _promising(found, d)
+    ranks = jnp.where(promising, found.value, -jnp.inf)
+    best = lax.top_k(ranks, min(n_init, FINISHED_STARTS))[1]
+    # If the sample cannot tell, the skewness is weak, and all the data's third moments can.
+    weak = SCREENED_UNITS * found.value.max() < 30 + 3 * d
+    points = jnp.vstack([found.x[best], point_at(frame, first, ones[0])])
+    return points, jnp.append(promising[best], weak), found.value.max()
+
+
+def highest(found: Ascent, frame: Frame, plan: Plan) -> Ascent:
+    """The best of several ascents, or the Gaussian fit if none is better."""
     # Starts that reach the same maximum tie but for rounding, which must not pick a worse status.
-    best = jnp.argmax(found.value + jnp.where(found.converged, tol / weights.sum() + 64 * eps, 0))
-    return jax.tree.map(lambda leaf: leaf[best], found)
+    margin = plan.tol + 64 * jnp.finfo(found.x.dtype).eps
+    i = jnp.argmax(found.value + jnp.where(found.converged, margin, 0))
+    best = jax.tree.map(lambda leaf: leaf[i], found)
+    gaussian = point_at(frame, jnp.ones_like(frame.mask[0]), jnp.zeros_like(best.value))
+    gained = best.value > 0
+    return best._replace(
+        x=jnp.where(gained, best.x, gaussian), value=jnp.where(gained, best.value, 0)
+    )
+
+
+def _search(
+    frame: Frame, data: Data, weights: Array, plan: Plan, key: Array, start: Any, n_init: int
+) -> Ascent:
+    third = third_moments(data, weights, frame)
+    if len(weights) <= SEARCHED_UNITS:
+        found = _from_all_starts(frame, data, weights, third, plan, key, start, n_init)[0]
+        return highest(found, frame, plan)
+
+    def finish(each: tuple[Array, Array]) -> Ascent:
+        own = plan._replace(max_iter=jnp.where(each[1], plan.max_iter, 0))
+        return _ascend(frame, data, weights, own, each[0], FINAL_DAMPING)
+
+    sample = screened(data, weights, SCREENED_UNITS)[0]
+    points, wanted, _ = screen(frame, sample, third, plan, key, start, n_init)
+    return highest(lax.map(finish, (points, wanted)), frame, plan)
+
+
+def fit_at(found: Ascent, frame: Frame, count: Array, strength: Array) -> SkewNormalFit:
+    """The fit at the end of an ascent, for units whose weights add up to `count`."""
+    mean, cholesky, a = parameters(found.x, frame)
+    gain = found.value + handicap(found.x, len(a), strength)
+    return SkewNormalFit(
+        mean,
+        cholesky,
+        a,
+        frame.gaussian.log_likelihood + count * gain,
+        frame.gaussian.singular,
+        (a**2).sum() > 0.999 * MAX_ALPHA**2,
+        found.converged,
+        found.n_iter,
+    )
 
 
 @jax.custom_jvp
@@ -160,7 +208,7 @@ def fit_skew_normal(
     penalized: Array | bool = False,
     max_iter: Array | int = 200,
     tol: Array | float = 1e-8,
-    start: tuple[Array, Array] | None = None,
+    start: tuple[Array, ...] | None = None,
 ) -> SkewNormalFit:
     """Fit a Skew-Normal by maximum likelihood, from several starts, with α* at most √999.
 
@@ -182,6 +230,7 @@ def fit_skew_normal(
         A start has converged when a Newton step promises less log-likelihood than this.
     start
         The `(cholesky, a)` of another fit, such as a nested model's, to take as the last start.
+        With its `mean` as a third entry, that start is the fit itself and not only its skewness.
     """
     (y,) = floats(y)
     if y.ndim != 2:
@@ -190,21 +239,13 @@ def fit_skew_normal(
     weights = unit_weights(weights, n, y.dtype)
     data = Data(y, jnp.ones((n, 1), y.dtype) if design is None else jnp.asarray(design, y.dtype))
     frame = frame_of(data, weights, jnp.ones((d, d), bool) if mask is None else mask != 0)
-    strength = jnp.asarray(penalized, y.dtype) / weights.sum()
-    problem = frame, data, weights, strength
-
-    found = _search(*lax.stop_gradient((*problem, key, start)), n_init, max_iter, tol)
-    gaussian = point_at(frame, jnp.ones(d, y.dtype), jnp.zeros((), y.dtype))
-    best = jnp.where(found.value > 0, found.x, gaussian), jnp.where(found.value > 0, found.value, 0)
-    point, value = _at_maximum(*lax.stop_gradient(best), *problem)
-    mean, cholesky, a = parameters(point, frame)
-    return SkewNormalFit(
-        mean[0] if design is None else mean,
-        cholesky,
-        a,
-        frame.gaussian.log_likelihood + weights.sum() * (value + handicap(point, d, strength)),
-        frame.gaussian.singular,
-        (a**2).sum() > 0.999 * MAX_ALPHA**2,
-        found.converged,
-        found.n_iter,
+    count = weights.sum()
+    plan = Plan(
+        jnp.asarray(penalized, y.dtype) / count,
+        jnp.maximum(tol / count, 8 * jnp.finfo(y.dtype).eps),
+        jnp.where(frame.gaussian.singular, 0, max_iter),
     )
+    found = _search(*lax.stop_gradient((frame, data, weights, plan, key, start)), n_init)
+    point, value = _at_maximum(found.x, found.value, frame, data, weights, plan.strength)
+    fit = fit_at(found._replace(x=point, value=value), frame, count, plan.strength)
+    return fit._replace(mean=fit.mean[0]) if design is None else fit

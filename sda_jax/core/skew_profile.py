@@ -61,26 +61,45 @@ def products(a: Array, b: Array, weights: Array) -> Array:
     return einsum("ni,nj->ij", weights[:, None] * a, b)
 
 
-def frame_of(data: Data, weights: Array, mask: Array) -> Frame:
-    """Fit the Gaussian regression, in two passes so that residuals are formed before squares."""
-    count, d = weights.sum(), data.y.shape[1]
-    cross = over_blocks(lambda x, w: products(x.design, jnp.hstack(x), w), data, weights) / count
+def design_sums(data: Data, weights: Array) -> Array:
+    """The sums of the design's products with (y, design)."""
+    return over_blocks(lambda x, w: products(x.design, jnp.hstack(x), w), data, weights)
+
+
+def least_squares(cross: Array) -> tuple[Array, Array]:
+    """From the mean `design_sums`: the coefficients, and the matrix that makes the design white."""
+    d = cross.shape[1] - len(cross)
     unused = jnp.diag(jnp.diagonal(cross[:, d:]) == 0)  # a group without units, for example
-    design_white = factor(jnp.where(unused, 1, cross[:, d:]))[1]
-    coefficients = einsum("km,kl,ld->md", design_white, design_white, cross[:, :d])
+    white = factor(jnp.where(unused, 1, cross[:, d:]))[1]
+    return einsum("km,kl,ld->md", white, white, cross[:, :d]), white
+
+
+def raw_sums(data: Data, weights: Array, coefficients: Array) -> Array:
+    """The sums of products of (residual, design, 1)."""
 
     def block(part: Data, w: Array) -> Array:
         return products(raw := _raw(part, coefficients), raw, w)
 
-    gram = over_blocks(block, data, weights) / count
+    return over_blocks(block, data, weights)
+
+
+def frame_from(coefficients: Array, design_white: Array, sums: Array, mask: Array) -> Frame:
+    """The frame of a `least_squares` fit, from its `raw_sums`."""
+    d, count = coefficients.shape[1], sums[-1, -1]
+    gram = sums / count
     # What the design still explains is the coefficients' rounding, which would hide a constant.
     left = einsum("km,md->kd", design_white, gram[d:-1, :d])
-    gaussian = gaussian_at(
-        coefficients, gram[:d, :d] - einsum("ki,kj->ij", left, left), count, mask
-    )
+    scatter = gram[:d, :d] - einsum("ki,kj->ij", left, left)
+    gaussian = gaussian_at(coefficients, scatter, count, mask)
     white = block_diag(invert_lower(gaussian.cholesky), design_white, jnp.ones_like(gram[:1, :1]))
     gram = einsum("ij,jk,lk->il", white, gram, white)
     return Frame(gaussian, mask.astype(gram.dtype), white, gram)
+
+
+def frame_of(data: Data, weights: Array, mask: Array) -> Frame:
+    """Fit the Gaussian regression, in two passes so that residuals are formed before squares."""
+    coefficients, white = least_squares(design_sums(data, weights) / weights.sum())
+    return frame_from(coefficients, white, raw_sums(data, weights, coefficients), mask)
 
 
 def point_at(frame: Frame, direction: Array, alpha: Array) -> Array:
@@ -139,39 +158,56 @@ def _without_data(point: Array, frame: Frame, strength: Array) -> Array:
     return jnp.concatenate([value[None], model.alpha * model.standard])
 
 
+def slope_at(point: Array, frame: Frame) -> Array:
+    """The coefficients of (residual, design, 1) inside Φ."""
+    model = _model(point, frame)
+    return einsum("i,ij->j", model.alpha * model.standard, frame.white)
+
+
 def objective(point: Array, frame: Frame, data: Data, weights: Array, strength: Array) -> Array:
     """The gain in log-likelihood over the Gaussian fit, for each unit, less the `handicap`."""
-    terms = _without_data(point, frame, strength)
-    slope = einsum("i,ij->j", terms[1:], frame.white)
+    slope = slope_at(point, frame)
 
     def block(part: Data, w: Array) -> Array:
         return (w * log_ndtr(einsum("nj,j->n", frame.raw(part), slope))).sum()
 
-    return terms[0] + over_blocks(block, data, weights) / weights.sum()
+    tilt = over_blocks(block, data, weights) / weights.sum()
+    return _without_data(point, frame, strength)[0] + tilt
 
 
-def expansion(
-    point: Array, frame: Frame, data: Data, weights: Array, strength: Array
-) -> tuple[Array, Array, Array]:
-    """The `objective`, its gradient and its Hessian, at the cost of one weighted Gram matrix."""
-    terms = _without_data(point, frame, strength)
-    slope = einsum("i,ij->j", terms[1:], frame.white)
+def tilt_sums(data: Data, weights: Array, coefficients: Array, slope: Array) -> tuple[Array, ...]:
+    """Σ ln Φ and its two derivatives in the `slope`, at the cost of one weighted Gram matrix."""
 
     def block(part: Data, w: Array) -> tuple[Array, Array, Array]:
-        raw = frame.raw(part)
+        raw = _raw(part, coefficients)
         x = einsum("nj,j->n", raw, slope)
         ones = (jnp.ones_like(x),)
         (value, first), (_, second) = jax.jvp(lambda x: jax.jvp(log_ndtr, (x,), ones), (x,), ones)
         return (w * value).sum(), einsum("n,nj->j", w * first, raw), products(raw, raw, w * second)
 
-    value, first, second = (x / weights.sum() for x in over_blocks(block, data, weights))
+    return over_blocks(block, data, weights)
+
+
+def expansion(
+    point: Array, frame: Frame, data: Data, weights: Array, strength: Array
+) -> tuple[Array, Array, Array]:
+    """The `objective`, its gradient and its Hessian."""
+    sums = tilt_sums(data, weights, frame.gaussian.mean, slope_at(point, frame))
+    return expansion_from(point, frame, sums, weights.sum(), strength)
+
+
+def expansion_from(
+    point: Array, frame: Frame, sums: tuple[Array, ...], count: Array, strength: Array
+) -> tuple[Array, Array, Array]:
+    """The `expansion`, from the `tilt_sums` of units whose weights add up to `count`."""
+    value, first, second = (x / count for x in sums)
     outer = jnp.concatenate([jnp.ones_like(value)[None], einsum("ij,j->i", frame.white, first)])
 
     def gradient(point: Array) -> tuple[Array, Array]:
         terms, pull = jax.vjp(lambda x: _without_data(x, frame, strength), point)
         return pull(outer)[0], terms
 
-    (slopes, _), push = jax.linearize(gradient, point)
+    (slopes, terms), push = jax.linearize(gradient, point)
     hessian, jacobian = jax.vmap(push)(jnp.eye(len(point), dtype=point.dtype))
     chain = einsum("pi,ij->pj", jacobian[:, 1:], frame.white)
     return terms[0] + value, slopes, hessian + einsum("pi,ij,qj->pq", chain, second, chain)
@@ -190,3 +226,22 @@ def parameters(point: Array, frame: Frame) -> FreeParameters:
         einsum("ij,jk->ik", frame.gaussian.cholesky, root),
         model.alpha * einsum("ij,i->j", root, model.v) / model.spread,
     )
+
+
+def point_of(frame: Frame, cholesky: Array, a: Array, mean: Array | None = None) -> Array:
+    """The inverse of `parameters`. Without a `mean`, only the skewness is theirs.
+
+    It is NaN if `a` is 0.
+    """
+    d, inverse = len(a), frame.white[: len(a), : len(a)]
+    slope = times(frame.gaussian.cholesky.T, times(invert_lower(cholesky).T, a))
+    point = point_at(frame, slope, jnp.linalg.norm(a))
+    if mean is None:
+        return point
+    v, root = point[:d], einsum("ij,jk->ik", inverse, cholesky)
+    parts = v * times(root, times(root.T, v))
+    multiplier = (1 - parts.sum()) / (parts * times(frame.mask, parts)).sum()
+    point = point.at[d + 1].set(jnp.maximum(multiplier, -0.24))
+    model, gaps = _model(point, frame), frame.gaussian.mean - mean
+    shift = times(invert_lower(frame.white[d:-1, d:-1]).T, times(gaps, times(inverse.T, v)))
+    return point.at[d + 2 :].set(shift - model.spread * model.shift)

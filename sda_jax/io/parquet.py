@@ -3,7 +3,8 @@
 import base64
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -109,35 +110,91 @@ def write_parquet(table: pd.DataFrame, path: Path) -> None:
     )
 
 
+class StoredFile:
+    """An open file from `write_parquet`, or any other Parquet file."""
+
+    def __init__(self, file: pq.ParquetFile) -> None:
+        self._file, self._schema = file, file.schema_arrow
+        self._about = json.loads((self._schema.metadata or {}).get(_KEY, b"{}"))
+        if (version := self._about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise ValueError(
+                f"it has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade sda_jax."
+            )
+        self._index = (self._schema.pandas_metadata or {}).get("index_columns", [])
+        self.n_units = file.metadata.num_rows
+
+    @classmethod
+    @contextmanager
+    def opened(cls, path: Path) -> Iterator["StoredFile"]:
+        """The file at `path`. Errors in reading it name it."""
+        pa.array(
+            pd.arrays.IntervalArray.from_breaks([0])
+        )  # pandas registers its Arrow types on use
+        options = {"page_checksum_verification": True, "pre_buffer": False, "buffer_size": 2**20}
+        try:
+            with pq.ParquetFile(path, **options) as file:
+                yield cls(file)
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    @property
+    def n_numbers(self) -> int:
+        """The values in all its cells."""
+        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+        return sum(x.column(j).num_values for x in groups for j in range(x.num_columns))
+
+    def _table(self, arrow: pa.Table, first: int = 0) -> pd.DataFrame:
+        """Some of the file's columns and its index, from the row `first` on."""
+        kinds = {self._schema.names[int(j)]: x for j, x in self._about.get("types", {}).items()}
+        types, blank = {j: kinds.get(name) for j, name in enumerate(arrow.column_names)}, arrow
+        for j, kind in types.items():
+            if isinstance(kind, str):
+                blank = blank.set_column(j, arrow.field(j).name, pa.nulls(len(arrow)))
+        table = blank.to_pandas()
+        if len(arrow) < self.n_units and not any(isinstance(x, str) for x in self._index):
+            counted = self._index[0] if self._index else {"start": 0, "stop": self.n_units}
+            table.index = pd.RangeIndex(
+                counted["start"], counted["stop"], counted.get("step"), name=counted.get("name")
+            )[first : first + len(arrow)]
+
+        def typed(j: int, values: Any) -> Any:
+            if not isinstance(kind := types.get(j), str):
+                return kind and values.astype(_unpacked(kind)).array
+            if not isinstance(dtype := pd.api.types.pandas_dtype(kind), RaggedDtype):
+                raise ValueError(f"variable {label(values.name)} has the unknown type {kind!r}.")
+            return dtype.construct_array_type().from_arrow(
+                arrow[j], place(table.index, values.name)
+            )
+
+        return _replaced(table, typed)
+
+    def whole(self) -> pd.DataFrame:
+        """The table as it was stored."""
+        table = self._table(self._file.read())
+        table.attrs = self._about.get("attrs", table.attrs)
+        if self._about.get("freq"):
+            table.index = pd.DatetimeIndex(table.index, self._about["freq"])
+        return table
+
+    def without_units(self) -> pd.DataFrame:
+        """The variables and their types."""
+        return self._table(self._file.read_row_groups([]))
+
+    def batches(self, variables: pd.Index, size: int) -> Iterator[pd.DataFrame]:
+        """Some of the variables, `size` units at a time."""
+        levels = [name for name in self._index if isinstance(name, str)]
+        fields = [name for name in self._schema.names if name not in levels]
+        chosen = [fields[j] for j in self.without_units().columns.get_indexer(variables)]
+        first = 0
+        for batch in self._file.iter_batches(size, columns=chosen + levels):
+            yield self._table(pa.Table.from_batches([batch]), first).set_axis(variables, axis=1)
+            first += len(batch)
+
+
 def read_parquet(path: Path, options: Options) -> pd.DataFrame:
     """A stored table, or any other Parquet file as pandas reads it."""
-    pa.array(pd.arrays.IntervalArray.from_breaks([0]))  # pandas registers its Arrow types on use
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
-            about = json.loads((file.schema_arrow.metadata or {}).get(_KEY, b"{}"))
-            if (version := about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
-                raise ValueError(
-                    f"it has format version {version}, and this release reads up to "
-                    f"{FORMAT_VERSION}. Upgrade sda_jax."
-                )
-            arrow = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
-    types, blank = {int(j): kind for j, kind in about.get("types", {}).items()}, arrow
-    for j, kind in types.items():
-        if isinstance(kind, str):
-            blank = blank.set_column(j, arrow.field(j).name, pa.nulls(len(arrow)))
-    table = blank.to_pandas()
-
-    def typed(j: int, values: Any) -> Any:
-        if not isinstance(kind := types.get(j), str):
-            return kind and values.astype(_unpacked(kind)).array
-        if not isinstance(dtype := pd.api.types.pandas_dtype(kind), RaggedDtype):
-            raise ValueError(f"variable {label(values.name)} has the unknown type {kind!r}.")
-        return dtype.construct_array_type().from_arrow(arrow[j], place(table.index, values.name))
-
-    table = _replaced(table, typed)
-    table.attrs = about.get("attrs", table.attrs)
-    if about.get("freq"):
-        table.index = pd.DatetimeIndex(table.index, about["freq"])
-    return table
+    with StoredFile.opened(path) as file:
+        return file.whole()

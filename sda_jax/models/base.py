@@ -1,7 +1,10 @@
 """What all estimators share: reading their arguments, remembering variables, and summaries."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,8 +15,12 @@ from sda_jax import core
 from sda_jax.tables.columns import as_series, as_table, same_variables
 from sda_jax.tables.constructors import intervals
 from sda_jax.tables.histogram import HistogramArray
+from sda_jax.tables.parts import TableParts, in_memory, parts_of, unit_weights
+from sda_jax.tables.processes import ALONE, Processes
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import clean, label, place
+
+Result = TypeVar("Result")
 
 
 def is_pytree(x: Any) -> bool:
@@ -44,16 +51,47 @@ def table_of(X: Any) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def seed_of(random_state: Any) -> int:
-    """A seed for JAX, from a seed, a NumPy generator or None."""
-    return int(np.random.default_rng(random_state).integers(2**31))
+@contextmanager
+def in_parts(X: Any, dtype: Any = "float64") -> Iterator[TableParts]:
+    """Any table, or core cells, for work in which all its processes take part."""
+    parts = parts_of(X if isinstance(X, TableParts) else table_of(X))
+    with parts.processes.together():
+        yield replace(parts, placement=parts.placement.with_dtype(dtype))
+
+
+def by_batch(method: Callable[[Any, Any], Result]) -> Callable[[Any, Any], Result]:
+    """Let a method with a result for each unit take `TableParts`, for this process's units."""
+
+    @wraps(method)
+    def on_any_table(self: Any, X: Any) -> Any:
+        if not isinstance(X, TableParts):
+            return method(self, X)
+        results: list[Any] = [method(self, batch) for batch in parts_of(X).batches()]
+        return pd.concat(results) if isinstance(results[0], pd.Series) else np.concatenate(results)
+
+    return on_any_table
+
+
+def weighted_totals(
+    X: Any, values: Callable[[Any], Any], sample_weight: Any
+) -> tuple[float, float]:
+    """The weighted sum of the units' `values(X)`, and their weight, over all processes."""
+    with in_parts(X) as parts:
+        weights = unit_weights(parts, sample_weight)
+        total, count = parts.processes.summed((weights @ values(X), weights.sum()))
+    return float(total), float(count)
+
+
+def seed_of(random_state: Any, processes: Processes = ALONE) -> int:
+    """A seed for JAX, from a seed, a NumPy generator or None. All processes get the same."""
+    return int(processes.first(np.random.default_rng(random_state).integers(2**31)))
 
 
 def target_of(y: Any, units: pd.Index) -> pd.Series:
     """`y` as a Series with one value for each of the `units`, in their order."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    series = as_series(y)
+    series = as_series(y := in_memory(y))
     if len(series) != len(units):
         raise ValueError(f"X has {len(units):,} units and y has {len(series):,}. They must match.")
     if not isinstance(y, pd.Series | pd.DataFrame):
@@ -79,10 +117,25 @@ class SymbolicEstimator(BaseEstimator):
         if self._named and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
 
+    def _memory_for(self, *problem: Any) -> dict[Any, Any]:
+        """Where a fit keeps its latest parameters. With `warm_start`, it holds the last fit's."""
+        if not (getattr(self, "warm_start", False) and hasattr(self, "_memory")):
+            self._memory: tuple[Any, dict[Any, Any]] = problem, {}
+        if self._memory[0] != problem:
+            raise ValueError(
+                f"warm_start continues a fit of {self._memory[0]}, and this one is of {problem}. "
+                "Make them the same, or pass warm_start=False."
+            )
+        return self._memory[1]
+
     def _same_variables(self, X: Any) -> Any:
         """`X` with the fitted variables: by name if both have names, and else by position."""
         check_is_fitted(self)
-        if is_pytree(X):
+        if isinstance(X, TableParts):
+            if self._named:
+                return same_variables(X, pd.Index(self._variables), "X")
+            shape: tuple[int, ...] = len(X), len(X.columns)
+        elif is_pytree(X):
             shape = pytree_shape(X)
         else:
             named = isinstance(X, pd.DataFrame) or getattr(X, "name", None) is not None
@@ -94,7 +147,7 @@ class SymbolicEstimator(BaseEstimator):
             raise ValueError(
                 f"X has shape {shape}, and the model takes {self.n_features_in_} features."
             )
-        return X if is_pytree(X) else X.set_axis(pd.Index(self._variables), axis=1)
+        return X.set_axis(pd.Index(self._variables), axis=1) if isinstance(X, pd.DataFrame) else X
 
     def _same_table(self, X: Any) -> pd.DataFrame:
         """As `_same_variables`, with core cells as a table too."""

@@ -54,7 +54,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find each variable's mean and standard deviation."""
-        check_not_empty(table := table_of(X))
+        check_not_empty(*(table := table_of(X)).shape)
         weights = weights_of(table, sample_weight, "sample_weight")
         numeric = np.array([not is_categorical(series) for _, series in table.items()])
         means, scales = np.zeros(len(numeric)), np.ones(len(numeric))

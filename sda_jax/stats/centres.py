@@ -1,6 +1,6 @@
 """One row for many units: their barycenter, or their pooled records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.categories import tallies
 from sda_jax.tables.columns import array_of
 from sda_jax.tables.convert import flat_bins, shared_partition, shared_weights, tidy
+from sda_jax.tables.parts import joined_table
+from sda_jax.tables.processes import Processes
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import by_group, stable_order
 from sda_jax.tables.validation import in_order, normalized
@@ -149,3 +151,24 @@ def pool(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
     pool  {[0, 2[, 0.5; [10, 14], 0.5}
     """
     return _by_group(sample_of(table, weights, by, "pool", True), _mixtures, "histogram")
+
+
+def centres_of_parts(
+    batches: Iterable[tuple[pd.DataFrame, np.ndarray, np.ndarray]], processes: Processes
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Batches of (complete table, group numbers, weights) as one with the same barycenters.
+
+    It holds each batch's barycenter of each group, from all processes.
+    """
+    tables, groups, totals = [], [], []
+    for table, codes, weights in batches:
+        if not weights.any():  # it still gives a row, so that no process's table is empty
+            centres, total = barycenter(table.iloc[:1], pd.Index(codes[:1])), np.zeros(1)
+        else:
+            centres = barycenter(table, pd.Index(codes), weights).dropna()
+            total = np.bincount(codes, weights)[centres.index]
+        tables.append(centres)
+        groups.append(centres.index.to_numpy())
+        totals.append(total)
+    joined = joined_table(pd.concat(tables, ignore_index=True), processes)
+    return joined, *processes.joined((np.concatenate(groups), np.concatenate(totals)))

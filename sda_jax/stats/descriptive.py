@@ -3,7 +3,8 @@
 Every divisor is n, or the sum of the weights. Missing cells are skipped, pair by pair.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import combinations
 from typing import Any
 
@@ -22,24 +23,41 @@ from sda_jax.core.dispersion import (
     shape_products,
 )
 from sda_jax.core.integrals import Pieces
-from sda_jax.stats.spaces import Sample, sample_of
+from sda_jax.core.moments import Moments, cell_moments, merge_moments
+from sda_jax.stats.centres import centres_of_parts
+from sda_jax.stats.spaces import Samples, sample_of
 from sda_jax.tables.backend import aligned, compute, launch, pad, padded_size
 from sda_jax.tables.categories import weight_matrix
-from sda_jax.tables.columns import Column, as_table, kind_of
-from sda_jax.tables.convert import batches, common_grid, flat_bins, flat_size, merged, per_cell
+from sda_jax.tables.columns import as_table, columns_of, kind_of
+from sda_jax.tables.constructors import one_bin_each
+from sda_jax.tables.convert import batches, common_grid, flat_bins, flat_size, per_cell
 from sda_jax.tables.extension import RaggedArray
+from sda_jax.tables.histogram import HistogramArray
+from sda_jax.tables.jobs import run_jobs
+from sda_jax.tables.parts import parts_of
+from sda_jax.tables.placement import Block
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import stable_order
 from sda_jax.tables.validation import check_choice, label
 
 
-def _usable(sample: Sample, columns: list[Column]) -> tuple[list[Ragged], np.ndarray]:
-    """The cells and weights of the units that have all these variables."""
-    keep = sample.usable(*columns)
-    if not keep.any():
-        names = " and ".join(label(column.name) for column in columns)
+def _usable(samples: Samples, variables: list[int]) -> Iterator[tuple[list[Ragged], np.ndarray]]:
+    """Each batch's cells and weights of the units that have all these variables.
+
+    A batch without any gives one unit of weight 0.
+    """
+    for columns, weights in samples.of(variables):
+        keep = np.logical_and.reduce([weights > 0, *(column.present for column in columns)])
+        if keep.any():
+            yield [column.cells.select(keep) for column in columns], weights[keep]
+        else:
+            yield [one_bin_each(*np.zeros((2, 1)))] * len(columns), np.zeros(1)
+
+
+def _require_units(total: Any, samples: Samples, variables: list[int]) -> None:
+    if total == 0:
+        names = " and ".join(map(label, samples.names[variables]))
         raise ValueError(f"No unit with a weight has a cell for {names}. Leave out such variables.")
-    return [column.cells.select(keep) for column in columns], sample.weights[keep]
 
 
 def _centre_products(columns: list[Ragged], weights: np.ndarray) -> Array:
@@ -59,45 +77,95 @@ def _centre_products(columns: list[Ragged], weights: np.ndarray) -> Array:
     return launch(shape_products, Pieces._make(shapes))
 
 
-def _covariance(columns: list[Ragged], weights: np.ndarray, method: Method) -> np.ndarray:
-    """The covariances of complete columns, followed by a row of their variances."""
-    grid = common_grid(columns) if method == "mallows" else None
-    own = method == "mallows" and grid is None
-    parts = (
-        launch(covariance_moments, batch.cells, batch.weights(weights), grid, method=method)
-        for batch in batches(columns, shared=grid is not None, pairs=own)
+def _part_centres(samples: Samples, variables: list[int]) -> tuple[list[Ragged], np.ndarray]:
+    """The batches' barycenters and weights, whose barycenter is that of all units."""
+    tables = (
+        (pd.DataFrame(dict(enumerate(map(HistogramArray, cells)))), np.zeros(len(w), int), w)
+        for cells, w in _usable(samples, variables)
     )
-    products: Array | None
-    if own and len(columns) > 1:
-        with ThreadPoolExecutor(1) as thread:  # the two halves compile and run side by side
-            pending = thread.submit(merged, parts)
-            products = _centre_products(columns, weights)
-        moments = pending.result()
-    else:
-        moments, products = merged(parts), _centre_products(columns, weights) if own else None
-    matrix, variances = compute(covariance_from_moments, moments, products)
+    centres, _, weights = centres_of_parts(tables, samples.where.processes)
+    _require_units(weights.sum(), samples, variables)
+    return [column.cells for column in columns_of(centres)], weights
+
+
+def _covariance(samples: Samples, variables: list[int], method: Method) -> np.ndarray:
+    """The covariances on the units that have all these variables, and then a row of variances.
+
+    The moments of whole columns that share their weights are about their barycenters. Otherwise
+    they are about the means, on which batches agree, and the barycenters' products are subtracted.
+    """
+    held = list(_usable(samples, variables)) if samples.whole else None
+    if held:
+        _require_units(held[0][1].sum(), samples, variables)
+    mallows = method == "mallows"
+    embedded = mallows and bool(held) and common_grid(held[0][0]) is not None  # type: ignore[index]
+
+    def blocks() -> Iterator[Block]:
+        for columns, weights in held or _usable(samples, variables):
+            grid = common_grid(columns) if mallows else None
+            for batch in batches(columns, grid is not None, pairs=mallows and grid is None):
+                yield Block(batch.cells, batch.weights(weights), (grid,))
+
+    def moments() -> Moments:
+        if mallows and not embedded:
+            return samples.where.total(cell_moments, blocks(), merge=merge_moments)
+        return samples.where.total(covariance_moments, blocks(), merge=merge_moments, method=method)
+
+    def products() -> Array:
+        return _centre_products(*(held[0] if held else _part_centres(samples, variables)))
+
+    halves: list[Callable[[], Any]] = [moments, products] if mallows and not embedded else [moments]
+    side_by_side = samples.where.threaded and len(variables) > 1  # they compile at once too
+    found = run_jobs(lambda half: half(), halves, threaded=side_by_side)
+    _require_units(found[0].count, samples, variables)
+    matrix, variances = compute(covariance_from_moments, *found)
     return np.vstack([np.where(np.outer(variances > 0, variances > 0), matrix, 0), variances])
 
 
-def _pairwise(sample: Sample, method: Method) -> tuple[np.ndarray, np.ndarray]:
+def _missing_alike(samples: Samples) -> list[list[int]]:
+    """The variables, in sets that miss the same units."""
+    p, patterns = len(samples.names), []
+    for columns, _ in samples.of(range(p)):
+        seen: dict[bytes, int] = {}
+        patterns.append([seen.setdefault(x.present.tobytes(), j) for j, x in enumerate(columns)])
+    alike: dict[bytes, list[int]] = {}
+    for j, pattern in enumerate(samples.where.processes.joined(np.array(patterns)).T):
+        alike.setdefault(pattern.tobytes(), []).append(j)
+    return list(alike.values())
+
+
+def _pairwise(samples: Samples, method: Method) -> tuple[np.ndarray, np.ndarray]:
     """The covariance of each pair, and the first one's variance on the same units."""
-    check_choice("method", method, METHODS)
-    patterns: dict[bytes, list[int]] = {}
-    for j, column in enumerate(sample.columns):
-        patterns.setdefault(column.present.tobytes(), []).append(j)
-    alike = list(patterns.values())
-    covariance, variance = np.empty((2, len(sample.columns), len(sample.columns)))
+    alike, p = _missing_alike(samples), len(samples.names)
+    covariance, variance = np.empty((2, p, p))
     # Variables that miss the same units come last, and overwrite what the mixed blocks gave them.
     for block in [*(a + b for a, b in combinations(alike, 2)), *alike]:
-        found = _covariance(*_usable(sample, [sample.columns[j] for j in block]), method)
+        found = _covariance(samples, block, method)
         covariance[np.ix_(block, block)] = found[:-1]
         variance[np.ix_(block, block)] = found[-1][:, None]
     return covariance, variance
 
 
-def _variances(sample: Sample, method: Method) -> np.ndarray:
+@contextmanager
+def _samples(table: Any, method: Method, weights: Any) -> Iterator[Samples]:
     check_choice("method", method, METHODS)
-    return np.array([_covariance(*_usable(sample, [c]), method)[-1, 0] for c in sample.columns])
+    with parts_of(table).processes.together():
+        yield Samples(table, weights)
+
+
+def _sum_of_means(cells: core.Histograms, weights: Array) -> tuple[Array, Array]:
+    return (weights * core.mean(cells)[:, 0]).sum(), weights.sum()
+
+
+def _mean(samples: Samples, j: int) -> float:
+    blocks = (
+        Block(batch.cells, batch.weights(weights))
+        for columns, weights in _usable(samples, [j])
+        for batch in batches(columns)
+    )
+    total, count = samples.where.total(_sum_of_means, blocks)
+    _require_units(count, samples, [j])
+    return float(total / count)
 
 
 def mean(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Series:
@@ -105,12 +173,8 @@ def mean(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.S
 
     `weights` is a column's name, a Series, or an array with a weight for each unit.
     """
-    check_choice("method", method, METHODS)
-    sample, means = sample_of(table, weights), []
-    for column in sample.columns:
-        (cells,), shares = _usable(sample, [column])
-        means.append(np.average(per_cell(core.mean, cells)[:, 0], weights=shares))
-    return pd.Series(means, sample.names)
+    with _samples(table, method, weights) as samples:
+        return pd.Series([_mean(samples, j) for j in range(len(samples.names))], samples.names)
 
 
 def var(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Series:
@@ -120,8 +184,9 @@ def var(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Se
     With `"billard_diday"` and `"billard"` it is the variance of the pooled records, which includes
     the spread within cells: equation (16) of Brito (2018).
     """
-    sample = sample_of(table, weights)
-    return pd.Series(_variances(sample, method), sample.names)
+    with _samples(table, method, weights) as samples:
+        variances = [_covariance(samples, [j], method)[-1, 0] for j in range(len(samples.names))]
+    return pd.Series(variances, samples.names)
 
 
 def cov(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
@@ -131,8 +196,8 @@ def cov(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Da
     `"billard_diday"` and `"billard"` are equations (17) and (18) of Brito (2018), whose diagonals
     are not `var`.
     """
-    sample = sample_of(table, weights)
-    return pd.DataFrame(_pairwise(sample, method)[0], sample.names, sample.names)
+    with _samples(table, method, weights) as samples:
+        return pd.DataFrame(_pairwise(samples, method)[0], samples.names, samples.names)
 
 
 def corr(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
@@ -140,19 +205,19 @@ def corr(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.D
 
     Only with `"mallows"` is the diagonal always 1. A constant variable is an error.
     """
-    sample = sample_of(table, weights)
-    covariance, variance = _pairwise(sample, method)
+    with _samples(table, method, weights) as samples:
+        (covariance, variance), names = _pairwise(samples, method), samples.names
     if (constant := variance == 0).any():
         j, k = np.argwhere(constant)[0]
-        units = "" if constant[j, j] else f" on the units that have {label(sample.names[k])}"
+        units = "" if constant[j, j] else f" on the units that have {label(names[k])}"
         raise ValueError(
-            f"Variable {label(sample.names[j])} is constant{units}, so it has no correlation. "
+            f"Variable {label(names[j])} is constant{units}, so it has no correlation. "
             "Leave it out, or add units that differ."
         )
     spread = np.sqrt(variance)
     matrix = np.clip(covariance / (spread * spread.T), -1, 1)
     np.fill_diagonal(matrix, np.diag(covariance) / np.diag(variance))
-    return pd.DataFrame(matrix, sample.names, sample.names)
+    return pd.DataFrame(matrix, names, names)
 
 
 def _cell_summary(cells: core.Histograms) -> Array:
@@ -167,6 +232,7 @@ def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> 
     variables and sets of categories have `count` and `std`, and add the number of `categories`,
     the `top` one and its `top_share`.
     """
+    check_choice("method", method, METHODS)
     table = as_table(table)
     symbolic = [
         kind_of(x) is not None or isinstance(x.array, RaggedArray) for _, x in table.items()
@@ -175,9 +241,10 @@ def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> 
     rows = ["count", "mean", "std", "cell_std", "min", "max"]
     summary = np.full((len(rows), len(sample.columns)), np.nan)
     for j, column in enumerate(sample.columns):
-        summary[0, j] = count = sample.usable(column).sum()
+        keep = sample.usable(column)
+        cells, shares = column.cells.select(keep), sample.weights[keep]
+        summary[0, j] = count = len(cells)
         if count and column.kind == "modal":
-            (cells,), shares = _usable(sample, [column])
             matrix, names = weight_matrix(cells)
             centre = np.average(matrix, 0, shares)
             summary[2, j] = np.sqrt(np.average((matrix - centre) ** 2, 0, shares).sum())
@@ -187,10 +254,9 @@ def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> 
                 "top_share": centre.max(),
             }
         elif count:
-            (cells,), shares = _usable(sample, [column])
             within = per_cell(_cell_summary, cells)
             centre, spread = np.average(within[:, :2], 0, shares)
-            std = np.sqrt(_variances(sample._replace(columns=[column]), method)[0])
+            std = np.sqrt(_covariance(Samples(HistogramArray(cells), shares), [0], method)[-1, 0])
             summary[1:, j] = centre, std, spread, within[:, 2].min(), within[:, 3].max()
     if not extra:
         return pd.DataFrame(summary, rows, sample.names)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core.distances import distance_terms
+from sda_jax.core.layout import block_size
 from sda_jax.stats.set_metrics import SET_METRICS, domain_of, set_terms, set_vectors
 from sda_jax.stats.spaces import embedding
 from sda_jax.tables.backend import launch, pad, padded_bins, padded_size, require_memory
@@ -67,7 +68,8 @@ class _Tile(NamedTuple):
 
 
 def _side(n_other: int) -> int:
-    return max(TILE_SIDE, TILE_SIDE**2 // padded_size(n_other, 4))
+    side = block_size(TILE_SIDE, 8)
+    return max(side, side**2 // padded_size(n_other, 4))
 
 
 def _vector_tiles(vectors: np.ndarray, n_other: int) -> list[_Tile]:

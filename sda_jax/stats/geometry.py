@@ -1,7 +1,7 @@
 """A table's units as vectors, and what those vectors miss of cells with their own weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,10 +12,13 @@ import pandas as pd
 from sda_jax import core
 from sda_jax.core.distribution import centered
 from sda_jax.stats.shapes import stacked_shapes
-from sda_jax.tables.backend import aligned, compute, pad, padded_size, require_memory
+from sda_jax.tables.backend import compute, pad, require_memory
 from sda_jax.tables.categories import weight_matrix
-from sda_jax.tables.columns import Column, refuse_kinds
-from sda_jax.tables.convert import batches, common_grid, shared_weights
+from sda_jax.tables.columns import Column, complete_columns, refuse_kinds
+from sda_jax.tables.convert import TOLERANCE, batches, common_grid, shared_weights
+from sda_jax.tables.parts import TableParts, located
+from sda_jax.tables.placement import HERE, Placement
+from sda_jax.tables.spool import blank_rows, spans
 from sda_jax.tables.validation import EPS
 
 # The linear pieces that stand in for cells with own weights, until a result is made exact.
@@ -59,6 +62,11 @@ class Basis(NamedTuple):
         used = np.r_[True, pieces & (pieces.sum() > 1), pieces & (column.kind != "number")]
         return cls(grid, np.flatnonzero(used), exact)
 
+    def same_levels(self, other: "Basis") -> bool:
+        """Whether two bases of numeric cells have the same coordinates, to rounding."""
+        alike = self.grid.shape == other.grid.shape and np.array_equal(self.kept, other.kept)
+        return alike and bool(np.abs(self.grid - other.grid).max() <= TOLERANCE)
+
     def names(self) -> list[str]:
         """A word for each coordinate."""
         if self.grid.dtype == object:
@@ -85,40 +93,44 @@ class Basis(NamedTuple):
         return missed
 
 
-def vectors_of(
-    columns: Sequence[Column], bases: Sequence[Basis], size: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The units' coordinates with `size` rows, and each cell's missed squared distance."""
-    n, ends = len(columns[0].cells), np.cumsum([len(basis.kept) for basis in bases])
-    what = f"A table of {n:,} units by {ends[-1]:,} coordinates"
-    require_memory(2 * n * int(ends[-1]), what, "Leave out variables that name the units.")
-    vectors = aligned((size or n, ends[-1]))
-    blocks = np.hsplit(vectors[:n], ends[:-1])
-    missed = list(map(Basis.fill, bases, columns, blocks))
-    return vectors, np.column_stack(missed)
+def _room(n: int, bases: Sequence[Basis], on_disk: bool = False) -> Any:
+    d = sum(len(basis.kept) for basis in bases)
+    if not on_disk:
+        what = f"A table of {n:,} units by {d:,} coordinates"
+        require_memory(2 * n * d, what, "Leave out variables that name the units.")
+    return blank_rows(n, d, on_disk)
+
+
+def _fill(columns: Sequence[Column], bases: Sequence[Basis], vectors: np.ndarray) -> np.ndarray:
+    blocks = np.hsplit(vectors, np.cumsum([len(basis.kept) for basis in bases])[:-1])
+    return np.column_stack(list(map(Basis.fill, bases, columns, blocks)))
+
+
+def vectors_of(columns: Sequence[Column], bases: Sequence[Basis]) -> tuple[np.ndarray, np.ndarray]:
+    """The units' coordinates, and each cell's missed squared distance."""
+    vectors = _room(n := len(columns[0].cells), bases)[:n]
+    return vectors, _fill(columns, bases, vectors)
 
 
 @dataclass(frozen=True)
 class Geometry:
     """Complete columns as padded `vectors` around their weighted mean, `origin`.
 
-    `missed` holds each cell's squared distance from its vector. `variable` numbers each
-    coordinate's column, and `spread` is its weighted sum of squares.
+    `variable` numbers each coordinate's column, and `spread` is its weighted sum of squares.
+    `missed` holds each cell's squared distance from its vector. Of a table in parts, the vectors
+    are those of this process's `n` units, and miss nothing; `columns` and `missed` are empty.
     """
 
-    columns: list[Column]
     bases: list[Basis]
+    n: int
     weights: np.ndarray
-    vectors: np.ndarray
+    vectors: Any
     origin: np.ndarray
-    missed: np.ndarray
     variable: np.ndarray
     spread: np.ndarray
-
-    @property
-    def n(self) -> int:
-        """The number of units."""
-        return len(self.missed)
+    where: Placement
+    columns: list[Column]
+    missed: np.ndarray
 
     @property
     def own(self) -> list[int]:
@@ -137,13 +149,17 @@ class Geometry:
 
     def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
         """The vectors' inertia along each principal axis, largest first, and those as columns."""
-        units, weights = self.vectors[: self.n], self.weights[: self.n, None]
-        if self.n <= 4 * units.shape[1]:
-            _, roots, axes = np.linalg.svd(np.sqrt(weights) * units, full_matrices=False)
+        d, processes = len(self.spread), self.where.processes
+
+        def scaled(span: slice) -> np.ndarray:
+            units, weights = self.vectors[span], self.weights[span, None]
+            return units if (weights == 1).all() else np.sqrt(weights) * units
+
+        if self.n <= 4 * d and processes.count == 1:
+            _, roots, axes = np.linalg.svd(scaled(slice(self.n)), full_matrices=False)
             return roots**2, axes.T
-        spread, axes = np.linalg.eigh(
-            units.T @ (units if (weights == 1).all() else weights * units)
-        )
+        products = processes.summed(sum(x.T @ x for x in map(scaled, spans(self.n, d))))
+        spread, axes = processes.first(tuple(np.linalg.eigh(products)))
         return np.maximum(spread[::-1], 0), axes[:, ::-1]
 
     @cached_property
@@ -156,21 +172,62 @@ class Geometry:
         return core.Points(pad(self.vectors[:, self.is_exact], size), shapes)
 
 
+def _centred(bases: list[Basis], vectors: Any, weights: np.ndarray, where: Placement) -> Geometry:
+    """Move the vectors to their mean. A coordinate that varies only by rounding becomes 0."""
+    variable = np.repeat(np.arange(len(bases)), [len(basis.kept) for basis in bases])
+    processes, pieces = where.processes, list(spans(len(weights), len(variable)))
+    start, total = (
+        processes.first(vectors[weights.argmax()].copy()),
+        processes.summed(weights.sum()),
+    )
+    offset = processes.summed(sum(weights[x] @ (vectors[x] - start) for x in pieces)) / total
+    spread = np.zeros(len(variable))
+    for span in pieces:
+        units = vectors[span]
+        units -= start
+        units -= offset
+        spread += np.einsum("n,nd,nd->d", weights[span], units, units)
+    origin, spread = start + offset, processes.summed(spread)
+    magnitude = np.bincount(variable, origin**2 + spread / total)[variable]
+    constant = spread <= (4 * EPS) ** 2 * magnitude * total
+    for span in pieces if spread[constant].any() or not weights.all() else ():
+        vectors[span][:, constant] = 0
+    spread[constant], padded = 0, pad(weights, len(vectors))
+    return Geometry(
+        bases, len(weights), padded, vectors, origin, variable, spread, where, [], np.zeros(0)
+    )
+
+
 def geometry_of(
     columns: list[Column], weights: np.ndarray, resolution: int = RESOLUTION
 ) -> Geometry:
-    """The vectors of complete columns. A coordinate that varies only by rounding becomes 0."""
-    bases, n = [Basis.of(column, resolution) for column in columns], len(weights)
-    vectors, missed = vectors_of(columns, bases, padded_size(n))
-    variable = np.repeat(np.arange(len(bases)), [len(basis.kept) for basis in bases])
-    origin, units = vectors[weights.argmax()].copy(), vectors[:n]
-    units -= origin
-    units -= (offset := weights @ units / weights.sum())
-    vectors[n:], origin = 0, origin + offset
-    spread = np.einsum("n,nd,nd->d", weights, units, units)
-    magnitude = np.bincount(variable, origin**2 + spread / weights.sum())[variable]
-    constant = spread <= (4 * EPS) ** 2 * magnitude * weights.sum()
-    vectors[:, constant], spread[constant] = 0, 0
-    return Geometry(
-        columns, bases, pad(weights, len(vectors)), vectors, origin, missed, variable, spread
-    )
+    """The vectors of complete columns."""
+    bases = [Basis.of(column, resolution) for column in columns]
+    vectors = _room(len(weights), bases)
+    missed = _fill(columns, bases, vectors[: len(weights)])
+    return replace(_centred(bases, vectors, weights, HERE), columns=columns, missed=missed)
+
+
+def _common_basis(bases: list[Basis]) -> Basis:
+    """One variable's basis for several batches. It is exact if they share their levels."""
+    first = bases[0]
+    if first.grid.dtype == object:
+        names = pd.unique(np.concatenate([basis.grid for basis in bases]))
+        return Basis(names, np.zeros(len(names), int), True)
+    return first._replace(exact=all(basis.exact and first.same_levels(basis) for basis in bases))
+
+
+def geometry_of_parts(parts: TableParts, weights: np.ndarray) -> Geometry | None:
+    """The vectors of a complete table in parts, or None if some cells have their own weights."""
+    found = [
+        [Basis.of(column, RESOLUTION) for column in complete_columns(batch, True)]
+        for batch in parts.batches()
+    ]
+    own = [_common_basis(list(bases)) for bases in zip(*found, strict=True)]
+    bases = [_common_basis(list(x)) for x in zip(*parts.processes.each(own), strict=True)]
+    if not all(basis.exact for basis in bases):
+        return None
+    vectors = _room(len(parts), bases, parts.stored)
+    for span, batch in located(parts):
+        _fill(complete_columns(batch, True), bases, vectors[span])
+    return _centred(bases, vectors, weights, parts.placement)

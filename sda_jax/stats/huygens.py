@@ -1,5 +1,6 @@
 """Inertia, and its decomposition between and within groups."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
+from sda_jax.stats.centres import centres_of_parts
 from sda_jax.stats.spaces import sample_of, space_of
 from sda_jax.tables.backend import compute, pad, padded_size
+from sda_jax.tables.parts import TableParts, located
 
 _PARTS = ["total", "between", "within"]
 
@@ -60,14 +63,39 @@ def inertia(table: Any, labels: Any = None, *, weights: Any = None) -> Inertia:
             )
             between = found.between[:n_groups] if (codes != codes[0]).any() else 0
             parts[1, :, j], parts[2, :, j] = between, found.within[:n_groups]
+    return _labelled(parts, groups, sample.names)
+
+
+def inertia_of_parts(table: TableParts, labels: np.ndarray, weights: np.ndarray, k: int) -> Inertia:
+    """The `inertia` of a complete table in parts, whose `k` groups are numbered from 0.
+
+    It is the inertia of the batches' barycenters, and that within the batches.
+    """
+    within = np.zeros((k, len(table.columns)))
+
+    def batches() -> Iterator[tuple[pd.DataFrame, np.ndarray, np.ndarray]]:
+        for span, batch in located(table):
+            if weights[span].any():
+                found = inertia(batch, pd.Index(labels[span]), weights=weights[span])
+                within[found.by_group.index] += found.by_group_and_variable["within"].to_numpy()
+            yield batch, labels[span], weights[span]
+
+    centres, codes, totals = centres_of_parts(batches(), table.processes)
+    found = inertia(centres, pd.Index(codes, name="cluster"), weights=totals).by_group_and_variable
+    parts = np.stack([found[name].to_numpy() for name in _PARTS])
+    parts[2] += table.processes.summed(within)[found.index]
+    return _labelled(parts, found.index, table.columns)
+
+
+def _labelled(parts: np.ndarray, groups: pd.Index, names: pd.Index) -> Inertia:
     parts[0] = parts[1] + parts[2]
     total, between, within = parts.sum((1, 2)).tolist()
-    columns = pd.MultiIndex.from_product([_PARTS, sample.names.to_flat_index()])
+    columns = pd.MultiIndex.from_product([_PARTS, names.to_flat_index()])
     return Inertia(
         total,
         between,
         within,
-        pd.DataFrame(parts.sum(1).T, sample.names, _PARTS),
+        pd.DataFrame(parts.sum(1).T, names, _PARTS),
         pd.DataFrame(parts.sum(2).T, groups, _PARTS),
         pd.DataFrame(np.hstack(list(parts)), groups, columns),
     )

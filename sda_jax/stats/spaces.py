@@ -1,6 +1,6 @@
 """The choice, for each column, between the core's `Embedded` and `Knots`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from sda_jax.tables.backend import compute, launch, pad, padded_size
 from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import Column, as_table, columns_of
 from sda_jax.tables.convert import batches, common_grid, flat_bins
-from sda_jax.tables.grouping import Groups, groups_of, keys_of, weights_of, without_columns
+from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, weights_of, without_columns
+from sda_jax.tables.parts import TableParts, located, parts_of, unit_weights
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import by_group, stable_order
 
@@ -48,6 +49,28 @@ def sample_of(
     return Sample(
         columns_of(variables, categorical), variables.columns, weights_of(table, weights), groups
     )
+
+
+class Samples:
+    """As `sample_of`, for each batch of a table that may be in parts."""
+
+    def __init__(self, table: Any, weights: Any) -> None:
+        parts = parts_of(table)
+        self.where, self.whole = parts.placement, parts.whole
+        self._weights = unit_weights(parts, weights, "weights")
+        named = is_name(weights) and weights is not None and weights in parts.columns
+        self._parts = parts.drop(columns=weights) if named else parts
+        self.names = self._parts.columns
+        self._held = None if parts.stored else list(self._read(self._parts))
+
+    def _read(self, parts: TableParts) -> Iterator[tuple[list[Column], np.ndarray]]:
+        return ((columns_of(batch), self._weights[span]) for span, batch in located(parts))
+
+    def of(self, variables: Sequence[int]) -> Iterator[tuple[list[Column], np.ndarray]]:
+        """Each batch's columns at these positions, and its weights."""
+        if self._held is None:
+            return self._read(self._parts[self.names[list(variables)]])
+        return (([columns[j] for j in variables], weights) for columns, weights in self._held)
 
 
 def _vectors(cells: core.Histograms, grid: Any) -> Any:

@@ -1,12 +1,15 @@
-"""The one place where the analyst's layer enters JAX, always in float64."""
+"""The one place where the analyst's layer enters JAX, with float64 turned on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 import psutil
+
+from sda_jax.core.layout import block_size, on_cpu
 
 # XLA's default of 256 bits leaves half of an AVX-512 core idle. On a small input, optimising the
 # machine code takes far longer than it saves.
@@ -18,13 +21,24 @@ _ROWS = 2**14
 
 @cache
 def _compiled(
-    function: Callable[..., Any], static: tuple[str, ...], quick: bool
+    function: Callable[..., Any], static: tuple[str, ...], quick: bool, cpu: bool
 ) -> Callable[..., Any]:
-    options = (_QUICK if quick else _TUNED) if jax.default_backend() == "cpu" else None
+    options = (_QUICK if quick else _TUNED) if cpu else None
     return jax.jit(function, static_argnames=static, compiler_options=options)
 
 
-def launch(function: Callable[..., Any], *args: Any, heavy: bool = False, **static: Any) -> Any:
+@contextmanager
+def in_float64() -> Iterator[None]:
+    """JAX's settings for our own calls, whatever the caller's are."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
+def launch(function: Callable[..., Any], /, *args: Any, heavy: bool = False, **static: Any) -> Any:
     """Start a module-level function, compiled, and leave its result on the device.
 
     Keyword arguments are static. Pass the result only to `launch`, `compute` or `np.asarray`:
@@ -32,24 +46,18 @@ def launch(function: Callable[..., Any], *args: Any, heavy: bool = False, **stat
     does much work even on a small input.
     """
     quick = not heavy and sum(map(np.size, jax.tree.leaves(args))) <= _SMALL
-    with (
-        jax.enable_x64(True),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        return _compiled(function, tuple(static), quick)(*args, **static)
+    with in_float64():
+        return _compiled(function, tuple(static), quick, on_cpu())(*args, **static)
 
 
-def compute(function: Callable[..., Any], *args: Any, **static: Any) -> Any:
+def compute(function: Callable[..., Any], /, *args: Any, **static: Any) -> Any:
     """As `launch`, with the result as read-only NumPy arrays."""
     return jax.tree.map(np.asarray, launch(function, *args, **static))
 
 
-def by_rows(
-    function: Callable[..., Any], rows: np.ndarray, n: int, *args: Any, **static: Any
-) -> Any:
+def by_rows(function: Callable[..., Any], rows: Any, n: int, *args: Any, **static: Any) -> Any:
     """`compute` of the first `n` rows, in blocks, with the results' rows joined."""
-    size, results = min(padded_size(n), _ROWS), None
+    size, results = min(padded_size(n), block_size(_ROWS, 64)), None
     for first in range(0, max(n, 1), size):
         block = rows[first : first + size]
         block = block if len(block) == size else pad(block, size)

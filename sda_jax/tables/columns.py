@@ -193,7 +193,10 @@ def as_table(table: Any) -> pd.DataFrame:
     elif isinstance(table, np.ndarray | list):
         table = pd.DataFrame(table)
     if not isinstance(table, pd.DataFrame):
-        raise TypeError(f"Expected a pandas DataFrame or Series, not {type(table).__name__}.")
+        remedy = " This takes no table in parts: use .to_pandas()." * hasattr(table, "placement")
+        raise TypeError(
+            f"Expected a pandas DataFrame or Series, not {type(table).__name__}.{remedy}"
+        )
     if not table.columns.is_unique:
         name = table.columns[table.columns.duplicated()][0]
         raise ValueError(f"Several variables are named {label(name)}. Rename them.")
@@ -212,16 +215,16 @@ def same_variables(table: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFr
     return table[names]
 
 
-def check_not_empty(table: pd.DataFrame) -> None:
+def check_not_empty(n_units: int, n_variables: int) -> None:
     """Refuse a table without units or without variables."""
-    if table.empty:
-        lacking = "variables" if len(table) else "units"
+    if not (n_units and n_variables):
+        lacking = "variables" if n_units else "units"
         raise ValueError(f"The table is empty: it has no {lacking}. Check how it was selected.")
 
 
 def columns_of(table: pd.DataFrame, categorical: bool = False) -> list[Column]:
     """The checked variables of a table that is not empty."""
-    check_not_empty(table)
+    check_not_empty(*table.shape)
     return [column_of(series, categorical) for _, series in table.items()]
 
 

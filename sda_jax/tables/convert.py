@@ -11,12 +11,11 @@ import pandas as pd
 from sda_jax.core import Histograms, Intervals
 from sda_jax.core.bins import Bins
 from sda_jax.core.cells import Normalized
-from sda_jax.core.moments import Moments, merge_moments
+from sda_jax.core.layout import block_size
 from sda_jax.core.numerics import level_tolerance
 from sda_jax.tables.backend import (
     aligned,
     compute,
-    launch,
     pad,
     padded_bins,
     padded_size,
@@ -35,19 +34,24 @@ def _on_device(x: Any, leaves: Sequence[np.ndarray]) -> list[jax.Array]:
     return [jnp.asarray(leaf if x.ndim == 2 else leaf[:, 0]) for leaf in leaves]
 
 
+def padded_cells(columns: Sequence[Ragged], k: int) -> Histograms:
+    """Complete columns as `(n, p, k)` arrays."""
+    require_memory(
+        6 * len(columns[0]) * len(columns) * k,
+        f"Padding every cell to {k:,} bins",
+        "Convert the longest cells apart from the others.",
+    )
+    return Histograms(*_stack(columns, len(columns[0]), k, shared=False))
+
+
 def as_histograms(x: Any) -> Histograms:
     """A column as `(n, k)` core histograms, or a table as `(n, p, k)`, in JAX's current precision.
 
     Cells are padded to the longest. Missing cells are refused.
     """
     cells = [column.cells for column in complete_columns(as_table(x))]
-    n, k = len(cells[0]), max(int(column.lengths.max(initial=1)) for column in cells)
-    require_memory(
-        6 * n * len(cells) * k,
-        f"Padding every cell to {k:,} bins",
-        "Convert the longest cells apart from the others.",
-    )
-    return Histograms(*_on_device(x, _stack(cells, n, k, shared=False)))
+    k = max(int(column.lengths.max(initial=1)) for column in cells)
+    return Histograms(*_on_device(x, padded_cells(cells, k)))
 
 
 def as_intervals(x: Any) -> Intervals:
@@ -173,7 +177,9 @@ def batches(
     longest, p = np.maximum.reduce([cells.lengths for cells in columns]), len(columns)
     for rows in _length_classes(longest):
         k = padded_bins(int(longest[rows].max()))
-        room = most or max(1, BATCH_BINS // max(p * k, p * p // 4 if pairs else 0, 16))
+        room = most or max(
+            1, block_size(BATCH_BINS, 32) // max(p * k, p * p // 4 if pairs else 0, 16)
+        )
         size = min(padded_size(len(rows), 32 if k <= 256 else 1), 1 << room.bit_length() - 1)
         for first in range(0, len(rows), size):
             part = rows[first : first + size]
@@ -197,14 +203,6 @@ def per_cell(function: Callable[..., Any], cells: Ragged, *args: Any) -> np.ndar
             result = np.full((len(cells), values[0].size), np.nan)
         result[present[batch.rows]] = values.reshape(len(values), -1)
     return np.full((len(cells), 1), np.nan) if result is None else result
-
-
-def merged(parts: Iterator[Moments]) -> Moments:
-    """The moments of all batches together, on the device."""
-    total = next(parts)
-    for part in parts:
-        total = launch(merge_moments, total, part)
-    return total
 
 
 def flat_bins(cells: Ragged, size: int | None = None) -> Bins:

@@ -8,21 +8,25 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.tables.backend import aligned, by_rows, compute, pad, padded_size
-from sda_jax.tables.columns import check_not_empty, column_of, kind_of
+from sda_jax.tables.backend import by_rows, compute, pad, padded_size
+from sda_jax.tables.columns import column_of, kind_of
 from sda_jax.tables.constructors import intervals
+from sda_jax.tables.parts import TableParts, located
+from sda_jax.tables.placement import Placement
+from sda_jax.tables.spool import blank_rows
 from sda_jax.tables.validation import EPS, for_variable, label, refuse
 
 
 class Coordinates(NamedTuple):
-    """`n` units' midpoints and then log-ranges, padded with copies of the first unit.
+    """`n` units' midpoints and then log-ranges, padded with zeros.
 
-    A coordinate whose standard deviation is below `resolution` varies only by rounding.
+    For each variable, `largest` is the size of its largest bound, and `ranges` sums its ranges.
     """
 
-    y: np.ndarray
+    y: Any
     n: int
-    resolution: np.ndarray
+    largest: np.ndarray
+    ranges: np.ndarray
 
 
 def coordinate_names(variables: Sequence[Hashable]) -> pd.Index:
@@ -52,19 +56,30 @@ def _bounds(series: pd.Series, smallest: Any) -> tuple[np.ndarray, np.ndarray]:
     return lower, upper
 
 
-def coordinates_of(table: pd.DataFrame, min_range: Any = None) -> Coordinates:
-    """Check a table of intervals. Ranges below `min_range`, also by variable, are raised to it."""
-    check_not_empty(table)
-    (n, p), size = table.shape, padded_size(len(table))
-    y, resolution = aligned((size, 2 * p)), np.zeros(2 * p)
-    for j, (name, series) in enumerate(table.items()):
-        smallest = for_variable(min_range, name)
-        lower, upper = _bounds(series, smallest)
-        cells = core.Intervals(*(pad(bound, size, bound[0])[:, None] for bound in (lower, upper)))
-        y[:, j::p] = compute(core.to_coordinates, cells, np.float64(smallest or 0))
-        rounding = 4 * EPS * max(-lower.min(), upper.max())
-        resolution[j::p] = rounding, rounding / max((upper - lower).mean(), smallest or 0)
-    return Coordinates(y, n, resolution)
+def coordinates_of(parts: TableParts, min_range: Any, kept: Any = None) -> Coordinates:
+    """Check a table of intervals, or its `kept` units, and raise its ranges to `min_range`."""
+    n, p = len(parts) if kept is None else int(kept.sum()), len(parts.columns)
+    y, (largest, ranges), stop = blank_rows(n, 2 * p, parts.stored), np.zeros((2, p)), 0
+    for span, table in located(parts):
+        table = table if kept is None else table[kept[span]]
+        rows, size = y[stop : (stop := stop + len(table))], padded_size(len(table))
+        for j, (name, series) in enumerate(table.items() if len(table) else ()):
+            smallest = for_variable(min_range, name)
+            lower, upper = _bounds(series, smallest)
+            cells = core.Intervals(*(pad(bound, size)[:, None] for bound in (lower, upper)))
+            rows[:, j::p] = compute(core.to_coordinates, cells, np.float64(smallest or 0))[
+                : len(rows)
+            ]
+            largest[j] = max(largest[j], -lower.min(), upper.max())
+            ranges[j] += max((upper - lower).sum(), (smallest or 0) * len(rows))
+    return Coordinates(y, n, largest, ranges)
+
+
+def resolution_of(found: Coordinates, where: Placement) -> np.ndarray:
+    """The standard deviation below which each coordinate varies only by rounding."""
+    counts, largest, ranges = map(np.array, zip(*where.processes.each(found[1:]), strict=True))
+    size, typical = largest.max(0), ranges.sum(0) / counts.sum()
+    return 4 * np.r_[float(np.finfo(where.dtype).eps) * size, EPS * size / typical]
 
 
 def draw(seed: Any, parameters: core.FreeParameters, shape: tuple[int, ...]) -> Any:

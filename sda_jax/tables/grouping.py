@@ -9,6 +9,7 @@ import pyarrow as pa
 from pandas.api.types import is_hashable, is_list_like
 from pandas.arrays import DatetimeArray, PeriodArray, TimedeltaArray
 
+from sda_jax.tables.processes import ALONE, Processes
 from sda_jax.tables.validation import LARGEST, label, numbers, place, refuse
 
 
@@ -69,7 +70,9 @@ def per_row(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
     return values if isinstance(values, pd.Series) else pd.Series(values, frame.index, copy=False)
 
 
-def weights_of(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.ndarray:
+def weights_of(
+    frame: pd.DataFrame, weights: Any, what: str = "weights", processes: Processes = ALONE
+) -> np.ndarray:
     """The units' checked weights, which are equal by default."""
     if weights is None:
         return np.ones(len(frame))
@@ -77,7 +80,7 @@ def weights_of(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.n
     values = numbers(per_row(frame, weights, what), where)
     bad = ~((values >= 0) & (values <= LARGEST))
     refuse(bad, where, f"its value in {what} is missing, negative or beyond {LARGEST}. Correct it.")
-    if len(values) and not values.any():
+    if len(values) and not processes.summed(np.count_nonzero(values)):
         raise ValueError(f"All {what} are zero. Give some unit a positive weight.")
     return values
 

@@ -66,7 +66,9 @@ def partitions(
                         batch.iloc[ends[i] - sizes[i] : ends[i]].reset_index(drop=True), file, 5
                     )
                 pieces[i] += 1
-        for i in with_progress(np.flatnonzero(pieces), "Summarising"):
+        for i in with_progress(
+            np.flatnonzero(pieces), "Summarising", int(np.count_nonzero(pieces))
+        ):
             with Path(folder, str(i)).open("rb") as file:
                 yield pd.concat([pickle.load(file) for _ in range(pieces[i])], ignore_index=True)
             Path(folder, str(i)).unlink()

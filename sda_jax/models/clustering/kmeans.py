@@ -1,6 +1,8 @@
 """Dynamic clustering, hard and fuzzy, as scikit-learn estimators."""
 
 import warnings
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import jax
@@ -10,54 +12,44 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax import core
-from sda_jax.core.kmeans import FEW_UNITS, memberships
-from sda_jax.models.base import Summary, seed_of, table_of
+from sda_jax.core.lloyd import memberships
+from sda_jax.models.base import Summary, by_batch, in_parts, seed_of, weighted_totals
 from sda_jax.models.clustering.base import (
     MOST_CLUSTERS,
     Clustering,
     in_order_of_appearance,
     too_few_distinct,
 )
-from sda_jax.stats.centres import barycenter
+from sda_jax.models.clustering.partition import Partition, Task, best_partition
+from sda_jax.stats.centres import barycenter, centres_of_parts
 from sda_jax.stats.distances import distances_by_part, summed_terms
-from sda_jax.stats.geometry import Geometry, geometry_of
-from sda_jax.tables.backend import aligned, by_rows, compute, padded_size, require_memory
+from sda_jax.stats.geometry import geometry_of, geometry_of_parts
+from sda_jax.stats.huygens import Inertia, inertia_of_parts
+from sda_jax.tables.backend import by_rows
 from sda_jax.tables.columns import complete_columns
-from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.jobs import run_jobs
+from sda_jax.tables.parts import TableParts, collected, located, parts_of, unit_weights
 from sda_jax.tables.validation import check_choice, check_count, check_tolerance
 
 PARTS = ["position", "dispersion"]
-# Above this many units, the starts run on the principal axes that miss only a small share, and
-# stop early. The best is then finished.
-MANY_UNITS, MISSED_SHARE, ROUGH_TOLERANCE = 2**15, 1e-3, 2e-6
-# Clusters this tight beside the gaps between them leave a matrix product too few digits.
-DOUBTFUL_SHARE = 1e-7
-
-
-def _leading(geometry: Geometry, least: int) -> np.ndarray:
-    """The vectors on at least `least` of their principal axes, if that is much shorter."""
-    vectors = geometry.vectors
-    if not 2 * least <= vectors.shape[1] <= 2048:
-        return vectors
-    spread, axes = geometry.principal_axes()
-    count = 8 * -(-max(least, (spread[::-1].cumsum() > MISSED_SHARE * spread.sum()).sum()) // 8)
-    if 3 * count > 2 * len(spread):
-        return vectors
-    return np.matmul(vectors, axes[:, :count], out=aligned((len(vectors), count)))
-
-
-def _search(points: Any, weights: Any, seed: Any, options: Any, **static: Any) -> Any:
-    return core.fit_kmeans(points, weights, key=jax.random.key(seed), **options, **static)
-
-
-def _finish(points: Any, weights: Any, start: Any, options: Any, **static: Any) -> Any:
-    return core.fit_kmeans(points, weights, start=start, **options, **static)
+# The distances to the prototypes that are held at once.
+HELD_DISTANCES = 2**24
 
 
 def _memberships(squares: Any, fuzziness: Any) -> Any:
     return memberships(squares.T, fuzziness).T
+
+
+def _count_distinct(parts: TableParts, weights: np.ndarray, enough: int) -> int:
+    """This process's distinct units that have a weight, counted until they are `enough`."""
+    found: list[pd.DataFrame] = []
+    for span, batch in located(parts):
+        weighted = np.flatnonzero(weights[span])
+        for rows in (weighted[: 4 * enough], weighted):
+            both = pd.concat([*found, batch.iloc[rows]]) if found else batch.iloc[rows]
+            if (count := len(both) - int((repeated := both.duplicated()).sum())) >= enough:
+                return count
+            found = [both[~repeated]]
+    return count
 
 
 class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clustering):
@@ -70,120 +62,128 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     max_iter: int
     tol: float
     random_state: Any
+    dtype: Any
+    progress: bool
 
     def _fuzziness(self) -> float | None:
         return None
 
-    def _adaptive(self, geometry: Geometry, exact: bool) -> core.Adaptive | None:
-        """The parts of the vectors, or those of the `exact` points."""
-        if self.adaptive is None:
-            return None
-        check_choice("adaptive", self.adaptive, ["global", "cluster"])
-        sides = 1 + bool(self.separate)
-        parts, count = (
-            geometry.variable * sides + ~geometry.is_position * (sides - 1),
-            len(geometry.bases) * sides,
-        )
-        total = np.bincount(parts, geometry.spread, count)
-        if exact:
-            parts = np.r_[parts[geometry.is_exact], (np.array(geometry.own, int) + 1) * sides - 1]
-        family = np.arange(count) % sides
-        return core.Adaptive(np.eye(count)[parts], family, total, self.adaptive == "cluster")
-
-    def _solve(self, geometry: Geometry, direct: bool = False) -> Any:
-        """Search on the vectors. If they only approximate the units, finish on those."""
-        size, weights = padded_size(int(self.n_clusters), 8), geometry.weights
-        need = len(weights) * size * (3 + 3 * len(geometry.own))
-        require_memory(need, f"Finding {self.n_clusters:,} clusters", "Ask for fewer.")
-        adaptive = self._adaptive(geometry, False)
-        options = {
-            "n_clusters": int(self.n_clusters),
-            "fuzziness": self._fuzziness(),
-            "adaptive": adaptive,
-            "max_iter": int(self.max_iter),
-            "tol": float(self.tol),
-        }
-        many = geometry.n > MANY_UNITS
-        vectors = (
-            _leading(geometry, 2 * size)
-            if many and not (self.adaptive or direct)
-            else geometry.vectors
-        )
-        rough = options | {"tol": max(float(self.tol), ROUGH_TOLERANCE * many)}
-        # Two halves of the starts keep two cores busier than one search does.
-        halves = 2 if geometry.n > 2 * FEW_UNITS and self.n_init > 1 else 1
-        static = {"max_clusters": size, "direct": direct}
-        shape = static | {"heavy": len(weights) > 64, "n_init": -(-int(self.n_init) // halves)}
-
-        def search(seed: int) -> Any:
-            return compute(_search, core.Points(vectors), weights, seed, rough, **shape)
-
-        seeds = [seed_of(self.random_state) + half for half in range(halves)]
-        fit = min(run_jobs(search, seeds), key=lambda fit: fit.criterion)
-        scale = geometry.spread.sum()
-        if adaptive is not None:
-            scale = (fit.relevance[: self.n_clusters] @ adaptive.total).max()
-        if not direct and fit.criterion < DOUBTFUL_SHARE * scale:
-            return self._solve(geometry, direct=True)
-        if not geometry.own and not many:
-            return fit
-        options["adaptive"] = self._adaptive(geometry, True)
-        exact = compute(_finish, geometry.points, weights, fit.memberships, options, **static)
-        return exact._replace(n_iter=np.maximum(fit.n_iter, exact.n_iter))
-
-    def _prototypes(self, shares: np.ndarray) -> pd.DataFrame:
-        return barycenter(self._table, pd.Index(shares.argmax(1)), self._weights)
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table, or to core cells of shape `(n, p)`.
-
-        `sample_weight` multiplies the squared distances. The model keeps the table, for `summary`.
-        """
+    def _task(self, parts: TableParts) -> Task:
         check_count("n_clusters", self.n_clusters, most=MOST_CLUSTERS)
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
         check_tolerance(self.tol)
-        table, k = table_of(X), self.n_clusters
-        columns, weights = (
-            complete_columns(table, True),
-            weights_of(table, sample_weight, "sample_weight"),
+        if self.adaptive is not None:
+            check_choice("adaptive", self.adaptive, ["global", "cluster"])
+        return Task(
+            int(self.n_clusters),
+            self._fuzziness(),
+            self.adaptive,
+            bool(self.separate),
+            int(self.n_init),
+            int(self.max_iter),
+            float(self.tol),
+            seed_of(self.random_state, parts.processes),
+            "Clusters" * bool(self.progress),
+            self._memory_for(list(parts.columns), f"{self.n_clusters} clusters"),
         )
-        weighted = np.flatnonzero(weights)
-        for rows in (weighted[: 4 * k], weighted):
-            if (distinct := len(rows) - int(table.iloc[rows].duplicated().sum())) >= k:
-                break
-        else:
-            raise too_few_distinct(k, distinct)
-        fit = self._solve(geometry_of(columns, weights))
-        shares = fit.memberships[: len(table), :k]
-        order = in_order_of_appearance(shares.argmax(1)[weighted], k)
-        self._table, self._weights = table.copy(deep=False), weights
-        centres = self._prototypes(shares[:, order])
-        if len(centres) < k or centres.isna().any(axis=None):
-            raise ValueError(
-                f"Fewer than {k} clusters have units, since some units differ only by rounding or "
-                "in how they are cut into bins. Lower n_clusters."
-            )
-        self._remember_variables(X, list(table.columns))
-        self.cluster_centers_ = centres.set_axis(pd.RangeIndex(k, name="cluster"))
-        self.relevance_, self._n_features_out, self.n_iter_ = None, k, int(fit.n_iter)
-        if fit.relevance is not None:
-            names = table.columns.to_flat_index()
-            parts = pd.MultiIndex.from_product([names, PARTS]) if self.separate else names
-            self.relevance_ = pd.DataFrame(fit.relevance[order], self.cluster_centers_.index, parts)
-        squares = self._squares(columns)
-        self.labels_, self.inertia_ = squares.argmin(1), float(weights @ self._costs(squares))
-        self._assigned(squares)
-        if not fit.converged:
+
+    def _prototypes(
+        self, parts: TableParts, weights: np.ndarray, shares: np.ndarray
+    ) -> pd.DataFrame:
+        """The barycenters, under each unit's cluster or fuzzy memberships."""
+
+        def of(labels: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
+            table = parts.source
+            if not parts.whole:
+                batches = ((batch, labels[x], weights[x]) for x, batch in located(parts))
+                table, labels, weights = centres_of_parts(batches, parts.processes)
+            return barycenter(table, pd.Index(labels), weights).dropna()
+
+        if shares.ndim == 1:
+            return of(shares, weights)
+        masses = (weights * x ** self._fuzziness() for x in shares.T)
+        labels = np.zeros(len(weights), int)
+        return pd.concat([of(labels, x) for x in masses if parts.processes.summed(x.sum())])
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a table, or to core cells of shape `(n, p)`.
+
+        `sample_weight` multiplies the squared distances. The model keeps a table that is in
+        memory, for `summary`.
+        """
+        with in_parts(X, self.dtype) as parts:
+            task, weights = self._task(parts), unit_weights(parts, sample_weight)
+            geometry, own = None, slice(None)
+            if not parts.whole and task.has_many(int(parts.processes.summed(len(parts)))):
+                geometry = geometry_of_parts(parts, weights)
+            if geometry is None:
+                parts, weights, own = collected(parts, weights)
+                geometry = geometry_of(complete_columns(parts.to_pandas(), True), weights)
+            k, processes = task.n_clusters, parts.processes
+            if (distinct := int(processes.summed(_count_distinct(parts, weights, k)))) < k:
+                raise too_few_distinct(k, distinct)
+            found = best_partition(replace(geometry, where=parts.placement), task)
+            self._store_prototypes(parts, weights, found)
+            self._remember_variables(X, list(parts.columns))
+            self._store_units(parts, weights, own)
+        if not found.converged:
             message = "The clusters were still moving. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _assigned(self, squares: np.ndarray) -> None:
-        """Keep what else is needed of the training units' squared distances."""
+    def _store_prototypes(self, parts: TableParts, weights: np.ndarray, found: Partition) -> None:
+        k, shares = int(self.n_clusters), found.shares
+        labels = shares if shares.ndim == 1 else shares.argmax(1)
+        order = in_order_of_appearance(parts.processes.joined(pd.unique(labels[weights > 0])), k)
+        shares = np.argsort(order)[shares] if shares.ndim == 1 else shares[:, order]
+        if len(centres := self._prototypes(parts, weights, shares)) < k:
+            raise ValueError(
+                f"Fewer than {k} clusters have units, since some units differ only by rounding or "
+                "in how they are cut into bins. Lower n_clusters."
+            )
+        self.cluster_centers_ = centres.set_axis(pd.RangeIndex(k, name="cluster"))
+        self.relevance_, self._n_features_out, self.n_iter_ = None, k, found.n_iter
+        if found.relevance is not None:
+            names = parts.columns.to_flat_index()
+            names = pd.MultiIndex.from_product([names, PARTS]) if self.separate else names
+            self.relevance_ = pd.DataFrame(
+                found.relevance[order], self.cluster_centers_.index, names
+            )
 
-    def _costs(self, squares: np.ndarray) -> np.ndarray:
-        return squares.min(1)
+    def _store_units(self, parts: TableParts, weights: np.ndarray, own: slice) -> None:
+        """Assign the units to the prototypes, and keep the results for this process's `own`."""
+        labels, costs, shares = self._assigned(parts.batches())
+        k, processes = len(self.cluster_centers_), parts.processes
+        self.labels_, self.inertia_ = labels[own], float(processes.summed(weights @ costs))
+        self._cluster_sizes = processes.summed(np.bincount(labels, minlength=k))
+        if shares is not None:
+            self.memberships_ = shares[own]
+        self._inertia, self._table, self._weights = None, None, None
+        if parts.whole and own == slice(None):
+            self._table, self._weights = parts.to_pandas().copy(deep=False), weights
+        else:
+            self._inertia = inertia_of_parts(parts, labels, weights, k)
+
+    def _assigned(self, tables: Iterable[pd.DataFrame]) -> tuple[Any, Any, Any]:
+        """Each unit's nearest prototype, its cost and any fuzzy memberships, a slice at a time."""
+        size, fuzziness, found = HELD_DISTANCES // len(self.cluster_centers_), self._fuzziness(), []
+        for table in tables:
+            for first in range(0, max(len(table), 1), size):
+                some = table if len(table) <= size else table.iloc[first : first + size]
+                squares = self._squares(complete_columns(some, True))
+                labels, shares = squares.argmin(1), None
+                costs = squares[np.arange(len(squares)), labels]
+                if fuzziness:
+                    shares = by_rows(_memberships, squares, len(squares), fuzziness)
+                    costs = (shares**fuzziness * squares).sum(1)
+                found.append((labels, costs, shares))
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *found)
+
+    def _assigned_anew(self, X: Any) -> tuple[Any, Any, Any]:
+        batches = parts_of(X).batches() if isinstance(X, TableParts) else [X]
+        check_is_fitted(self)
+        return self._assigned(map(self._same_table, batches))
 
     def _squares(self, columns: list[Any]) -> np.ndarray:
         centres = complete_columns(self.cluster_centers_, True)
@@ -196,21 +196,26 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             total += scales[:, j, 0] * position + scales[:, j, -1] * dispersion
         return np.asarray(total)
 
-    def _new_squares(self, X: Any) -> np.ndarray:
-        return self._squares(complete_columns(self._same_table(X), True))
-
     def predict(self, X: Any) -> np.ndarray:
         """The nearest prototype to each unit."""
-        return self._new_squares(X).argmin(1)
+        return self._assigned_anew(X)[0]
 
+    @by_batch
     def transform(self, X: Any) -> np.ndarray:
         """Each unit's distance to each prototype."""
-        return np.sqrt(self._new_squares(X))
+        return np.sqrt(self._squares(complete_columns(self._same_table(X), True)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the criterion of these units."""
-        costs = self._costs(self._new_squares(X))
-        return -float(weights_of(table_of(X), sample_weight, "sample_weight") @ costs)
+        return -weighted_totals(X, lambda X: self._assigned_anew(X)[1], sample_weight)[0]
+
+    def _sizes(self) -> np.ndarray:
+        return self._cluster_sizes
+
+    def decomposition(self) -> Inertia:
+        """The training units' inertia between and within clusters, by variable and by cluster."""
+        check_is_fitted(self)
+        return self._inertia or super().decomposition()
 
     def summary(self) -> Summary:
         """The Huygens decomposition by cluster and variable, the prototypes, and any weights."""
@@ -239,6 +244,12 @@ class KMeans(DynamicClustering):
         The number of k-means++ starts, and their seed.
     max_iter, tol
         A start stops after this many steps, or when one lowers the criterion by a smaller share.
+    dtype : {"float64", "float32"}
+        The precision of sums over the units.
+    warm_start : bool
+        Whether to continue from the last fit's parameters, even if Ctrl-C stopped it.
+    progress : bool
+        Whether a fit that takes over four seconds shows a bar.
 
     Attributes
     ----------
@@ -273,6 +284,9 @@ class KMeans(DynamicClustering):
         max_iter: int = 1000,
         tol: float = 1e-8,
         random_state: Any = 0,
+        dtype: Any = "float64",
+        warm_start: bool = False,
+        progress: bool = True,
     ) -> None:
         self.n_clusters = n_clusters
         self.adaptive = adaptive
@@ -281,6 +295,9 @@ class KMeans(DynamicClustering):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.dtype = dtype
+        self.warm_start = warm_start
+        self.progress = progress
 
 
 class FuzzyCMeans(DynamicClustering):
@@ -310,6 +327,9 @@ class FuzzyCMeans(DynamicClustering):
         max_iter: int = 1000,
         tol: float = 1e-8,
         random_state: Any = 0,
+        dtype: Any = "float64",
+        warm_start: bool = False,
+        progress: bool = True,
     ) -> None:
         self.n_clusters = n_clusters
         self.fuzziness = fuzziness
@@ -319,25 +339,15 @@ class FuzzyCMeans(DynamicClustering):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.dtype = dtype
+        self.warm_start = warm_start
+        self.progress = progress
 
     def _fuzziness(self) -> float:
         if not 1 < self.fuzziness <= 50:
             raise ValueError(f"fuzziness must be above 1 and at most 50, not {self.fuzziness!r}.")
         return float(self.fuzziness)
 
-    def _prototypes(self, shares: np.ndarray) -> pd.DataFrame:
-        masses = shares.T ** self._fuzziness() * self._weights
-        return pd.concat([barycenter(self._table, weights=x) for x in masses if x.any()])
-
-    def _shares(self, squares: np.ndarray) -> np.ndarray:
-        return by_rows(_memberships, squares, len(squares), self._fuzziness())
-
-    def _assigned(self, squares: np.ndarray) -> None:
-        self.memberships_ = self._shares(squares)
-
-    def _costs(self, squares: np.ndarray) -> np.ndarray:
-        return (self._shares(squares) ** self._fuzziness() * squares).sum(1)
-
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each unit's membership in each cluster."""
-        return self._shares(self._new_squares(X))
+        return self._assigned_anew(X)[2]

@@ -8,13 +8,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import seed_of, table_of
+from sda_jax.models.interval.configurations import fit_one
 from sda_jax.models.interval.distributions import IntervalDistribution
-from sda_jax.models.interval.fitting import (
-    DISTRIBUTIONS,
-    Search,
-    fit_one,
-    problem_of,
-)
+from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search
+from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, best_of, choose
 from sda_jax.models.interval.testing import LikelihoodRatio, resample
 from sda_jax.models.interval.wilks import exact_pvalue, n_regressors
@@ -56,9 +53,14 @@ def _nested(a: IntervalDistribution, b: IntervalDistribution) -> tuple[Any, Any]
         if not isinstance(model, IntervalDistribution):
             raise TypeError(f"Pass a fitted IntervalGaussian or IntervalSkewNormal, not {model!r}.")
         check_is_fitted(model)
+        if model._problem is None:
+            raise ValueError(
+                "A test needs models of a table in one process's memory. Compare their bic_."
+            )
         if model._fitted_search.penalized:
             raise ValueError("A penalised fit is not at the maximum. Fit it with penalized=False.")
-    one, other = a._problem, b._problem
+    one: Any = a._problem
+    other: Any = b._problem
     if not (np.array_equal(one.y, other.y) and np.array_equal(one.weights, other.weights)):
         raise ValueError(
             "The models were fitted to different data or weights. Fit both to the same."
@@ -96,7 +98,7 @@ def likelihood_ratio_test(
     4
     """
     smaller, larger = _nested(smaller, larger)
-    problem, rng = smaller._problem, np.random.default_rng(random_state)
+    problem, rng = replace(smaller._problem), np.random.default_rng(random_state)
     likelihood = larger.log_likelihood_
     if likelihood < smaller.log_likelihood_ and larger.distribution == "skew_normal":
         # Searched with other settings, it has missed the smaller model's maximum.

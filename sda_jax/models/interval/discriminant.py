@@ -1,6 +1,7 @@
 """Discriminant analysis of interval data (Duarte Silva and Brito, 2015)."""
 
 from collections.abc import Mapping
+from operator import truediv
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +9,26 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import Summary, seed_of, table_of, target_of
+from sda_jax.models.base import Summary, in_parts, seed_of, target_of, weighted_totals
 from sda_jax.models.interval.estimator import Posterior
-from sda_jax.models.interval.fitting import Search, problem_of
+from sda_jax.models.interval.fitting import Search
+from sda_jax.models.interval.problem import Problem, problem_of
 from sda_jax.models.interval.selection import check_group_sizes, choose
 from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.tables.backend import padded_size
-from sda_jax.tables.grouping import Groups
+from sda_jax.tables.parts import TableParts, in_memory, unit_names
+from sda_jax.tables.processes import Processes
 from sda_jax.tables.validation import label, place, refuse
+
+SHARED_SIZE = 4096
+
+
+def _classes(labels: np.ndarray, processes: Processes) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's number among the sorted classes of all processes, and those."""
+    codes, own = pd.factorize(labels)
+    found = np.concatenate([names for names in processes.each(own) if len(names)])
+    names = pd.factorize(found, sort=True)[1]
+    return pd.Index(names).get_indexer(own)[codes], names
 
 
 class IntervalDiscriminant(ClassifierMixin, Posterior):
@@ -31,6 +44,8 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         Relative prior probabilities. The default is each class's share of the weights.
     robust, trimming
         Whether Gaussian rules use the estimates of `RobustIntervalGaussian`, and its `trimming`.
+    dtype, warm_start, progress
+        As for `IntervalSkewNormal`.
     configuration, min_range, penalized, n_init, max_iter, tol, random_state
         As for `IntervalSkewNormal`. All groups have the same configuration.
 
@@ -68,6 +83,9 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         max_iter: int = 200,
         tol: float = 1e-8,
         random_state: Any = 0,
+        dtype: Any = "float64",
+        warm_start: bool = False,
+        progress: bool = True,
     ) -> None:
         self.distribution = distribution
         self.pooled = pooled
@@ -81,10 +99,15 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.dtype = dtype
+        self.warm_start = warm_start
+        self.progress = progress
 
-    def _search(self) -> Search:
+    def _search(self, parts: TableParts, *model: Any) -> Search:
         if not self.robust:
-            return super()._search()
+            return super()._search(parts, *model)
+        if not parts.whole:
+            raise ValueError("robust=True needs a table that is in one process's memory.")
         if self.distribution != "gaussian":
             raise ValueError(
                 f"robust=True needs distribution='gaussian', not {self.distribution!r}."
@@ -104,28 +127,38 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
             )
         return priors / priors.sum()
 
+    def _parts(self, problem: Problem, codes: np.ndarray, names: np.ndarray) -> dict[str, Problem]:
+        """The problems that are modelled separately."""
+        if self.pooled:
+            return {"": problem.grouped(codes)}
+        sizes = np.bincount(codes, minlength=len(names))
+        members = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
+        # Small groups share one size, and in small tables so do all folds, which compiles once.
+        small = problem.held if problem.held <= 256 else min(int(sizes.max()), SHARED_SIZE)
+        return {
+            f" in group {label(name)}": problem.select(rows, padded_size(max(len(rows), small)))
+            for name, rows in zip(names, members, strict=True)
+        }
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a table of intervals, or to core `Intervals`, and each unit's class."""
-        table, search = table_of(X), self._search()
-        labels = target_of(y, table.index)
-        refuse(labels.isna().to_numpy(), place(table.index), "it has no class. Leave it out.")
-        problem, rows = problem_of(table, self.min_range, sample_weight)
-        codes, names = pd.factorize(labels.to_numpy()[rows], sort=True)
-        check_group_sizes(Groups(codes, pd.Index(names)))
-        priors = self._priors(names, np.bincount(codes, problem.weights[: problem.n]))
-        if self.pooled:
-            parts = {"": problem.grouped(codes)}
-        else:  # one size for all groups, and in small tables for all folds, compiles once
-            size = padded_size(problem.n if problem.n <= 256 else int(np.bincount(codes).max()))
-            parts = {
-                f" in group {label(name)}": problem.select(np.flatnonzero(codes == g), size)
-                for g, name in enumerate(names)
-            }
-        if isinstance(search, Trimming):
-            choice = choose_robust(parts, self.configuration, search)[0]
-        else:
-            choice = choose(parts, self.configuration, search)
-        self._store(X, table, choice, search, problem.n)
+        with in_parts(X, self.dtype) as table:
+            labels = target_of(y, units := unit_names(table))
+            refuse(labels.isna().to_numpy(), place(units), "it has no class. Leave it out.")
+            problem, rows = problem_of(table, self.min_range, sample_weight)
+            codes, names = _classes(labels.to_numpy()[rows], table.processes)
+            weights = None, problem.weights[: problem.held]
+            sizes, totals = table.processes.summed(
+                [np.bincount(codes, x, len(names)) for x in weights]
+            )
+            check_group_sizes(names, sizes)
+            priors, parts = self._priors(names, totals), self._parts(problem, codes, names)
+            search = self._search(table, list(names), "pooled" if self.pooled else "separate")
+            if isinstance(search, Trimming):
+                choice = choose_robust(parts, self.configuration, search)[0]
+            else:
+                choice = choose(parts, self.configuration, search)
+        self._store(X, choice, search, problem)
         self.classes_, self.priors_, self._shares = names, priors, priors
         fits = choice.fits * (len(names) if self.pooled else 1)
         self.means_ = np.vstack([fit.mean for fit in choice.fits])
@@ -136,8 +169,22 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each unit."""
-        best = self._most_probable(*self._units(X))
+        best = self._groups(X)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of the units whose class is predicted."""
+
+        def right(X: Any) -> np.ndarray:
+            predicted = self.predict(X)
+            return (
+                predicted
+                == target_of(
+                    np.asarray(in_memory(y)).ravel(), pd.RangeIndex(len(predicted))
+                ).to_numpy()
+            )
+
+        return truediv(*weighted_totals(X, right, sample_weight))
 
     def summary(self) -> Summary:
         """Each class's prior and means, and the candidates."""

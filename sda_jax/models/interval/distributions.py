@@ -1,5 +1,6 @@
 """One Gaussian or Skew-Normal distribution for a whole table of intervals."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +9,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.gaussian import gaussian_standard_errors
-from sda_jax.core.skew_information import skew_normal_standard_errors
-from sda_jax.models.base import Summary, seed_of, table_of
+from sda_jax.core.skew_information import information_sums, skew_normal_standard_errors
+from sda_jax.models.base import Summary, in_parts, seed_of
 from sda_jax.models.interval.estimator import Density
-from sda_jax.models.interval.fitting import problem_of
+from sda_jax.models.interval.problem import mask_of, problem_of
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.tables.backend import compute
 from sda_jax.tables.coordinates import draw_table
 from sda_jax.tables.validation import check_count
+
+
+def _information_sums(data: Any, weights: Any, fit: core.FreeParameters) -> Any:
+    return information_sums(data[0], weights, fit)
 
 
 class OneDistribution(Density):
@@ -44,20 +49,27 @@ class IntervalDistribution(OneDistribution):
     """The methods of `IntervalGaussian` and `IntervalSkewNormal`."""
 
     configuration: str
+    dtype: Any
+
+    def _information_sums(self, problem: Any) -> Any:
+        return problem.passes.total(_information_sums, self._free)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
 
         `sample_weight` is relative: criteria and standard errors count the units. The model keeps
-        their coordinates, for standard errors and tests.
+        the coordinates of a table that is in memory, for standard errors and tests.
         """
-        table, search = table_of(X), self._search()
-        problem, _ = problem_of(table, self.min_range, sample_weight)
-        choice = choose({"": problem}, self.configuration, search)
-        self._store(X, table, choice, search, problem.n)
-        (fit,), self._problem = choice.fits, problem
+        with in_parts(X, self.dtype) as parts:
+            search = self._search(parts)
+            problem, _ = problem_of(parts, self.min_range, sample_weight)
+            choice = choose({"": problem}, self.configuration, search)
+            self._store(X, choice, search, problem)
+            (fit,), self._problem = choice.fits, replace(problem) if parts.whole else None
+            skewed = self.distribution == "skew_normal"
+            self._sums = self._information_sums(problem) if skewed and not parts.whole else None
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
-        if self.distribution == "skew_normal":
+        if skewed:
             self.skewness_, self.alpha_star_ = fit.skewness.copy(), float(np.linalg.norm(fit.a))
         choice.warn()
         return self
@@ -68,16 +80,17 @@ class IntervalDistribution(OneDistribution):
         They come from the observed information. A Skew-Normal fit on the bound has none.
         """
         check_is_fitted(self)
-        problem, names = self._problem, self.coordinates_
-        mask = problem.mask(self.configuration_)
+        names, mask = self.coordinates_, mask_of(self.configuration_, self.n_features_in_)
         if self.at_boundary_:
             raise ValueError(BOUNDARY_NOTE)
         if self.distribution == "gaussian":
-            errors = compute(gaussian_standard_errors, self._fits[0].covariance, problem.n, mask)
-        else:
-            data = problem.y, problem.weights, mask
             errors = compute(
-                skew_normal_standard_errors, *data, self._free, self._fitted_search.penalized
+                gaussian_standard_errors, self._fits[0].covariance, self.n_units_, mask
+            )
+        else:
+            sums = self._sums or self._information_sums(replace(self._problem))  # type: ignore[type-var]
+            errors = compute(
+                skew_normal_standard_errors, sums, mask, self._free, self._fitted_search.penalized
             )
         if not all(np.isfinite(error).all() for error in errors):
             raise ValueError(
@@ -114,6 +127,8 @@ class IntervalGaussian(IntervalDistribution):
         The pattern of zeros in the covariance matrix, or the criterion that chooses it.
     min_range : float or mapping by variable, optional
         Smaller ranges are raised to this. Without it, a zero range is an error.
+    dtype : {"float64", "float32"}
+        The precision of sums over the units.
 
     Attributes
     ----------
@@ -134,9 +149,12 @@ class IntervalGaussian(IntervalDistribution):
 
     distribution = "gaussian"
 
-    def __init__(self, configuration: str = "bic", *, min_range: Any = None) -> None:
+    def __init__(
+        self, configuration: str = "bic", *, min_range: Any = None, dtype: Any = "float64"
+    ) -> None:
         self.configuration = configuration
         self.min_range = min_range
+        self.dtype = dtype
 
 
 class IntervalSkewNormal(IntervalDistribution):
@@ -154,6 +172,10 @@ class IntervalSkewNormal(IntervalDistribution):
         The number of starts, and their seed. The likelihood has several maxima.
     max_iter, tol
         A start stops after this many Newton steps, or when one promises less log-likelihood.
+    warm_start : bool
+        Whether to continue from the last fit's parameters, even if Ctrl-C stopped it.
+    progress : bool
+        Whether a fit that takes over four seconds shows a bar.
 
     Attributes
     ----------
@@ -177,6 +199,9 @@ class IntervalSkewNormal(IntervalDistribution):
         tol: float = 1e-8,
         min_range: Any = None,
         random_state: Any = 0,
+        dtype: Any = "float64",
+        warm_start: bool = False,
+        progress: bool = True,
     ) -> None:
         self.configuration = configuration
         self.penalized = penalized
@@ -185,6 +210,9 @@ class IntervalSkewNormal(IntervalDistribution):
         self.tol = tol
         self.min_range = min_range
         self.random_state = random_state
+        self.dtype = dtype
+        self.warm_start = warm_start
+        self.progress = progress
 
     def _direct(self) -> core.DirectParameters:
         check_is_fitted(self)

@@ -1,20 +1,21 @@
 """What the estimators of interval models share."""
 
+from operator import truediv
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 from scipy.special import log_softmax
 from sklearn.base import DensityMixin
 
 from sda_jax import core
-from sda_jax.models.base import SymbolicEstimator, seed_of, table_of
+from sda_jax.models.base import SymbolicEstimator, by_batch, seed_of, weighted_totals
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search
+from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
 from sda_jax.tables.backend import by_rows
 from sda_jax.tables.coordinates import coordinate_names, coordinates_of
-from sda_jax.tables.grouping import weights_of
+from sda_jax.tables.parts import TableParts, parts_of
 
 LISTED_CANDIDATES = 8
 
@@ -36,30 +37,33 @@ class IntervalEstimator(SymbolicEstimator):
     min_range: Any
     distribution: str
 
-    def _search(self) -> Search:
+    def _search(self, parts: TableParts, *model: Any) -> Search:
+        """The options. A warm start needs the same variables, and the same `model`."""
         if self.distribution == "gaussian":
             return Search()
-        options = {name: getattr(self, name) for name in ("n_init", "penalized", "max_iter", "tol")}
-        return Search(self.distribution, **options, seed=seed_of(self.random_state))
+        names = "n_init", "penalized", "max_iter", "tol", "progress"
+        return Search(
+            self.distribution,
+            **{name: getattr(self, name) for name in names},
+            seed=seed_of(self.random_state, parts.processes),
+            memory=self._memory_for(list(parts.columns), *model),
+        )
 
-    def _store(self, X: Any, table: pd.DataFrame, choice: Choice, search: Search, n: int) -> None:
-        self._remember_variables(X, list(table.columns))
-        self._fits, self._fitted_search, self.n_units_ = choice.fits, search, n
+    def _store(self, X: Any, choice: Choice, search: Search, problem: Problem) -> None:
+        self._remember_variables(X, problem.variables)
+        self._fits, self._fitted_search, self.n_units_ = choice.fits, search, problem.n
         self.coordinates_ = coordinate_names(self._variables)
         self.configuration_, self.selection_ = choice.configuration, choice.table
         row = choice.table.loc[choice.best]
-        self.log_likelihood_, self.n_parameters_ = (
-            float(row["log_likelihood"]),
-            int(row["n_parameters"]),
-        )
+        self.log_likelihood_ = float(row["log_likelihood"])
+        self.n_parameters_ = int(row["n_parameters"])
         self.bic_, self.aic_ = float(row["bic"]), float(row["aic"])
         self.converged_, self.at_boundary_ = bool(row["converged"]), bool(row.get("at_boundary"))
         self.n_iter_ = int(max(fit.n_iter for fit in choice.fits))
 
     def _units(self, X: Any) -> tuple[np.ndarray, int]:
         """The padded coordinates of new units, and their number."""
-        table = self._same_table(X)
-        return coordinates_of(table, self.min_range)[:2]
+        return coordinates_of(parts_of(self._same_table(X)), self.min_range)[:2]
 
     def _under_each_fit(self, function: Any, y: np.ndarray, n: int, *args: Any) -> np.ndarray:
         parameters = [np.vstack([fit.mean for fit in self._fits])]
@@ -95,14 +99,14 @@ class IntervalEstimator(SymbolicEstimator):
 class Density(DensityMixin, IntervalEstimator):
     """An estimator of the units' density."""
 
+    @by_batch
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-density of each unit's midpoints and log-ranges."""
         return self._log_densities(X)[:, 0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
-        weights = weights_of(table_of(X), sample_weight, "sample_weight")
-        return float(np.average(self.score_samples(X), weights=weights))
+        return truediv(*weighted_totals(X, self.score_samples, sample_weight))
 
 
 class Posterior(IntervalEstimator):
@@ -115,9 +119,14 @@ class Posterior(IntervalEstimator):
         with np.errstate(divide="ignore"):
             return densities + np.log(self._shares)
 
-    def _most_probable(self, y: np.ndarray, n: int) -> np.ndarray:
+    def _most_probable(self, y: Any, n: int) -> np.ndarray:
         return self._under_each_fit(_most_probable, y, n, self._shares)
 
+    @by_batch
+    def _groups(self, X: Any) -> np.ndarray:
+        return self._most_probable(*self._units(X))
+
+    @by_batch
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         return log_softmax(self._log_joint(X), axis=1)

@@ -11,51 +11,21 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.models.base import Summary, brief, seed_of, table_of
+from sda_jax.models.base import Summary, brief, by_batch, in_parts, seed_of
 from sda_jax.models.interval.estimator import Density, Posterior
-from sda_jax.models.interval.fitting import (
-    Problem,
-    Search,
-    gaussian_fit,
-    problem_of,
-)
-from sda_jax.models.interval.mixture_search import (
-    Candidate,
-    search_mixtures,
-    units_needed,
-    without_repeats,
-)
+from sda_jax.models.interval.fitting import Fit, Search, gaussian_fit
+from sda_jax.models.interval.mixture_search import Candidate, MixtureSearch
+from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import (
     CRITERIA,
     Choice,
     best_of,
-    choose,
     configurations_of,
 )
 from sda_jax.tables.coordinates import draw_table, table_at
 from sda_jax.tables.validation import check_count
 
 MOST_COMPONENTS = 1000
-
-
-def _refuse(problem: Problem, selection: pd.DataFrame) -> None:
-    """Say why the simplest candidate failed, and what would work."""
-    k, pooled, configuration = selection["n_parameters"].idxmin()
-    simplest = Candidate(int(k), bool(pooled), configuration)
-    choose({"": (problem := without_repeats(problem))}, "bic", Search())  # if nothing would
-    most = 1
-    while units_needed(problem, simplest._replace(n_components=most + 1)) <= problem.n:
-        most += 1
-    remedies = [
-        f"n_components={min(most, simplest.n_components - 1)}" * (simplest.n_components > 1),
-        "pooled=True" * (not simplest.pooled and simplest.n_components > 1),
-        "configuration='bic'" * (simplest.configuration != "C4"),
-    ]
-    raise ValueError(
-        f"No mixture can be fitted. For {simplest.n_components} components in configuration "
-        f"{simplest.configuration}, {selection['reason'][simplest]}. Try "
-        f"{' or '.join(filter(None, remedies))}, or give n_components a range from 1."
-    )
 
 
 class IntervalMixture(ClusterMixin, Density, Posterior):
@@ -73,8 +43,12 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         The starts for the leading candidates, and their seed. Every candidate gets at least 16.
     max_iter, tol
         A start stops after this many steps, or when one adds less log-likelihood for each unit.
+    dtype : {"float64", "float32"}
+        The precision of sums over the units.
+    warm_start : bool
+        Whether to continue from the last fit's parameters, even if Ctrl-C stopped it.
     progress : bool
-        Whether a search that takes over four seconds shows a bar.
+        Whether a fit that takes over four seconds shows a bar.
 
     Attributes
     ----------
@@ -112,6 +86,8 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         tol: float = 1e-6,
         min_range: Any = None,
         random_state: Any = 0,
+        dtype: Any = "float64",
+        warm_start: bool = False,
         progress: bool = True,
     ) -> None:
         self.n_components = n_components
@@ -122,6 +98,8 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         self.tol = tol
         self.min_range = min_range
         self.random_state = random_state
+        self.dtype = dtype
+        self.warm_start = warm_start
         self.progress = progress
 
     def _candidates(self) -> list[Candidate]:
@@ -141,33 +119,43 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
         `sample_weight` is relative: the criteria count the units.
         """
-        table, candidates = table_of(X), self._candidates()
-        seed = seed_of(self.random_state)
-        search = Search(n_init=self.n_init, max_iter=self.max_iter, tol=self.tol, seed=seed)
-        problem, _ = problem_of(table, self.min_range, sample_weight)
-        criterion = self.configuration if self.configuration in CRITERIA else "bic"
-        selection, fits = search_mixtures(problem, candidates, search, criterion, self.progress)
-        if selection[criterion].isna().all():
-            _refuse(problem, selection)
-        best = Candidate(*best_of(selection[criterion]))
-        mixture, *status = fits[best][:4]
-        self.n_components_, self.pooled_ = int(best.n_components), bool(best.pooled)
-        order = np.argsort(-mixture.weights.round(9), kind="stable")[: best.n_components]
-        self.weights_, self.means_, self.covariances_ = (np.asarray(x)[order] for x in mixture)
-        parts = zip(self.means_, self.covariances_, strict=True)
-        choice = Choice(best, selection, {best: [gaussian_fit(*part, *status) for part in parts]})
-        self._store(X, table, choice, search, problem.n)
-        self._shares = self.weights_
+        with in_parts(X, self.dtype) as parts:
+            search = Search(
+                **{name: getattr(self, name) for name in ("n_init", "max_iter", "tol", "progress")},
+                seed=seed_of(self.random_state, parts.processes),
+                memory=self._memory_for(list(parts.columns)),
+            )
+            candidates = self._candidates()
+            problem, _ = problem_of(parts, self.min_range, sample_weight)
+            criterion = self.configuration if self.configuration in CRITERIA else "bic"
+            selection, fits = MixtureSearch(problem, candidates, search).run(criterion)
+            best = Candidate(*best_of(selection[criterion]))
+            choice = Choice(best, selection, {best: self._components(best, fits[best])})
+            self._store(X, choice, search, problem)
+            every = problem.held == len(parts)
+            self.labels_ = (
+                self._most_probable(problem.y, problem.held) if every else self._groups(X)
+            )
+            self._sizes = parts.processes.summed(np.bincount(self.labels_, None, best.n_components))
         self.cluster_centers_ = table_at(self.means_, self._variables).rename_axis("component")
-        whole = problem.n == len(table)
-        self.labels_ = self._most_probable(*(problem.y, problem.n) if whole else self._units(X))
         choice.warn()
         return self
 
+    def _components(self, best: Candidate, fit: core.MixtureFit) -> list[Fit]:
+        """Keep the parameters, the heaviest component first, and give each as a Gaussian."""
+        self.n_components_, self.pooled_ = int(best.n_components), bool(best.pooled)
+        order = np.argsort(-fit.mixture.weights.round(9), kind="stable")[: best.n_components]
+        self.weights_, self.means_, self.covariances_ = (np.asarray(x)[order] for x in fit.mixture)
+        self._shares = self.weights_
+        return [
+            gaussian_fit(*x, *fit[1:4]) for x in zip(self.means_, self.covariances_, strict=True)
+        ]
+
     def predict(self, X: Any) -> np.ndarray:
         """The most probable component of each unit."""
-        return self._most_probable(*self._units(X))
+        return self._groups(X)
 
+    @by_batch
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-density of each unit's midpoints and log-ranges."""
         return logsumexp(self._log_joint(X), axis=1)
@@ -190,7 +178,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
     def summary(self) -> Summary:
         """Each component's weight, units and typical intervals, and the best candidates."""
         check_is_fitted(self)
-        sizes = {"weight": self.weights_, "units": np.bincount(self.labels_, None, len(self._fits))}
+        sizes = {"weight": self.weights_, "units": self._sizes}
         table = pd.concat([pd.DataFrame(sizes), brief(self.cluster_centers_)], axis=1)
         covariances = "one covariance" if self.pooled_ else "separate covariances"
         what = f"mixture of {self.n_components_} components with {covariances}"

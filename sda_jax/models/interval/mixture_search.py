@@ -1,20 +1,23 @@
 """The candidates for a mixture, their fits, and the reasons why some have none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.core.mixture_fit import ROUND, SAMPLED_UNITS, fewest_units
-from sda_jax.models.interval.fitting import Fit, Problem, Search, gaussian_fits
-from sda_jax.models.interval.selection import criteria, singular_reasons
+from sda_jax.core.mixture_fit import ROUND, SAMPLED_UNITS, fewest_units, too_small
+from sda_jax.models.interval.fitting import Fit, Search, gaussian_fits
+from sda_jax.models.interval.problem import Problem
+from sda_jax.models.interval.selection import choose, criteria, singular_reasons
 from sda_jax.tables.backend import compute, pad
 from sda_jax.tables.jobs import run_jobs
+from sda_jax.tables.passes import iterate
 from sda_jax.tables.sorting import first_copies
 
 # After one round each, this many candidates get four, and half as many get all their starts.
@@ -64,6 +67,15 @@ def _improved(
     )
 
 
+def _e_step(data: Any, weights: Any, mixture: core.Mixture, floor: Any) -> core.MixtureStatistics:
+    return core.e_step(mixture, data[0], weights, floor)
+
+
+def _m_step(mixture: core.Mixture, found: Any, k: Any, mask: Any, pooled: Any) -> tuple[Any, Any]:
+    small = too_small(found, jnp.arange(len(mixture.weights)) < k, mask, pooled)
+    return core.m_step(mixture, found, mask, pooled), small
+
+
 def _single(fit: Fit) -> core.MixtureFit:
     mixture = core.Mixture(np.ones(1), fit.mean, fit.covariance[None])  # type: ignore[arg-type]
     return core.MixtureFit(mixture, fit.log_likelihood, True, 0, 0, 0)  # type: ignore[arg-type]
@@ -78,61 +90,151 @@ def _why_none(problem: Problem, candidate: Candidate, fit: core.MixtureFit) -> s
     return f"all starts were set aside: {', and '.join(filter(None, causes))}"
 
 
-def search_mixtures(
-    units: Problem, candidates: Sequence[Candidate], search: Search, criterion: str, progress: bool
-) -> tuple[pd.DataFrame, dict[Candidate, core.MixtureFit]]:
-    """Every candidate's criteria or the reason why it has none, and the fits."""
-    problem = without_repeats(units)
-    gaussians = gaussian_fits(problem)
-    singular = singular_reasons({"": problem}, [gaussians])
-    reasons, fits, n_starts = {}, {}, dict.fromkeys(candidates, 0)
-    for c in candidates:
-        if (needed := units_needed(problem, c)) > problem.n and c.n_components > 1:
-            reasons[c] = f"too few units: it needs {needed} distinct ones, and has {problem.n}"
-        elif c.configuration in singular:
-            reasons[c] = singular[c.configuration]
-        elif c.n_components == 1:
-            fits[c] = _single(gaussians[c.configuration])
-    chosen = [c for c in candidates if c not in reasons and c not in fits]
-    most, d = max((c.n_components for c in chosen), default=1), problem.y.shape[1]
+class MixtureSearch:
+    """Starts run on the distinct units, or on a sample of many, and are then finished."""
 
-    def improve(c: Candidate, total: int) -> core.MixtureFit:
-        # One padded size compiles once. On many units, padding costs more than compiling.
-        small = len(problem.y) <= 2 * SAMPLED_UNITS or c.n_components > 4
-        size = max(most, 5) if small else min(most, 4)
-        blank = core.Mixture(*map(np.zeros, (size, (size, d), (size, d, d))))  # type: ignore[arg-type]
-        known = c in fits and not np.isnan(fits[c].log_likelihood)
+    def __init__(self, units: Problem, candidates: Sequence[Candidate], search: Search) -> None:
+        self._units, self._candidates, self._search = units, candidates, search
+        self._large = units.n > 2 * SAMPLED_UNITS
+        self._few = without_repeats(
+            units.sample(SAMPLED_UNITS) if self._large else units.collected()
+        )
+        self._all = units if self._large else self._few
+        # A sample tells the number of distinct units only if it has met most of them twice.
+        self._n_distinct = self._few.n if 2 * self._few.n < SAMPLED_UNITS else self._all.n
+        self._processes, self._reasons = units.where.processes, dict[Candidate, str]()
+        self._fits: dict[Candidate, core.MixtureFit] = {}
+        self._n_starts = dict.fromkeys(candidates, 0)
+        self._open = self._screen_candidates()
+
+    def _screen_candidates(self) -> list[Candidate]:
+        """Those that need a search. The others get a reason, or the fit of one Gaussian."""
+        gaussians = gaussian_fits(self._all)
+        singular = singular_reasons({"": self._all}, [gaussians])
+        for c in self._candidates:
+            if (needed := units_needed(self._all, c)) > self._n_distinct and c.n_components > 1:
+                self._reasons[c] = (
+                    f"too few units: it needs {needed} distinct ones, and has {self._n_distinct}"
+                )
+            elif c.configuration in singular:
+                self._reasons[c] = singular[c.configuration]
+            elif c.n_components == 1:
+                self._fits[c] = _single(gaussians[c.configuration])
+        return [c for c in self._candidates if c not in self._reasons and c not in self._fits]
+
+    def _padded(self, c: Candidate, mixture: core.Mixture | None) -> core.Mixture:
+        """One padded size compiles once. On many units, padding costs more than compiling."""
+        most, d = max(x.n_components for x in self._open), self._all.y.shape[1]
+        size = min(most, 4) if self._large and c.n_components <= 4 else max(most, 5)
+        parts = mixture or (np.zeros(0), np.zeros((0, d)), np.zeros((0, d, d)))
+        return core.Mixture(*(pad(x[: c.n_components], size) for x in parts))  # type: ignore[arg-type]
+
+    def _finished(self, c: Candidate, start: core.Mixture, n_starts: int) -> core.MixtureFit:
+        """EM from `start`, in passes over all units."""
+        problem, search = self._all, self._search
+        model = c.n_components, problem.mask(c.configuration), bool(c.pooled)
+
+        def step(state: tuple[Any, ...]) -> tuple[Any, Any]:
+            mixture = state[1]
+            found = problem.passes.total(_e_step, mixture, problem.resolution)
+            following, small = compute(_m_step, mixture, found, *model)
+            if not np.isnan(score := np.where(small, np.nan, found.log_likelihood)):
+                search.memory[c] = mixture, n_starts
+            return (mixture, following, small), score
+
+        tol = problem.where.tolerance(search.tol) * self._units.n
+        limits = search.max_iter + 1, tol, self._processes, "EM" * search.progress
+        (mixture, _, small), score, converged, n_iter = iterate(
+            step, (start, start, False), *limits
+        )
+        failures = int(np.isnan(score) and not small), int(small)
+        return core.MixtureFit(mixture, score, converged, n_iter - 1, *failures)  # type: ignore[arg-type]
+
+    def _improved(self, c: Candidate, total: int) -> core.MixtureFit:
+        """The best fit after `total` starts in all."""
+        few, search, before = self._few, self._search, self._fits.get(c)
+        known = before is not None and not np.isnan(before.log_likelihood)
         options = {
-            "n_init": total - n_starts[c],
+            "n_init": total - self._n_starts[c],
             "max_iter": int(search.max_iter),
             "tol": float(search.tol),
-            "floor": problem.resolution,
+            "floor": few.resolution,
         }
-        data = problem.y, problem.weights, problem.mask(c.configuration), bool(c.pooled)
-        start = fits[c].mixture if known else blank
-        seed = search.seed + n_starts[c]
+        data = few.y, few.weights, few.mask(c.configuration), bool(c.pooled)
+        start = self._padded(c, before.mixture if before and known else None)
+        seed = search.seed + self._n_starts[c]
         found = compute(_improved, data, c.n_components, seed, start, options, heavy=True)
-        return fits[c] if known and not found.log_likelihood > fits[c].log_likelihood else found
+        found = self._processes.first(found)
+        if self._large and not np.isnan(found.log_likelihood):
+            found = self._finished(c, found.mixture, total)
+        if before and known and not found.log_likelihood > before.log_likelihood:
+            found = before
+        if not np.isnan(found.log_likelihood):
+            search.memory[c] = found.mixture, total
+        return found
 
-    def row(c: Candidate) -> dict[str, Any]:
-        likelihood = float(fits[c].log_likelihood) if c in fits else np.nan
-        failed = np.isnan(likelihood)
-        return criteria(likelihood, n_parameters(problem, c), units.n) | {
-            "converged": not failed and bool(fits[c].converged),
-            "n_starts": n_starts[c],
-            "reason": (reasons.get(c) or _why_none(problem, c, fits[c])) if failed else "",
+    def _run(self, job: Callable[[Candidate], Any], jobs: list[Candidate]) -> None:
+        threaded = self._units.where.threaded and self._units.whole
+        found = run_jobs(job, jobs, "Mixtures" * self._search.progress, threaded)
+        self._fits |= dict(zip(jobs, found, strict=True))
+
+    def _resume(self) -> None:
+        """Continue the fits in the memory. One that fails on these units is searched anew."""
+        memory = {c: self._search.memory[c] for c in self._open if c in self._search.memory}
+        self._run(
+            lambda c: self._finished(c, self._padded(c, memory[c][0]), memory[c][1]), [*memory]
+        )
+        for c, (_, n_starts) in memory.items():
+            if np.isnan(self._fits[c].log_likelihood):
+                del self._fits[c]
+            else:
+                self._n_starts[c] = n_starts
+
+    def _row(self, c: Candidate) -> dict[str, Any]:
+        fit = self._fits.get(c)
+        likelihood = float(fit.log_likelihood) if fit else np.nan
+        reason = _why_none(self._all, c, fit) if fit and np.isnan(likelihood) else ""
+        return criteria(likelihood, n_parameters(self._all, c), self._units.n) | {
+            "converged": bool(fit and not reason and fit.converged),
+            "n_starts": self._n_starts[c],
+            "reason": self._reasons.get(c, reason),
         }
 
-    def rank(c: Candidate) -> float:
-        return np.nan_to_num(row(c)[criterion], nan=np.inf) if c in fits else 0
+    def run(self, criterion: str) -> tuple[pd.DataFrame, dict[Candidate, core.MixtureFit]]:
+        """Every candidate's criteria or the reason why it has none, and the fits."""
 
-    n_init = -(-int(search.n_init) // ROUND) * ROUND
-    stages = [(len(chosen), ROUND), (CONTENDERS, 4 * ROUND), (CONTENDERS // 2, n_init)]
-    for count, total in stages[-1:] if len(chosen) <= CONTENDERS // 2 else stages:
-        total, chosen = min(total, n_init), sorted(chosen, key=rank)[:count]
-        jobs = [c for c in chosen if n_starts[c] < total]
-        found = run_jobs(partial(improve, total=total), jobs, "Mixtures" * progress)
-        fits |= dict(zip(jobs, found, strict=True))
-        n_starts |= dict.fromkeys(jobs, total)
-    index = pd.MultiIndex.from_tuples(candidates, names=Candidate._fields)
-    return pd.DataFrame(map(row, candidates), index), fits
+        def rank(c: Candidate) -> float:
+            return np.nan_to_num(self._row(c)[criterion], nan=np.inf) if c in self._fits else 0
+
+        self._resume()
+        chosen, n_init = self._open, -(-int(self._search.n_init) // ROUND) * ROUND
+        stages = [(len(chosen), ROUND), (CONTENDERS, 4 * ROUND), (CONTENDERS // 2, n_init)]
+        for count, total in stages[-1:] if len(chosen) <= CONTENDERS // 2 else stages:
+            total, chosen = min(total, n_init), sorted(chosen, key=rank)[:count]
+            jobs = [c for c in chosen if self._n_starts[c] < total]
+            self._run(partial(self._improved, total=total), jobs)
+            self._n_starts |= dict.fromkeys(jobs, total)
+        index = pd.MultiIndex.from_tuples(self._candidates, names=Candidate._fields)
+        selection = pd.DataFrame(map(self._row, self._candidates), index)
+        if selection[criterion].isna().all():
+            self._refuse(selection)
+        return selection, self._fits
+
+    def _refuse(self, selection: pd.DataFrame) -> None:
+        """Say why the simplest candidate failed, and what would work."""
+        k, pooled, configuration = selection["n_parameters"].idxmin()
+        simplest, most = Candidate(int(k), bool(pooled), configuration), 1
+        choose({"": self._all}, "bic", Search())  # if nothing would
+        while units_needed(self._all, simplest._replace(n_components=most + 1)) <= self._n_distinct:
+            most += 1
+        remedies = [
+            f"n_components={min(most, k - 1)}" * (simplest.n_components > 1),
+            "pooled=True" * (not simplest.pooled and simplest.n_components > 1),
+            "configuration='bic'" * (simplest.configuration != "C4"),
+            "dtype='float64'" * (self._all.where.dtype != "float64"),
+        ]
+        raise ValueError(
+            f"No mixture can be fitted. For {k} components in configuration {configuration}, "
+            f"{selection['reason'][simplest]}. Try {' or '.join(filter(None, remedies))}, or give "
+            "n_components a range from 1."
+        )

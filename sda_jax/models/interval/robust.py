@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.trimmed import blame
-from sda_jax.models.base import Summary, seed_of, table_of
+from sda_jax.models.base import Summary, by_batch, seed_of, table_of
 from sda_jax.models.interval.distributions import OneDistribution
-from sda_jax.models.interval.fitting import problem_of
+from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.tables.backend import by_rows
 
@@ -94,7 +94,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         search = Trimming(**options, seed=seed_of(self.random_state))
         problem, _ = problem_of(table, self.min_range, sample_weight)
         choice, ((raw, fit, threshold),) = choose_robust({"": problem}, self.configuration, search)
-        self._store(X, table, choice, search, problem.n)
+        self._store(X, choice, search, problem)
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
         self.raw_mean_, self.raw_covariance_ = raw.mean[0].copy(), raw.covariance
         self.trimmed_log_likelihood_ = float(raw.log_likelihood)
@@ -109,6 +109,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
     def _distances(self, y: np.ndarray, n: int) -> np.ndarray:
         return np.sqrt(by_rows(core.squared_mahalanobis, y, n, self.mean_, self.covariance_))
 
+    @by_batch
     def distances(self, X: Any) -> np.ndarray:
         """Each unit's Mahalanobis distance from the robust fit."""
         return self._distances(*self._units(X))

@@ -9,8 +9,9 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from sda_jax.core.gaussian import CONFIGURATIONS
-from sda_jax.models.interval.fitting import Fit, Problem, Search, fit_configurations, gaussian_fits
-from sda_jax.tables.grouping import Groups
+from sda_jax.models.interval.configurations import fit_configurations
+from sda_jax.models.interval.fitting import Fit, Search, gaussian_fits
+from sda_jax.models.interval.problem import Problem
 from sda_jax.tables.validation import check_choice, label
 
 CRITERIA = ("bic", "aic")
@@ -52,15 +53,13 @@ BOUNDARY_NOTE = (
 )
 
 
-def check_group_sizes(groups: Groups) -> None:
+def check_group_sizes(names: Any, sizes: np.ndarray) -> None:
     """Refuse fewer than two groups, and a group of one unit."""
-    if len(groups.names) < 2:
+    if len(names) < 2:
+        raise ValueError(f"All units are in the one class {label(names[0])}. Give two or more.")
+    if (lone := sizes < 2).any():
         raise ValueError(
-            f"All units are in the one class {label(groups.names[0])}. Give two or more."
-        )
-    if (lone := np.bincount(groups.codes) < 2).any():
-        raise ValueError(
-            f"Group {label(groups.names[lone.argmax()])} has one unit, which shows nothing of its "
+            f"Group {label(names[lone.argmax()])} has one unit, which shows nothing of its "
             "spread. Merge it with another group, or leave it out."
         )
 
@@ -75,7 +74,8 @@ def why_singular(problem: Problem, configuration: str, fit: Fit) -> str:
     spread = np.sqrt(np.maximum(np.diag(fit.covariance), 0))
     floor = np.maximum(problem.resolution, 4 * np.finfo(float).eps * np.abs(fit.mean).max(0))
     if (constant := spread <= floor).any():
-        return f"{names[constant.argmax()]} is constant{within}"
+        rounded = f" in {problem.where.dtype}" * (problem.where.dtype != "float64")
+        return f"{names[constant.argmax()]} is constant{within}{rounded}"
     loadings = np.abs(np.linalg.eigh(fit.covariance / np.outer(spread, spread))[1][:, 0])
     involved = [name for name, x in zip(names, loadings, strict=True) if x > 0.05 * loadings.max()]
     return f"{' and '.join(involved)} are collinear{within}"
@@ -133,12 +133,12 @@ def choose(
     configuration: str,
     search: Search,
     also: Problem | None = None,
-    fitter: Callable[..., dict[str, Fit]] = fit_configurations,
+    fitter: Callable[..., dict[str, Fit]] | None = None,
 ) -> Choice:
     """Fit one configuration, or choose by a criterion, for parts that are modelled separately.
 
     Each part's key says where it is, as in " in group 'a'". A configuration must `also` be
-    possible for that further problem, if it is given.
+    possible for that further problem, if it is given. A `fitter` replaces `fit_configurations`.
     """
     wanted = configurations_of(configuration)
     gaussians = [gaussian_fits(problem) for problem in parts.values()]
@@ -147,10 +147,9 @@ def choose(
         reasons = singular_reasons({"": also}, [gaussian_fits(also)]) | reasons
     _refuse_unless_possible(wanted, reasons)
     possible = [name for name in wanted if name not in reasons]
-    found = [
-        fitter(problem, possible, search, fits)
-        for problem, fits in zip(parts.values(), gaussians, strict=True)
-    ]
+    found = [{name: fits[name] for name in possible} for fits in gaussians]
+    if fitter or search.distribution != "gaussian":
+        found = [(fitter or fit_configurations)(*part, possible, search) for part in parts.items()]
     for where, fits in zip(parts, found, strict=True):
         flat = f"singular covariance{where}: the untrimmed units share a value or lie in a plane"
         reasons |= {name: flat for name, fit in fits.items() if fit.singular}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import stats
 
-from sda_jax.models.interval.fitting import Problem, Search
+from sda_jax.models.interval.fitting import Search
+from sda_jax.models.interval.problem import Problem
 from sda_jax.tables.validation import check_count
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy.stats import chi2
 
 from sda_jax import core
-from sda_jax.models.interval.fitting import Fit, Problem, Search, gaussian_fit
+from sda_jax.models.interval.fitting import Fit, Search, gaussian_fit
+from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import Choice, best_of, choose
 from sda_jax.tables.backend import compute
 from sda_jax.tables.jobs import run_jobs
@@ -87,7 +88,7 @@ def trimmed_fit(problem: Problem, configuration: str, search: Trimming) -> Fit:
 
 
 def _trimmed_fits(
-    problem: Problem, configurations: Sequence[str], search: Any, gaussians: dict[str, Fit]
+    part: str, problem: Problem, configurations: Sequence[str], search: Any
 ) -> dict[str, Fit]:
     fits = run_jobs(lambda c: trimmed_fit(problem, c, search), configurations)
     return dict(zip(configurations, fits, strict=True))
@@ -144,7 +145,7 @@ def _simulated(
     The factors make the covariances' generalised variances unbiased.
     """
     padded, rng = np.frombuffer(weights), np.random.default_rng(0)
-    design = Problem(np.empty(0), padded, n, list(range(p)), np.zeros(2 * p))
+    design = Problem(np.empty(0), padded, n, n, list(range(p)), np.zeros(2 * p))
     design = design if groups is None else design.grouped(np.frombuffer(groups, np.int64))
     count = max(-(-SIMULATED_UNITS // n), 2)
     tables = [replace(design, y=y) for y in rng.normal(size=(count, len(padded), 2 * p))]
@@ -156,9 +157,8 @@ def _simulated(
     def correction(share: float) -> tuple[float, float]:
         sizes = [np.exp(2 * np.log(np.diag(fit.cholesky)).mean()) for _, fit in pairs]
         squares = np.concatenate([squares_of(*pair)[:n] for pair in pairs])
-        return 1 / float(np.mean(sizes)), float(
-            np.quantile(squares, 1 - share)
-        ) if share else np.inf
+        limit = float(np.quantile(squares, 1 - share)) if share else np.inf
+        return 1 / float(np.mean(sizes)), limit
 
     raw = correction(search.dropped)
     pairs = [(table, _reweighted(table, configuration, fit, raw[1])) for table, fit in pairs]
@@ -175,7 +175,7 @@ def corrected(problem: Problem, configuration: str, search: Trimming, raw: Fit) 
         order = np.lexsort((weights[:n], codes))
         groups = None if problem.groups is None else codes[order].astype(np.int64).tobytes()
         design = np.r_[weights[order], weights[n:]].tobytes(), groups
-        found = _simulated(p, n, *design, configuration, replace(search, seed=0))
+        found = _simulated(p, n, *design, configuration, replace(search, seed=0, memory={}))
     fit = _reweighted(problem, configuration, raw, found.raw_limit)
     return Robust(
         _scaled(raw, found.raw_factor), _scaled(fit, found.factor), found.limit / found.factor

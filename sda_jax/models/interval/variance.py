@@ -7,12 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.models.base import seed_of, table_of
-from sda_jax.models.interval.fitting import (
-    DISTRIBUTIONS,
-    Search,
-    fit_one,
-    problem_of,
-)
+from sda_jax.models.interval.configurations import fit_one
+from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search
+from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, check_group_sizes, choose
 from sda_jax.models.interval.testing import LikelihoodRatio, resample
 from sda_jax.models.interval.wilks import exact_pvalue, n_regressors
@@ -26,12 +23,12 @@ _PERMUTED_UNITS = 5000
 
 def _variables_and_groups(table: Any, groups: Any) -> tuple[pd.DataFrame, Groups]:
     table = table_of(table)
-    check_not_empty(table)
+    check_not_empty(*table.shape)
     keys = keys_of(groups, table)
     found = groups_of(table, keys)
     unlabelled = found.names.to_frame().isna().to_numpy().any(1)[found.codes]
     refuse(unlabelled, place(table.index), "it has no group. Leave it out.")
-    check_group_sizes(found)
+    check_group_sizes(found.names, np.bincount(found.codes))
     return without_columns(table, keys), found
 
 
@@ -110,7 +107,7 @@ def anova(table: Any, groups: Any, **options: Any) -> pd.DataFrame:
     The p-values are not adjusted for the number of variables.
     """
     table, found = _variables_and_groups(table, groups)
-    check_not_empty(table)
+    check_not_empty(*table.shape)
     labels = found.names.to_flat_index().take(found.codes)
     fields = [
         "statistic",

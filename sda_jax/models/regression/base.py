@@ -16,17 +16,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.moments import Moments
-from sda_jax.models.base import Summary, SymbolicEstimator, is_pytree
+from sda_jax.models.base import Summary, SymbolicEstimator, by_batch, is_pytree, seed_of
 from sda_jax.models.regression.data import (
     RegressionData,
     Weigher,
-    in_float64,
     pytree_kind,
     regression_data,
 )
-from sda_jax.tables.backend import compute, launch, pad, padded_size
-from sda_jax.tables.columns import Kind, array_of, as_table, complete_columns, wrong_kind
+from sda_jax.tables.backend import compute, launch
+from sda_jax.tables.columns import Kind, array_of, complete_columns, wrong_kind
 from sda_jax.tables.convert import batches, common_grid, tidy
+from sda_jax.tables.placement import cast
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import check_count, label
 
@@ -38,19 +38,14 @@ def _solve_each(moments: Moments, solve: Callable[..., Any], **options: Any) -> 
 
 
 def _predict(fit: Any, cells: Any, grid: Any, predict: Callable[..., Any], **options: Any) -> Any:
-    predicted = predict(fit, in_float64(cells), grid, **options)
+    predicted = predict(fit, cast(cells, float), grid, **options)
     return type(predicted)(*jnp.broadcast_arrays(*predicted))
 
 
 def bound_errors(predicted: core.Intervals, y: core.Intervals, weights: Array) -> Array:
-    """The root mean square errors of the lower and of the upper bounds."""
+    """The sums of squared errors of the lower and of the upper bounds, and that of the weights."""
     errors = jnp.stack(predicted) - jnp.stack(y)
-    return jnp.sqrt((weights * errors**2).sum(-1) / weights.sum())
-
-
-def padded(*arrays: Any) -> Any:
-    """Arrays and pytrees over the units, at a size that similar inputs share."""
-    return jax.tree.map(lambda leaf: pad(leaf, padded_size(len(leaf))), arrays)
+    return jnp.append((weights * errors**2).sum(-1), weights.sum())
 
 
 def refuse_histograms(names: list[Any], kinds: list[Kind], why: str) -> None:
@@ -62,17 +57,22 @@ def refuse_histograms(names: list[Any], kinds: list[Kind], why: str) -> None:
 class SymbolicRegression(RegressorMixin, SymbolicEstimator):
     """A linear model that is solved from the moments of its cells.
 
-    A subclass names its core functions, which take its parameters as static options.
+    A subclass names its core functions, which take its other parameters as static options.
     """
 
     _solve: ClassVar[Any]
     _predict: ClassVar[Any]
+    dtype: Any
 
     def _check_kinds(self, names: list[Any], kinds: list[Kind]) -> None:
         """Refuse options and columns that the model cannot take."""
 
     def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
         return data.moments(weigh, mirrored=False)
+
+    def _rounded_moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
+        """The solvers must know the moments' precision, to tell which predictors are redundant."""
+        return cast(self._moments(data, weigh), data.where.dtype)
 
     def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
         """Mean squared distances from the response to the fit, and to its scalar mean."""
@@ -101,27 +101,31 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
 
         `sample_weight` is relative. The model keeps the training cells, for `summary`.
         """
-        data = regression_data(X if is_pytree(X) else as_table(X), y, sample_weight)
-        self._check_kinds(data.names, data.kinds)
-        if np.count_nonzero(data.weights) < 2:
-            raise ValueError("A regression needs at least 2 units with a weight, and has 1 sample.")
-        options = self.get_params()
-        fit = compute(self._solve, self._moments(data), **options)
-        if not np.isfinite(np.hstack(self._estimates(fit))).all():
-            raise ValueError(_NOT_FINITE)
+        with regression_data(X, y, sample_weight, self.dtype) as data:
+            self._check_kinds(data.names, data.kinds)
+            if data.n_units < 2:
+                raise ValueError(
+                    "A regression needs at least 2 units with a weight, and has 1 sample."
+                )
+            options = {name: value for name, value in self.get_params().items() if name != "dtype"}
+            fit = cast(compute(self._solve, self._rounded_moments(data), **options), float)
+            if not np.isfinite(np.hstack(self._estimates(fit))).all():
+                raise ValueError(_NOT_FINITE)
+            self._fit, self._data, self._options = fit, data, options
+            omega, error, bounds = self._store(fit, data)
+        self.omega_, self.rmse_ = min(float(omega), 1.0), float(np.sqrt(error))
+        self.rmse_lower_, self.rmse_upper_ = np.sqrt(bounds[:2] / bounds[2]).tolist()
+        self.n_iter_ = int(fit.n_iter)
+        self._remember_variables(X, data.names[:-1])
         if not fit.converged:
             warnings.warn(
                 "The solver stopped before the optimum. Remove nearly collinear predictors.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self._fit, self._data, self._options = fit, data, options
-        omega, error, bounds = self._store(fit, data)
-        self.omega_, self.rmse_ = min(float(omega), 1.0), float(np.sqrt(error))
-        (self.rmse_lower_, self.rmse_upper_), self.n_iter_ = bounds.tolist(), int(fit.n_iter)
-        self._remember_variables(X, data.names[:-1])
         return self
 
+    @by_batch
     def predict(self, X: Any) -> Any:
         """The predicted cells, as a Series over the units of `X`, or as a pytree for a pytree.
 
@@ -153,9 +157,9 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
 
         On the training data it is `omega_`. On new data it may be negative.
         """
-        data = regression_data(self._same_variables(X), y, sample_weight)
-        self._check_kinds(data.names, data.kinds)
-        error, total = self._errors(self._fit, data)
+        with regression_data(self._same_variables(X), y, sample_weight, self.dtype) as data:
+            self._check_kinds(data.names, data.kinds)
+            error, total = self._errors(self._fit, data)
         if not np.isfinite(error):
             raise ValueError(_NOT_FINITE)
         if total == 0 and error > 0:
@@ -170,10 +174,12 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
         check_is_fitted(self)
         check_count("The number of resamples", n_resamples, 2)
         solve = partial(launch, _solve_each, heavy=True, solve=self._solve, **self._options)
-        weighers = self._data.resamplers(n_resamples, np.random.default_rng(random_state))
-        fits = [solve(self._moments(self._data, weigh)) for weigh in weighers]
+        data, processes = self._data, self._data.where.processes
+        with processes.together():
+            weighers = data.resamplers(n_resamples, seed_of(random_state, processes))
+            fits = [solve(self._rounded_moments(data, weigh)) for weigh in weighers]
         draws = np.vstack([np.column_stack(self._estimates(fit)) for fit in fits])
-        return pd.DataFrame(draws[:n_resamples], columns=self._terms())
+        return pd.DataFrame(draws[:n_resamples], columns=self._terms(), dtype=float)
 
     def summary(self, bootstrap: int = 0, level: float = 0.95, random_state: Any = 0) -> Summary:
         """The model, its coefficients and the measures of fit.
@@ -196,7 +202,7 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
             notes.append(
                 f"Percentile intervals from {bootstrap:,} bootstrap resamples of the units"
             )
-        units = f"{np.count_nonzero(self._data.weights):,} units"
+        units = f"{self._data.n_units:,} units"
         return Summary(*self._describe(table, units), "\n".join(notes))
 
     def _named_terms(self, *parts: str) -> list[str]:

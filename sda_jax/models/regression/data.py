@@ -1,8 +1,12 @@
 """What regressions on quantile functions share: their data, moments and bootstrap."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from itertools import starmap
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,26 +15,48 @@ from jax import Array
 
 from sda_jax import core
 from sda_jax.core.dsd import regression_moments
-from sda_jax.core.moments import Moments, cell_moments
-from sda_jax.models.base import is_pytree, pytree_shape, target_of
-from sda_jax.tables.backend import compute, launch, pad
-from sda_jax.tables.columns import Column, Kind, column_of, complete_columns, ends
-from sda_jax.tables.convert import batches, common_grid, merged, per_cell
+from sda_jax.core.layout import block_size
+from sda_jax.core.moments import Moments, cell_moments, merge_moments
+from sda_jax.models.base import in_parts, is_pytree, pytree_shape, target_of
+from sda_jax.tables.backend import compute, pad, padded_size
+from sda_jax.tables.columns import Column, Kind, complete_columns, ends
+from sda_jax.tables.convert import batches, common_grid, per_cell
 from sda_jax.tables.grouping import weights_of
+from sda_jax.tables.parts import TableParts, located, unit_names, unit_weights
+from sda_jax.tables.placement import HERE, Block, Placement, cast
 
 RESAMPLES_AT_ONCE = 250
+BATCH_UNITS = 2**14
 # Gives the weights of the units at some positions, on its last axis, padded to a size.
 Weigher = Callable[[np.ndarray, int], np.ndarray]
 
 
+class Piece(NamedTuple):
+    """The units at `rows`: their predictors and then their response, as cells or two pytrees."""
+
+    rows: np.ndarray
+    cells: list[Any]
+
+    def bounds(self, with_means: bool) -> list[Any]:
+        """The supports of the predictors and of the response, and the predictors' means."""
+        if is_pytree(self.cells[0]):
+            return compute(_pytree_bounds, *self.cells, with_means=with_means)
+        lower, upper = (np.column_stack(x) for x in zip(*map(ends, self.cells), strict=True))
+        found = [core.Intervals(lower[:, j], upper[:, j]) for j in (slice(-1), -1)]
+        means = (per_cell(core.mean, cells) for cells in self.cells[:-1])
+        return [*found, np.hstack(list(means))] if with_means else found
+
+
 @dataclass(frozen=True)
 class RegressionData:
-    """Checked predictors and then the response, as table columns or as two core pytrees."""
+    """This process's checked `pieces` and weights, and the count of all weighted units."""
 
-    cells: list[Any]
+    pieces: Iterable[Piece]
     names: list[Any]
     kinds: list[Kind]
     weights: np.ndarray
+    where: Placement
+    n_units: int
 
     def own_weights(self, rows: np.ndarray, size: int) -> np.ndarray:
         """The `Weigher` of the data themselves."""
@@ -39,52 +65,61 @@ class RegressionData:
     def moments(self, weigh: Weigher | None, mirrored: bool) -> Moments:
         """The `cell_moments`, under the units' own weights or those of `weigh`."""
         weigh = weigh or self.own_weights
-        if is_pytree(self.cells[0]):
-            n = len(self.weights)
-            return launch(_pytree_moments, *self.cells, weigh(np.arange(n), n), mirrored=mirrored)
-        grid = common_grid(self.cells, mirrored=mirrored)
-        return merged(
-            launch(
-                cell_moments,
-                batch.cells,
-                weigh(batch.rows, len(batch.cells.lower)),
-                grid,
-                mirrored=mirrored,
-            )
-            for batch in batches(self.cells, shared=grid is not None, pairs=grid is None)
-        )
 
-    def supports(self) -> tuple[core.Intervals, core.Intervals]:
-        """The smallest intervals that hold the predictors' cells, and the response's."""
-        if is_pytree(self.cells[0]):
-            return compute(_pytree_supports, *self.cells)
-        lower, upper = (np.column_stack(x) for x in zip(*map(ends, self.cells), strict=True))
-        return core.Intervals(lower[:, :-1], upper[:, :-1]), core.Intervals(
-            lower[:, -1], upper[:, -1]
-        )
+        def blocks() -> Iterator[Block]:
+            for rows, cells in self.pieces:
+                if is_pytree(cells[0]):
+                    yield Block(cells, weigh(rows, len(rows)), (None,))
+                    continue
+                grid = common_grid(cells, mirrored=mirrored)
+                for batch in batches(cells, shared=grid is not None, pairs=grid is None):
+                    weights = weigh(rows[batch.span], len(batch.cells.lower))
+                    yield Block(batch.cells, weights, (grid,))
 
-    def means(self) -> np.ndarray:
-        """The mean of each of the predictors' cells."""
-        if is_pytree(self.cells[0]):
-            return compute(_pytree_means, self.cells[0])
-        return np.hstack([per_cell(core.mean, cells) for cells in self.cells[:-1]])
+        return self.where.total(_moments, blocks(), merge=merge_moments, mirrored=mirrored)
 
-    def resamplers(self, count: int, rng: np.random.Generator) -> Iterator[Weigher]:
+    def over_bounds(
+        self,
+        function: Callable[..., Any],
+        *args: Any,
+        weigh: Weigher | None = None,
+        with_means: bool = False,
+        **options: Any,
+    ) -> Any:
+        """`Placement.total` of `function(Piece.bounds, weights, *args)`."""
+        weigh = weigh or self.own_weights
+
+        def blocks() -> Iterator[Block]:
+            for piece in self.pieces:
+                bounds = piece.bounds(with_means)
+                size = min(padded_size(len(piece.rows)), block_size(BATCH_UNITS))
+                for first in range(0, len(piece.rows), size):
+                    rows, cells = jax.tree.map(
+                        itemgetter(slice(first, first + size)), (piece.rows, bounds)
+                    )
+                    yield Block(jax.tree.map(partial(pad, size=size), cells), weigh(rows, size))
+
+        return self.where.total(function, blocks(), *args, **options)
+
+    def resamplers(self, count: int, seed: int) -> Iterator[Weigher]:
         """At least `count` bootstrap samples of the units, in equal stacks."""
-        size = RESAMPLES_AT_ONCE
-        if is_pytree(self.cells[0]):  # it is one batch, so the counts of all units are held
-            size = max(1, min(size, 2**25 // len(self.weights)))
+        size, processes = RESAMPLES_AT_ONCE, self.where.processes
+        if isinstance(self.pieces, list) and is_pytree(self.pieces[0].cells[0]):
+            size = max(1, min(size, 2**25 // len(self.weights)))  # all units are one batch
+        shares = processes.joined(np.array([np.count_nonzero(self.weights)])) / self.n_units
+        common, own = np.random.default_rng(seed), np.random.default_rng([seed, 1, processes.index])
         for _ in range(0, count, size):
-            yield _Resampler(self.weights, size, rng)
+            draws = common.multinomial(self.n_units, shares, size)[:, processes.index]
+            yield _Resampler(self.weights, draws, own)
 
 
 class _Resampler:
     """Draws units with replacement, batch by batch, without holding the counts of all units."""
 
-    def __init__(self, weights: np.ndarray, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, weights: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> None:
         self._weights, self._rng = weights, rng
         self._units_left = np.count_nonzero(weights)
-        self._draws_left = np.full(count, self._units_left)
+        self._draws_left = draws
 
     def __call__(self, rows: np.ndarray, size: int) -> np.ndarray:
         weights, counts = self._weights[rows], np.zeros((len(self._draws_left), size))
@@ -98,21 +133,15 @@ class _Resampler:
         return counts
 
 
-def in_float64(cells: Any) -> Any:
-    """A pytree's leaves in float64; for use under `launch`."""
-    return jax.tree.map(lambda leaf: leaf.astype(float), cells)
+def _moments(cells: Any, weights: Array, grid: Any, mirrored: bool) -> Moments:
+    if isinstance(cells, list):
+        return regression_moments(cells[0], cells[1], weights, grid, mirrored)
+    return cell_moments(cells, weights, grid, mirrored)
 
 
-def _pytree_moments(x: Any, y: Any, weights: Array, mirrored: bool) -> Moments:
-    return regression_moments(in_float64(x), in_float64(y), weights, None, mirrored)
-
-
-def _pytree_supports(x: Any, y: Any) -> tuple[core.Intervals, core.Intervals]:
-    return core.support(in_float64(x)), core.support(in_float64(y))
-
-
-def _pytree_means(x: Any) -> Array:
-    return core.mean(in_float64(x))
+def _pytree_bounds(x: Any, y: Any, with_means: bool) -> list[Any]:
+    x, y = cast((x, y), float)
+    return [core.support(x), core.support(y), *[core.mean(x)] * with_means]
 
 
 def pytree_kind(cells: Any) -> Kind:
@@ -120,29 +149,60 @@ def pytree_kind(cells: Any) -> Kind:
     return "histogram" if isinstance(cells, core.Histograms) else "interval"
 
 
-def _response(y: Any, table: pd.DataFrame) -> Column:
-    response = column_of(target_of(y, table.index))
-    response.require_complete()
-    return response
+class _Batches:
+    """The checked columns of each batch of a table, and of its response."""
+
+    def __init__(self, X: TableParts, y: Any) -> None:
+        self._X, self._y = X, y
+        beside = X.stored and isinstance(y, TableParts) and y.stored and len(y.columns) == 1
+        if not (beside and X.source.batches_like(y.source)):
+            self._y = target_of(y, unit_names(X))
+
+    def columns(self) -> Iterator[tuple[slice, list[Column]]]:
+        responses = self._y.batches() if isinstance(self._y, TableParts) else None
+        for span, table in located(self._X):
+            y = self._y.iloc[span] if responses is None else target_of(next(responses), table.index)
+            yield span, [*complete_columns(table), *complete_columns(y.to_frame())]
+
+    def __iter__(self) -> Iterator[Piece]:
+        return starmap(_piece, self.columns())
 
 
-def regression_data(X: Any, y: Any, sample_weight: Any) -> RegressionData:
-    """Check a table and a column, or two pytrees."""
-    if is_pytree(X) != is_pytree(y):
-        raise TypeError("Pass X and y both as pandas objects, or both as core pytrees.")
-    if not is_pytree(X):
-        columns = [*complete_columns(X), _response(y, X)]
-        names, _, kinds, cells, *_ = map(list, zip(*columns, strict=True))
-        return RegressionData(cells, names, kinds, weights_of(X, sample_weight, "sample_weight"))
+def _piece(span: slice, columns: list[Column]) -> Piece:
+    return Piece(np.arange(span.start, span.stop), [column.cells for column in columns])
+
+
+def _of_pytrees(X: Any, y: Any, sample_weight: Any, where: Placement) -> RegressionData:
     shape = pytree_shape(X)
     if len(shape) != 2 or pytree_shape(y) != shape[:1] or 0 in shape:
         raise ValueError(
             f"X and y must hold (n, p) and (n,) cells, not {shape} and {pytree_shape(y)}."
         )
     weights = None if sample_weight is None else np.asarray(sample_weight)
-    return RegressionData(
-        [X, y],
-        [*(f"x{j}" for j in range(shape[1])), "y"],
-        [*[pytree_kind(X)] * shape[1], pytree_kind(y)],
-        weights_of(pd.DataFrame(index=pd.RangeIndex(shape[0])), weights, "sample_weight"),
-    )
+    weights = weights_of(pd.DataFrame(index=pd.RangeIndex(shape[0])), weights, "sample_weight")
+    names = [*(f"x{j}" for j in range(shape[1])), "y"]
+    kinds = [*[pytree_kind(X)] * shape[1], pytree_kind(y)]
+    pieces = [Piece(np.arange(shape[0]), [X, y])]
+    return RegressionData(pieces, names, kinds, weights, where, int(np.count_nonzero(weights)))
+
+
+@contextmanager
+def regression_data(X: Any, y: Any, sample_weight: Any, dtype: Any) -> Iterator[RegressionData]:
+    """A checked table and column, or two pytrees, for work in which all processes take part."""
+    if is_pytree(X) != is_pytree(y):
+        raise TypeError("Pass X and y both as pandas objects, or both as core pytrees.")
+    if is_pytree(X):
+        yield _of_pytrees(X, y, sample_weight, HERE.with_dtype(dtype))
+        return
+    with in_parts(X, dtype) as parts:
+        all_batches = _Batches(parts, y)
+        span, columns = next(all_batches.columns())
+        weights = unit_weights(parts, sample_weight)
+        yield RegressionData(
+            all_batches if parts.stored else [_piece(span, columns)],
+            [column.name for column in columns],
+            [column.kind for column in columns],
+            weights,
+            parts.placement,
+            int(parts.processes.summed(np.count_nonzero(weights))),
+        )

@@ -11,7 +11,6 @@ from sda_jax.core.moments import Moments
 from sda_jax.models.regression.base import (
     SymbolicRegression,
     bound_errors,
-    padded,
     refuse_histograms,
 )
 from sda_jax.models.regression.data import RegressionData, Weigher
@@ -26,8 +25,8 @@ def _predict(fit: core.DSDFit, cells: Any, grid: Any, within: Within) -> Any:
     return core.predict_dsd(fit, cells, grid, prune=True)
 
 
-def _bound_errors(fit: core.DSDFit, x: core.Intervals, y: core.Intervals, weights: Any) -> Any:
-    return bound_errors(core.predict_dsd(fit, x), y, weights)
+def _bound_errors(bounds: Any, weights: Any, fit: core.DSDFit) -> Any:
+    return bound_errors(core.predict_dsd(fit, bounds[0]), bounds[1], weights)
 
 
 class DSDRegression(SymbolicRegression):
@@ -41,6 +40,8 @@ class DSDRegression(SymbolicRegression):
     ----------
     within : {"uniform", "triangular"}
         The distribution within intervals. The symmetric triangular one allows no histograms.
+    dtype : {"float64", "float32"}
+        The precision of sums over the units.
 
     Attributes
     ----------
@@ -68,8 +69,9 @@ class DSDRegression(SymbolicRegression):
     _solve = staticmethod(solve_dsd)
     _predict = staticmethod(_predict)
 
-    def __init__(self, within: Within = "uniform") -> None:
+    def __init__(self, within: Within = "uniform", *, dtype: Any = "float64") -> None:
         self.within = within
+        self.dtype = dtype
 
     def _check_kinds(self, names: list[Any], kinds: list[Kind]) -> None:
         check_choice("within", self.within, list(SPREAD))
@@ -84,12 +86,9 @@ class DSDRegression(SymbolicRegression):
         return compute(dsd_errors, fit, self._moments(data), **self._options)
 
     def _store(self, fit: Any, data: RegressionData) -> tuple[Any, Any, Any]:
-        self.intercept_, self.alpha_, self.beta_ = (
-            float(fit.intercept),
-            fit.alpha.copy(),
-            fit.beta.copy(),
-        )
-        bounds = compute(_bound_errors, fit, *padded(*data.supports(), data.weights))
+        self.intercept_ = float(fit.intercept)
+        self.alpha_, self.beta_ = fit.alpha.copy(), fit.beta.copy()
+        bounds = data.over_bounds(_bound_errors, fit)
         return fit.omega, fit.squared_error, bounds
 
     def _grid(self, cells: list[Ragged]) -> np.ndarray | None:

@@ -8,21 +8,18 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.core.moments import Moments, without_noise
+from sda_jax.core.blocks import add_up
+from sda_jax.core.moments import Moments, cell_moments, merge_moments, without_noise
 from sda_jax.core.regressions import SIDES, IntervalMethod, interval_moments, solve_interval
 from sda_jax.models.regression.base import (
     SymbolicRegression,
     bound_errors,
-    padded,
     refuse_histograms,
 )
 from sda_jax.models.regression.data import RegressionData, Weigher
-from sda_jax.tables.backend import compute, launch, pad, padded_size
+from sda_jax.tables.backend import compute
 from sda_jax.tables.columns import Kind
-from sda_jax.tables.convert import merged
 from sda_jax.tables.validation import check_choice
-
-BATCH_UNITS = 2**14
 
 
 def _predict(fit: Any, x: Any, grid: Any, method: IntervalMethod) -> Any:
@@ -32,21 +29,30 @@ def _predict(fit: Any, x: Any, grid: Any, method: IntervalMethod) -> Any:
     return core.Histograms(lower[:, None], upper[:, None], jnp.ones((1, 1)))
 
 
-def _measures(fit: Any, x: Any, y: Any, weights: Any, method: IntervalMethod) -> tuple[Any, ...]:
-    """The mean squared error and the total, the errors of the bounds, and the reversed units."""
+def _moments(bounds: Any, weights: Any, method: IntervalMethod) -> Moments:
+    return interval_moments(bounds[0], bounds[1], weights, method)
+
+
+def _sums(bounds: Any, weights: Any, fit: Any, method: IntervalMethod) -> tuple[Any, ...]:
+    """The response's moments, the squared errors, the errors of the bounds, and the reversals."""
+    x, y = bounds
     predicted = core.predict_interval_regression(fit, x, method)
-    raw = core.predict_interval_regression(fit, x, method, ordered=False)
-    centre = jnp.average(core.mean(y), weights=weights)
-    error, total = (
-        without_noise(jnp.average(core.squared_mallows(other, y), weights=weights), centre)
-        for other in (predicted, core.Intervals(centre, centre))
-    )
+    lower, upper = core.predict_interval_regression(fit, x, method, ordered=False)
     return (
-        error,
-        total,
+        cell_moments(jax.tree.map(lambda bound: bound[:, None], y), weights),
+        (weights * core.squared_mallows(predicted, y)).sum(),
         bound_errors(predicted, y, weights),
-        (weights * (raw[0] - raw[1]) > 0).sum(),
+        (weights * (lower - upper) > 0).sum(),
     )
+
+
+def _merge_sums(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+    return merge_moments(a[0], b[0]), *add_up(a[1:], b[1:])
+
+
+def _mean_squares(response: Moments, error: Any) -> Any:
+    total = (response.between + response.within).sum()
+    return without_noise(jnp.stack([error, total]) / response.count, response.mean.sum())
 
 
 class IntervalRegression(SymbolicRegression):
@@ -59,6 +65,8 @@ class IntervalRegression(SymbolicRegression):
         bound. `"center_range"` fits midpoints and ranges, and `"constrained"` keeps the ranges'
         coefficients non-negative. Only the last cannot predict a lower bound above the upper;
         `predict` puts such bounds in order.
+    dtype : {"float64", "float32"}
+        The precision of sums over the units.
 
     Attributes
     ----------
@@ -83,8 +91,9 @@ class IntervalRegression(SymbolicRegression):
     _solve = staticmethod(solve_interval)
     _predict = staticmethod(_predict)
 
-    def __init__(self, method: IntervalMethod = "constrained") -> None:
+    def __init__(self, method: IntervalMethod = "constrained", *, dtype: Any = "float64") -> None:
         self.method = method
+        self.dtype = dtype
 
     def _check_kinds(self, names: list[Any], kinds: list[Kind]) -> None:
         check_choice("method", self.method, list(SIDES))
@@ -92,18 +101,12 @@ class IntervalRegression(SymbolicRegression):
         refuse_histograms(names, kinds, f"this model takes intervals or numbers. {remedy}")
 
     def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
-        n, bounds, weigh = len(data.weights), data.supports(), weigh or data.own_weights
-        size, method = min(padded_size(n), BATCH_UNITS), self.method
-
-        def batch(first: int) -> Moments:
-            cells = jax.tree.map(lambda x: pad(x[first : first + size], size), bounds)
-            weights = weigh(np.arange(first, min(first + size, n)), size)
-            return launch(interval_moments, *cells, weights, method=method)
-
-        return merged(map(batch, range(0, n, size)))
+        return data.over_bounds(_moments, weigh=weigh, merge=merge_moments, method=self.method)
 
     def _measures(self, fit: Any, data: RegressionData) -> tuple[Any, ...]:
-        return compute(_measures, fit, *padded(*data.supports(), data.weights), **self._options)
+        """The mean squared error and the total, the errors of the bounds, and the reversals."""
+        sums = data.over_bounds(_sums, fit, merge=_merge_sums, **self._options)
+        return *compute(_mean_squares, *sums[:2]), *sums[2:]
 
     def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
         return self._measures(fit, data)[:2]

@@ -6,12 +6,13 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core.regressions import solve_two_component, two_component_errors
-from sda_jax.models.regression.base import SymbolicRegression, bound_errors, padded
+from sda_jax.models.regression.base import SymbolicRegression, bound_errors
 from sda_jax.models.regression.data import RegressionData
 from sda_jax.tables.backend import compute
 
 
-def _bound_errors(fit: Any, x: Any, y: Any, means: Any, weights: Any) -> Any:
+def _bound_errors(bounds: Any, weights: Any, fit: Any) -> Any:
+    x, y, means = bounds
     return bound_errors(core.predict_two_component(fit, x, None, means), y, weights)
 
 
@@ -21,6 +22,11 @@ class TwoComponentRegression(SymbolicRegression):
     The predicted quantile function is `intercept + Σ coef_mean·m + coef_centered·(Ψ − m)`, where m
     is a predictor's mean. It minimises the squared Mallows distances over `coef_centered ≥ 0`.
     Columns may be any mix of histograms, intervals and numbers.
+
+    Parameters
+    ----------
+    dtype : {"float64", "float32"}
+        The precision of sums over the units.
 
     Attributes
     ----------
@@ -41,13 +47,16 @@ class TwoComponentRegression(SymbolicRegression):
     _solve = staticmethod(solve_two_component)
     _predict = staticmethod(core.predict_two_component)
 
+    def __init__(self, *, dtype: Any = "float64") -> None:
+        self.dtype = dtype
+
     def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
         return compute(two_component_errors, fit, self._moments(data))
 
     def _store(self, fit: Any, data: RegressionData) -> tuple[Any, Any, Any]:
         self.intercept_ = float(fit.intercept)
         self.coef_mean_, self.coef_centered_ = fit.coef_mean.copy(), fit.coef_centered.copy()
-        bounds = compute(_bound_errors, fit, *padded(*data.supports(), data.means(), data.weights))
+        bounds = data.over_bounds(_bound_errors, fit, with_means=True)
         return fit.omega, fit.squared_error, bounds
 
     def _estimates(self, fit: Any) -> list[Any]:

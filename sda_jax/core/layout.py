@@ -1,0 +1,14 @@
+"""The sizes that suit the back end: what fits a core's cache would leave a GPU idle."""
+
+import jax
+
+
+def on_cpu() -> bool:
+    """Whether JAX's default device is a CPU."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
+
+
+def block_size(for_cpu: int, factor: int = 256) -> int:
+    """`for_cpu`, or `factor` times as much on an accelerator."""
+    return for_cpu if on_cpu() else factor * for_cpu

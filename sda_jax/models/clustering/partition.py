@@ -1,0 +1,279 @@
+"""The search for the best hard or fuzzy partition of a table's units."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sda_jax import core
+from sda_jax.core.kmeans import (
+    FEW_UNITS,
+    FINALISTS,
+    coreset_chances,
+    from_seeds,
+    is_smooth,
+    sample_size,
+    search_partition,
+)
+from sda_jax.core.lloyd import Descent, Method, Sums, Tally, merge_tallies, score_of
+from sda_jax.core.racing import Runs
+from sda_jax.models.clustering.checkpoint import Checkpoint
+from sda_jax.stats.geometry import Geometry
+from sda_jax.tables.backend import by_rows, compute, in_float64, pad, padded_size, require_memory
+from sda_jax.tables.jobs import run_jobs
+from sda_jax.tables.passes import Passes, even_sample, iterate
+from sda_jax.tables.spool import Spool, blank_rows, spans
+
+# With many units, the starts run on the principal axes that miss only a small share, and stop
+# early. The best is then finished.
+MISSED_SHARE, ROUGH_TOLERANCE = 1e-3, 2e-6
+# Clusters this tight beside the gaps between them leave a float64 product too few digits.
+DOUBTFUL_SHARE = {"float64": 1e-7, "float32": 1e-3}
+
+
+class Task(NamedTuple):
+    """An estimator's checked options, the `title` of its bar, and the `memory` of its progress."""
+
+    n_clusters: int
+    fuzziness: float | None
+    adaptive: str | None
+    separate: bool
+    n_init: int
+    max_iter: int
+    tol: float
+    seed: int
+    title: str
+    memory: dict[str, Checkpoint]
+
+    @property
+    def size(self) -> int:
+        """The clusters, with their padding."""
+        return padded_size(self.n_clusters, 8)
+
+    def has_many(self, n: int) -> bool:
+        """Whether the starts for `n` units run on a sample."""
+        return n > 4 * sample_size(self.size)
+
+
+class Partition(NamedTuple):
+    """Each unit's cluster or its fuzzy memberships, any adaptive weights, and the status."""
+
+    shares: np.ndarray
+    relevance: np.ndarray | None
+    criterion: float
+    converged: bool
+    n_iter: int
+
+
+def _seeded(
+    search: Any, method: Method, vectors: Any, weights: Any, limits: Any, seed: Any, n_init: int
+) -> Any:
+    return search(
+        method, core.Points(vectors), weights, limits, jax.random.key(seed), n_init=n_init
+    )
+
+
+def _at_once(*args: Any, n_init: int) -> core.KMeansFit:
+    return _seeded(partial(search_partition, start=None), *args, n_init=n_init)  # type: ignore[misc]
+
+
+def _finalists(*args: Any, n_init: int) -> Sums:
+    return _seeded(from_seeds, *args, n_init=n_init).best(FINALISTS).state  # type: ignore[misc]
+
+
+def _tallies(data: Any, weights: Any, method: Method, sums: Sums) -> Tally:
+    """Those of a stack of sums. `data` is `Points`, or a block of `Passes`."""
+    points = core.Points(*data)
+    return jax.vmap(partial(method.tally, points, (points.vectors**2).sum(1), weights))(sums)
+
+
+def _advance(method: Method, state: Descent, tally: Tally, smooth: Any) -> tuple[Descent, Any]:
+    state = state._replace(streak=state.streak * smooth)
+    following = jax.vmap(Descent.after)(state, jax.vmap(method.refilled)(tally), tally.criterion)
+    return following, score_of(tally.criterion)
+
+
+def _shares(data: Any, method: Method, sums: Sums) -> Any:
+    found = method.assigned(data if isinstance(data, core.Points) else core.Points(data), sums)
+    return found if method.fuzziness is not None else jnp.argmax(found, 1)
+
+
+def _exact_end(points: core.Points, method: Method, sums: Sums) -> Any:
+    return _shares(points, method, sums), method.prototypes(points, sums)[1]
+
+
+class _Search:
+    """The search on a geometry's vectors. If they only approximate the units, it ends on those."""
+
+    def __init__(self, geometry: Geometry, task: Task, direct: bool) -> None:
+        self.geometry, self.task, self.where = geometry, task, geometry.where
+        self.processes = geometry.where.processes
+        self.n_units = int(self.processes.summed(geometry.n))
+        real = np.arange(task.size) < task.n_clusters
+        self.method = Method(real, task.fuzziness, self._adaptive(False), direct)
+
+    def _adaptive(self, exact: bool) -> core.Adaptive | None:
+        """The parts of the vectors, or those of the `exact` points."""
+        geometry, sides = self.geometry, 1 + self.task.separate
+        if self.task.adaptive is None:
+            return None
+        parts = geometry.variable * sides + ~geometry.is_position * (sides - 1)
+        count = len(geometry.bases) * sides
+        total = np.bincount(parts, geometry.spread, count)
+        if exact:
+            parts = np.r_[parts[geometry.is_exact], (np.array(geometry.own, int) + 1) * sides - 1]
+        family = np.arange(count) % sides
+        return core.Adaptive(np.eye(count)[parts], family, total, self.task.adaptive == "cluster")
+
+    def _starts(self, search: Any, vectors: Any, weights: Any, tol: float) -> list[Any]:
+        """Two halves of the starts keep two cores busier than one search does."""
+        task = self.task
+        halves = 2 if self.n_units > 2 * FEW_UNITS and task.n_init > 1 else 1
+        arguments = self.method, vectors, weights, (task.max_iter, tol)
+        shape = {"heavy": len(weights) > 64, "n_init": -(-task.n_init // halves)}
+        seeds = range(task.seed, task.seed + halves)
+        return run_jobs(lambda seed: compute(search, *arguments, seed, **shape), seeds)
+
+    def _descend(
+        self, total: Callable[..., Tally], method: Method, starts: Sums, tol: float, keep: Any
+    ) -> Runs:
+        """The best of a stack of starts. `keep` gets the best sums after each step."""
+        smooth, zero = is_smooth(method, self.n_units), np.zeros(len(starts.sizes))
+
+        def step(state: Descent) -> tuple[Descent, Any]:
+            state, score = compute(_advance, method, state, total(method, state.ahead), smooth)
+            keep(jax.tree.map(itemgetter(state.criterion.argmin()), state.sums))
+            return state, score
+
+        limits = self.task.max_iter, tol, self.processes, self.task.title
+        state, _, converged, n_iter = iterate(step, Descent(starts, zero, starts, zero), *limits)
+        runs = Runs(state.sums, state.criterion, converged, n_iter + zero.astype(int))
+        return jax.tree.map(itemgetter(state.criterion.argmin()), runs)
+
+    def _in_passes(self, vectors: Any, starts: Sums, tol: float, lift: Any = None) -> Runs:
+        """`lift` takes sums of these vectors to the geometry's coordinates."""
+        passes = Passes(vectors, self.geometry.weights, self.geometry.n, self.where)
+        total = partial(passes.total, _tallies, merge=merge_tallies)
+
+        def keep(sums: Sums) -> None:
+            self.task.memory["last"] = Checkpoint.of(self.geometry, lift(sums) if lift else sums)
+
+        return self._descend(total, self.method, starts, self.where.tolerance(tol), keep)
+
+    def _leading(self) -> tuple[Any, np.ndarray | None]:
+        """The vectors on their leading principal axes and those, if that is much shorter."""
+        geometry, least, d = self.geometry, 2 * self.task.size, len(self.geometry.spread)
+        if self.task.adaptive or self.method.direct or not 2 * least <= d <= 2048:
+            return geometry.vectors, None
+        spread, axes = geometry.principal_axes()
+        count = 8 * -(-max(least, (spread[::-1].cumsum() > MISSED_SHARE * spread.sum()).sum()) // 8)
+        if 3 * count > 2 * d:
+            return geometry.vectors, None
+        short = blank_rows(geometry.n, count, isinstance(geometry.vectors, Spool))
+        for span in spans(geometry.n, d):
+            short[span] = geometry.vectors[span] @ axes[:, :count]
+        return short, axes[:, :count]
+
+    def _through_a_sample(self) -> Runs:
+        """The best start on a weighted sample, and then roughly on all units."""
+        (vectors, axes), n, processes = self._leading(), self.geometry.n, self.processes
+        weights, tol = self.geometry.weights[:n], max(self.task.tol, ROUGH_TOLERANCE)
+        pieces = (vectors[span] for span in spans(n, vectors.shape[1]))
+        norms = np.concatenate([np.einsum("nd,nd->n", x, x) for x in pieces])
+        chances = coreset_chances(
+            weights, norms, *processes.summed((weights.sum(), weights @ norms))
+        )
+        size = sample_size(self.task.size)
+        few, weights, chances = even_sample(chances, size, processes, vectors, weights, chances)
+        halves = self._starts(_finalists, few, weights / chances, tol)
+        starts = processes.first(jax.tree.map(lambda *leaves: np.concatenate(leaves), *halves))
+
+        def lift(sums: Sums) -> Sums:
+            return sums if axes is None else sums._replace(vectors=sums.vectors @ axes.T)
+
+        runs = self._in_passes(vectors, starts, tol, lift)
+        return runs._replace(state=lift(runs.state))
+
+    def _keep_masses(self, masses: np.ndarray) -> None:
+        vectors = self.geometry.vectors
+        squares = masses @ vectors**2 if self.task.adaptive else None
+        sums = Sums(masses.sum(1), masses @ vectors, squares, None)
+        self.task.memory["last"] = Checkpoint.of(self.geometry, sums)
+
+    def _masses(self, shares: np.ndarray) -> np.ndarray:
+        weights, fuzziness = self.geometry.weights, self.task.fuzziness
+        shares = pad(shares, len(weights))
+        clusters = np.arange(self.task.size)[:, None]
+        return weights * (shares == clusters if fuzziness is None else shares.T**fuzziness)
+
+    def on_vectors(self, start: Checkpoint | None) -> Partition:
+        """The best partition of the vectors."""
+        geometry, task, method = self.geometry, self.task, self.method
+        if start is None and not task.has_many(self.n_units):
+            fits = self._starts(_at_once, geometry.vectors, geometry.weights, task.tol)
+            shares, *rest = min(fits, key=lambda fit: fit.criterion)
+            shares = shares[: geometry.n] if task.fuzziness else shares[: geometry.n].argmax(1)
+            self._keep_masses(self._masses(shares))
+            return Partition(shares, *rest)
+        rough = None if start else self._through_a_sample()
+        sums = rough.state if rough else start.sums(geometry, bool(task.adaptive))  # type: ignore[union-attr]
+        sums, criterion, converged, n_iter = self._in_passes(
+            geometry.vectors, _stacked(sums), task.tol
+        )
+        shares = by_rows(_shares, geometry.vectors, geometry.n, method, sums)
+        relevance = (
+            task.adaptive
+            and compute(_exact_end, core.Points(geometry.vectors[:1]), method, sums)[1]
+        )
+        n_iter = max(n_iter, rough.n_iter) if rough else n_iter
+        return Partition(shares, relevance, criterion, converged, n_iter)  # type: ignore[arg-type]
+
+    def is_doubtful(self, found: Partition) -> bool:
+        """Whether the distances must be found again, by subtracting before squaring."""
+        scale = self.geometry.spread.sum()
+        if self.method.adaptive is not None and found.relevance is not None:
+            scale = (found.relevance[: self.task.n_clusters] @ self.method.adaptive.total).max()
+        return bool(
+            self.processes.first(found.criterion < DOUBTFUL_SHARE[self.where.dtype] * scale)
+        )
+
+    def on_cells(self, start: Partition) -> Partition:
+        """The partition finished on cells with their own weights, which are all in memory."""
+        method, weights = replace(self.method, adaptive=self._adaptive(True)), self.geometry.weights
+        with in_float64():
+            points = jax.device_put(self.geometry.points)
+        sums = compute(Method.sums, method, points, self._masses(start.shares))
+        total, latest = partial(compute, _tallies, points, weights), [sums]
+        try:
+            sums, criterion, converged, n_iter = self._descend(
+                total, method, _stacked(sums), self.task.tol, partial(latest.__setitem__, 0)
+            )
+        finally:
+            self._keep_masses(latest[0].masses)
+        shares, relevance = compute(_exact_end, points, method, sums)
+        status = criterion, converged, max(n_iter, start.n_iter)
+        return Partition(shares[: self.geometry.n], relevance, *status)  # type: ignore[arg-type]
+
+
+def _stacked(sums: Sums) -> Sums:
+    return jax.tree.map(itemgetter(None), sums)
+
+
+def best_partition(geometry: Geometry, task: Task) -> Partition:
+    """Search, or continue from the task's memory."""
+    if geometry.own or task.fuzziness or not task.has_many(geometry.n):
+        need = geometry.n * task.size * (3 + 3 * len(geometry.own))
+        require_memory(need, f"Finding {task.n_clusters:,} clusters", "Ask for fewer.")
+    start = task.memory.get("last")
+    for direct in (False, True):
+        search = _Search(geometry, task, direct)
+        if not search.is_doubtful(found := search.on_vectors(start)):
+            break
+    found = search.on_cells(found) if geometry.own else found
+    shares = found.shares[:, : task.n_clusters] if task.fuzziness else found.shares
+    return found._replace(shares=shares, n_iter=int(found.n_iter))

@@ -1,0 +1,95 @@
+"""Units that a fit passes over many times, and the samples on which it tries its starts."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from sda_jax.core.layout import on_cpu
+from sda_jax.core.racing import Runs
+from sda_jax.core.sampling import GOLDEN
+from sda_jax.tables.backend import pad, padded_size
+from sda_jax.tables.jobs import n_threads, with_progress
+from sda_jax.tables.placement import Block, Placement
+from sda_jax.tables.processes import Processes
+from sda_jax.tables.spool import Rows, Spool, taken
+
+# The numbers in a block for one core, and in one for an accelerator or from a file.
+BLOCK_NUMBERS, DEVICE_NUMBERS, FILE_NUMBERS = 2**21, 2**28, 2**22
+# Fewer numbers than this are not worth a thread.
+THREAD_NUMBERS = 2**18
+
+
+class Passes:
+    """The first `n` of some padded rows, with their weights and any groups, in equal blocks.
+
+    Blocks move to the devices once. Those of a `Spool` are read again in each pass.
+    """
+
+    def __init__(
+        self, rows: Rows, weights: np.ndarray, n: int, where: Placement, groups: Any = None
+    ) -> None:
+        self._data, self._weights, self._where = (rows, groups), weights, where
+        numbers, stored = n * rows.shape[1], isinstance(rows, Spool)
+        most = FILE_NUMBERS if stored else BLOCK_NUMBERS if on_cpu() else DEVICE_NUMBERS
+        count = -(-numbers // (most * max(len(where.devices), 1)))
+        if where.threaded and on_cpu() and not stored:
+            threads = max(min(n_threads(), numbers // THREAD_NUMBERS), 1)
+            count += -count % threads
+        self._size = len(rows) if count <= 1 else padded_size(-(-n // count))
+        self._firsts = range(0, max(n, 1), self._size)
+        self._placed = None if stored else [where.put(self._block(i)) for i in self._firsts]
+
+    def _block(self, first: int) -> Block:
+        def part(leaf: Any) -> np.ndarray:
+            some = leaf[first : first + self._size]
+            return some if len(some) == self._size else pad(some, self._size)
+
+        return Block(jax.tree.map(part, self._data), part(self._weights))
+
+    def total(self, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """`Placement.total` of `function((rows, groups), weights, *args)`."""
+        blocks = self._placed or map(self._block, self._firsts)
+        return self._where.total(function, blocks, *args, **options)
+
+
+def even_sample(
+    chances: np.ndarray, size: int, processes: Processes, rows: Rows, *values: Any
+) -> tuple[Any, ...]:
+    """The rows, and other values, of the units that `core.sampling.even_sample` would choose.
+
+    All processes get the same sample.
+    """
+    running = np.cumsum(chances)
+    ends = np.cumsum(processes.joined(np.array([running[-1] if len(running) else 0.0])))
+    places = (np.arange(size) * GOLDEN + 0.5) % 1 * ends[-1]
+    own = np.flatnonzero(np.searchsorted(ends, places, side="right") == processes.index)
+    before = np.r_[0, ends][processes.index]
+    last = np.searchsorted(running, running[-1]) if len(own) else 0
+    index = np.minimum(np.searchsorted(running, places[own] - before, side="right"), last)
+    found = taken(rows, index, len(index)), *jax.tree.map(lambda x: x[index], values)
+    own, found = processes.joined((own, found))
+    return jax.tree.map(lambda x: pad(x[np.argsort(own)], size), found)
+
+
+def iterate(
+    step: Callable[[Any], tuple[Any, Any]],
+    state: Any,
+    max_iter: int,
+    tol: float,
+    processes: Processes,
+    title: str | None,
+) -> Runs:
+    """Repeat `step(state) -> (state, score)` until it gains at most `tol`, or gives NaN.
+
+    A stack of scores ends when each has. Between steps, a bar moves and Ctrl-C takes effect.
+    """
+    runs = Runs(state, -np.inf, False, 0)  # type: ignore[arg-type]
+    for _ in with_progress(range(max_iter), title):
+        state, score = processes.first(step(runs.state))
+        converged = runs.converged | (np.abs(score - runs.score) <= tol)
+        runs = Runs(state, score, converged, runs.n_iter + np.logical_not(runs.converged))
+        if np.all(converged | np.isnan(score)):
+            break
+    return runs
