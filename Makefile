@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+DEVICE ?= cpu
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint bench docs wheel
@@ -15,20 +16,20 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Runs the README's example from a built wheel, without the extras and outside the checkout.
+# Runs the README's example from a built wheel, or with FROM=git from a git URL, without the extras.
 wheel:
-	PYTHON=$(PYTHON) scripts/check_wheel.sh
+	PYTHON=$(PYTHON) scripts/check_wheel.sh $(FROM)
 
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build
 
-# make bench JOBS="1 12" runs only those jobs.
-bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks $(JOBS)
+# make bench JOBS="1 12" runs only those jobs; DEVICE=gpu on a GPU; DATA=table.csv on your table.
+bench: $(VENV)/.bench $(if $(filter gpu,$(DEVICE)),$(VENV)/.cuda)
+	$(BIN)/python -m benchmarks --device $(DEVICE) $(if $(DATA),--data "$(DATA)") $(JOBS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.plot $(VENV)/.docs $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.plot $(VENV)/.docs $(VENV)/.dev $(VENV)/.bench $(VENV)/.cuda: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	touch $@

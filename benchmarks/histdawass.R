@@ -10,10 +10,14 @@ variables <- unique(long$variable)
 cells <- lapply(
   split(long, list(factor(long$unit, units), factor(long$variable, variables))),
   function(bins) {
-    distributionH(x = c(bins$lower[1], bins$upper), p = c(0, head(cumsum(bins$weight), -1), 1))
+    ends <- c(head(cumsum(bins$weight), -1), 1)
+    opens <- c(TRUE, bins$lower[-1] > head(bins$upper, -1))  # the first bin, or one after a gap
+    kept <- rbind(opens, TRUE)
+    distributionH(x = rbind(bins$lower, bins$upper)[kept], p = rbind(c(0, head(ends, -1)), ends)[kept])
   }
 )
-table <- MatH(unname(cells), length(units), length(variables), paste0("u", units), variables)
+table <- MatH(unname(cells), length(units), length(variables), paste0("u", units),
+              paste0("v", variables))
 
 job <- switch(arguments[1],
   barycenter = function() lapply(seq_along(variables), function(j) WH.vec.mean(table[, j])),

@@ -1,5 +1,6 @@
 """The peers. Each gives its warm time in seconds and its answer, or raises `NotInstalled`."""
 
+import io
 import shutil
 import subprocess
 import time
@@ -27,6 +28,10 @@ class NotInstalled(Exception):
     """A peer cannot run here."""
 
 
+class PeerFailed(Exception):
+    """A peer cannot take the data."""
+
+
 def timed(function, argument):
     """The seconds that one call takes, and its result."""
     start = time.perf_counter()
@@ -45,7 +50,9 @@ def pot(table):
         import ot
     except ImportError:
         raise NotInstalled("POT") from None
-    cells = np.array(definitions.cells_of(table.iloc[:, 0]))
+    cells = definitions.cells_of(table.iloc[:, 0])
+    k = max(map(len, cells))
+    cells = np.array([np.vstack([x, np.tile(x[-1] * [1, 1, 0], (k - len(x), 1))]) for x in cells])
     atoms, weights = cells[..., :2].mean(-1).T, cells[..., 2].T
     i, j = np.random.default_rng(0).integers(len(table), size=(2, 200_000))
     pairs = [
@@ -57,9 +64,11 @@ def pot(table):
 
 def embedding(table):
     """Vectors whose distances are the Mallows distances of cells with shared weights."""
-    lower, upper, weight = np.moveaxis(np.array(definitions.rows_of(table)), -1, 0)
-    parts = np.sqrt(weight) * (lower + upper) / 2, np.sqrt(weight / 3) * (upper - lower) / 2
-    return np.stack(parts, -1).reshape(len(table), -1)
+    parts = []
+    for _, column in table.items():
+        lower, upper, weight = np.moveaxis(np.array(definitions.cells_of(column)), -1, 0)
+        parts += [np.sqrt(weight) * (lower + upper) / 2, np.sqrt(weight / 3) * (upper - lower) / 2]
+    return np.hstack(parts)
 
 
 def scikit_learn(table):
@@ -99,14 +108,17 @@ def _r(script, *arguments):
         run = subprocess.run(command, stdout=subprocess.DEVNULL)
         if run.returncode == 3:
             raise NotInstalled(f"The package for {script}")
-        run.check_returncode()
+        if run.returncode:
+            raise PeerFailed(f"{script} stopped with an error")
         numbers += np.loadtxt(result).tolist()
 
 
 def histdawass(job, table):
     """One job of `histdawass.R`, timed inside R."""
     with _r("histdawass.R", job) as (data, numbers):
-        sda.to_long(table).to_csv(data, index=False)
+        sda.to_long(table.reset_index(drop=True).set_axis(range(table.shape[1]), axis=1)).to_csv(
+            data, index=False
+        )
     return numbers[0], numbers[1:]
 
 
@@ -114,6 +126,13 @@ def interval_model(job, table):
     """One job of `intervals.R`, timed inside R."""
     with _r("intervals.R", job, str(2 * table.shape[1])) as (data, numbers):
         definitions.coordinates(table).tofile(data)
+    return numbers[0], numbers[1:]
+
+
+def mclust(data):
+    """One step of EM, from the start that `with_start` gives."""
+    with _r("intervals.R", "em", str(data[1].shape[1])) as (path, numbers):
+        data[1].tofile(path)
     return numbers[0], numbers[1:]
 
 
@@ -146,4 +165,14 @@ def gaussian_mixture(data):
 
     model = fit(1)
     seconds = median(timed(fit, 6)[0] - timed(fit, 1)[0] for _ in range(3)) / 5
-    return seconds, (model.weights_, model.means_, model.covariances_)
+    return seconds, np.r_[model.weights_, model.means_.ravel(), model.covariances_.ravel()]
+
+
+def r_versions():
+    """The versions of the R peers that are installed."""
+    if not shutil.which("Rscript"):
+        return {}
+    program = 'write.csv(installed.packages()[, c("Package", "Version")], row.names = FALSE)'
+    listed = subprocess.run(["Rscript", "-e", program], capture_output=True, text=True).stdout
+    found = pd.read_csv(io.StringIO(listed), dtype=str).set_index("Package")["Version"]
+    return found.filter(["MAINT.Data", "HistDAWass", "iRegression", "sn", "mclust"]).to_dict()

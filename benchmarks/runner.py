@@ -7,93 +7,159 @@ import platform
 import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from importlib.metadata import version
+from dataclasses import replace
+from importlib.metadata import packages_distributions, version
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
+import jax
 import pandas as pd
 
-from benchmarks.jobs import JOBS
-from benchmarks.peers import NotInstalled, timed
+import sda_jax as sda
+from benchmarks.device import device_jobs
+from benchmarks.jobs import FROM_FILE, JOBS
+from benchmarks.peers import NotInstalled, PeerFailed, r_versions, timed
+
+PLATFORMS = {"cpu": "cpu", "gpu": "cuda"}
 
 
-def check_and_run_peer(name):
-    """The peer's seconds, or None if it has not run. A wrong answer of ours raises."""
-    job, seconds, theirs = JOBS[name], None, None
+def all_jobs():
+    return JOBS | device_jobs(gpu=os.environ.get("JAX_PLATFORMS") == PLATFORMS["gpu"])
+
+
+def job_of(name, file=None):
+    """A job on its own data or, without targets, on shuffles of the table in a `file`."""
+    if file is None:
+        return all_jobs()[name]
+    job = FROM_FILE[name]
+    table, prepare = job.takes(sda.read(file)), job.prepare or (lambda table: table)
+    if table.shape[1] < job.least:
+        return None
+    return replace(
+        job, data=lambda seed: prepare(table.sample(frac=1, random_state=seed)), min_ratio=None
+    )
+
+
+def compare(which):
+    """The peer's seconds or None, whether our answer passed its check, and what that said."""
+    job, seconds, theirs, notes = job_of(*which), None, None, []
     data = job.data(0)
+    ours = job.run(data)
     try:
         if job.peer:
             seconds, theirs = job.peer(data)
     except NotInstalled as missing:
-        print(f"{name}: {missing} is not installed", file=sys.stderr)
-    job.check(data, job.run(data), theirs)
-    return seconds
+        notes.append(f"{missing} is not installed")
+    except PeerFailed as failure:
+        notes.append(str(failure))
+    try:
+        return seconds, True, "; ".join([job.check(data, ours, theirs) or "checked", *notes])
+    except AssertionError as error:
+        return seconds, False, f"DIFFERS: {' '.join(str(error).split())[:80]}"
 
 
-def measure(name):
+def measure(which):
     """The first call; the median of later calls on new data; and the whole process's peak."""
-    job = JOBS[name]
+    job = job_of(*which)
     cold, *warm = (timed(job.run, job.data(seed))[0] for seed in range(job.repeats + 1))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return cold, median(warm), peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def in_new_process(function, name):
+def in_new_process(function, argument):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, name).result()
+        return pool.submit(function, argument).result()
 
 
-def report(name):
-    job, peer = JOBS[name], in_new_process(check_and_run_peer, name)
-    cold, warm, gigabytes = in_new_process(measure, name)
+def report(job, which):
+    peer, right, agreement = in_new_process(compare, which)
+    cold, warm, gigabytes = in_new_process(measure, which)
     ratio = peer and peer / warm
     limits = [
-        (f"{job.min_ratio}×", job.min_ratio, ratio and ratio >= job.min_ratio),
-        (f"cold {job.max_cold} s", job.max_cold, job.max_cold and cold <= job.max_cold),
-        (f"warm {job.max_warm} s", job.max_warm, job.max_warm and warm <= job.max_warm),
-        (f"{job.max_gigabytes} GB", job.max_gigabytes, gigabytes <= (job.max_gigabytes or 0)),
+        ("{}×", job.min_ratio, ratio and ratio >= (job.min_ratio or 0)),
+        ("cold {} s", job.max_cold, cold <= (job.max_cold or 0)),
+        ("warm {:.3g} s", job.max_warm, warm <= (job.max_warm or 0)),
+        ("{} GB", job.max_gigabytes, gigabytes <= (job.max_gigabytes or 0)),
     ]
-    limits = {text: met for text, limit, met in limits if limit}
+    limits = {text.format(limit): met for text, limit, met in limits if limit}
     return {
-        "job": name,
         "cold_s": cold,
         "warm_s": warm,
         "peak_gb": gigabytes,
-        "peer": job.peer_name + (" (not run)" if job.peer and not peer else ""),
+        "peer": job.peer_name,
         "peer_s": peer,
         "ratio": ratio,
+        "agreement": agreement,
         "target": ", ".join(limits),
-        "met": None if None in limits.values() else bool(all(limits.values())),
+        "met": right and (None if None in limits.values() else bool(all(limits.values()))),
     }
+
+
+def setting(_):
+    """The hardware and the versions. It fails if JAX cannot find the device."""
+    names = [
+        "jax",
+        "numpy",
+        "pandas",
+        "scikit-learn",
+        "duckdb",
+        *packages_distributions().get("ot", []),
+    ]
+    return {
+        "machine": f"{platform.machine()}, {os.cpu_count()} cores",
+        "device": jax.devices()[0].device_kind,
+        "python": platform.python_version(),
+        **{name: version(name) for name in names},
+        **r_versions(),
+    }
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    names = " ".join(all_jobs())
+    parser.add_argument("jobs", nargs="*", help=f"names or their first parts, from: {names}")
+    parser.add_argument("--device", choices=list(PLATFORMS), default="cpu")
+    parser.add_argument("--data", type=Path, help="a symbolic table of your own, for sda.read")
+    parser.add_argument("--json", type=Path, default=Path("benchmarks/results.json"))
+    arguments = parser.parse_args()
+    known = FROM_FILE if arguments.data else all_jobs()
+    default = all_jobs() if arguments.device == "gpu" else JOBS
+    chosen = [name for name in default if name in known and not arguments.jobs]
+    for wanted in arguments.jobs:
+        matching = [name for name in known if f"{name}-".startswith(f"{wanted}-")]
+        chosen += (
+            [wanted] if wanted in known else matching or parser.error(f"no job is named {wanted}")
+        )
+    return arguments, chosen
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "jobs", nargs="*", help=f"names or their first parts, from: {' '.join(JOBS)}"
-    )
-    parser.add_argument("--json", type=Path, default=Path("benchmarks/results.json"))
-    arguments = parser.parse_args()
-    names = []
-    for wanted in arguments.jobs or JOBS:
-        matching = [name for name in JOBS if f"{name}-".startswith(f"{wanted}-")]
-        names += (
-            [wanted] if wanted in JOBS else matching or parser.error(f"no job is named {wanted}")
-        )
-    results = []
+    arguments, names = parse_arguments()
+    os.environ["JAX_PLATFORMS"] = PLATFORMS[arguments.device]
+    try:
+        found, results = in_new_process(setting, None), {}
+    except (RuntimeError, AssertionError) as error:
+        sys.exit(f'JAX finds no {arguments.device}. For a GPU, pip install ".[cuda]". {error}')
     for name in names:
+        if (job := job_of(name, arguments.data)) is None:
+            continue
         print(f"{name} …", file=sys.stderr)
         try:
-            results.append(report(name))
+            results[name] = report(job, (name, arguments.data))
         except NotInstalled as missing:
-            print(f"{name} needs a peer's data. {missing} is not installed", file=sys.stderr)
-            results.append({"job": name, "peer": "(not run)", "peer_s": None, "ratio": None})
-    table = pd.DataFrame(results).set_index("job").astype({"peer_s": float, "ratio": float})
-    print(table.fillna({"met": "?"}).to_string(float_format="{:.4g}".format, na_rep=""))
-    setting = {
-        "machine": f"{platform.machine()}, {os.cpu_count()} cores",
-        "python": platform.python_version(),
-        **{name: version(name) for name in ("jax", "numpy", "pandas", "scikit-learn", "duckdb")},
-    }
-    arguments.json.write_text(json.dumps({"setting": setting, "results": results}, indent=2))
+            results[name] = {"agreement": f"not run: {missing} is not installed, and has its data"}
+        except ValueError as error:
+            if arguments.data is None:
+                raise
+            results[name] = {"agreement": f"not run: {str(error)[:80]}"}
+        arguments.json.write_text(json.dumps({"setting": found, "results": results}, indent=2))
+    if not results:
+        sys.exit(f"{arguments.data} has no intervals or histograms for these jobs.")
+    table = pd.DataFrame(results).T.infer_objects()
+    print(
+        table.to_string(float_format="{:.4g}".format, na_rep="").replace("None", "    "),
+        found,
+        sep="\n",
+    )
+    sys.exit(any(str(x["agreement"]).startswith("DIFFERS") for x in results.values()))

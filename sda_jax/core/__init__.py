@@ -50,7 +50,15 @@ from sda_jax.core.gaussian import (
 from sda_jax.core.kmeans import KMeansFit, fit_kmeans
 from sda_jax.core.knots import Knots, as_knots
 from sda_jax.core.lloyd import Adaptive
-from sda_jax.core.mixture import Mixture, MixtureStatistics, e_step, em_step, m_step, mixture_logpdf
+from sda_jax.core.mixture import (
+    Mixture,
+    MixtureStatistics,
+    Pattern,
+    e_step,
+    em_step,
+    m_step,
+    mixture_logpdf,
+)
 from sda_jax.core.mixture_fit import MixtureFit, fit_mixture
 from sda_jax.core.nnls import Solution, nonnegative_least_squares, nonnegative_quadratic
 from sda_jax.core.points import Points, as_points
@@ -106,6 +114,7 @@ __all__ = [
     "MixtureFit",
     "MixtureStatistics",
     "Overlap",
+    "Pattern",
     "Points",
     "SkewNormalFit",
     "Solution",

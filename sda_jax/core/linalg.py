@@ -13,6 +13,9 @@ from jax import Array, lax
 
 from sda_jax.core.numerics import einsum
 
+# A larger matrix is split in halves, which puts most of the work in matrix products.
+ELIMINATED = 32
+
 
 def _identity_like(matrix: Array) -> Array:
     return jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)
@@ -23,6 +26,25 @@ def _over_pivot(invert: Callable[[Array], Array], pivot: Array, cutoff: float | 
     return jnp.where(usable, invert(jnp.where(usable, pivot, 1)), jnp.nan if cutoff is None else 0)
 
 
+def _product(a: Array, b: Array) -> Array:
+    return einsum("...ij,...jk->...ik", a, b)
+
+
+def _lower_blocks(first: Array, corner: Array, last: Array) -> Array:
+    return jnp.block([[first, jnp.zeros_like(corner.mT)], [corner, last]])
+
+
+def _factor_halves(matrix: Array, cutoff: float | None) -> tuple[Array, Array]:
+    h = matrix.shape[-1] // 2
+    first, first_inverse = factor(matrix[..., :h, :h], cutoff)
+    corner = _product(matrix[..., h:, :h], first_inverse.mT)
+    last, last_inverse = factor(matrix[..., h:, h:] - _product(corner, corner.mT), cutoff)
+    inverse_corner = -_product(last_inverse, _product(corner, first_inverse))
+    return _lower_blocks(first, corner, last), _lower_blocks(
+        first_inverse, inverse_corner, last_inverse
+    )
+
+
 @jax.jit
 def factor(matrix: Array, cutoff: float | None = None) -> tuple[Array, Array]:
     """The Cholesky factors L of symmetric `(..., d, d)` matrices, and their inverses L⁻¹.
@@ -30,14 +52,16 @@ def factor(matrix: Array, cutoff: float | None = None) -> tuple[Array, Array]:
     A matrix that is not positive definite gives NaN. With a `cutoff`, a coordinate whose pivot is
     at most that is left out instead, with zeros.
     """
-    d = matrix.shape[-1]
+    matrix, d = (matrix + matrix.mT) / 2, matrix.shape[-1]
+    if d > ELIMINATED:
+        return _factor_halves(matrix, cutoff)
 
     def eliminate(rows: Array, j: Array) -> tuple[Array, Array]:
         unit = _over_pivot(lax.rsqrt, rows[..., j, j, None], cutoff)
         row = jnp.where(jnp.arange(2 * d) < j, 0, rows[..., j, :] * unit)
         return rows - row[..., :d, None] * row[..., None, :], row
 
-    both = jnp.concatenate([(matrix + matrix.mT) / 2, _identity_like(matrix)], axis=-1)
+    both = jnp.concatenate([matrix, _identity_like(matrix)], axis=-1)
     rows = jnp.moveaxis(lax.scan(eliminate, both, jnp.arange(d))[1], 0, -2)
     return rows[..., :d].mT, rows[..., d:]
 
@@ -63,7 +87,9 @@ def times(matrix: Array, vector: Array) -> Array:
 @jax.jit
 def solve(matrix: Array, vector: Array, cutoff: float | None = None) -> Array:
     """matrix⁻¹·vector for one symmetric matrix, by Gauss–Jordan elimination; see `factor`."""
-    d = len(vector)
+    if (d := len(vector)) > ELIMINATED:
+        inverse = factor(matrix, cutoff)[1]
+        return times(inverse.T, times(inverse, vector))
 
     # The vector is kept apart from the matrix, so that JAX can see that the result is linear in it.
     def eliminate(state: tuple[Array, Array], j: Array) -> tuple[tuple[Array, Array], None]:

@@ -5,8 +5,9 @@ of those products are its sufficient statistics. The E-step is therefore two mat
 all components, and all mixtures of a stack, share.
 """
 
+from functools import partial
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +45,34 @@ class MixtureStatistics(NamedTuple):
     log_likelihood: Float[Array, "..."]
 
 
+class Pattern(NamedTuple):
+    """What is known of the covariances before compiling, which saves most work on many coordinates.
+
+    Only the coordinates within each of the equally long `blocks` covary. If `pooled`, all
+    components have the first one's covariance.
+    """
+
+    blocks: tuple[tuple[int, ...], ...]
+    pooled: bool
+
+    def pairs(self) -> list[tuple[int, int]]:
+        """The products of entries of z in which the components' densities differ."""
+        linear = [(0, j) for j in range(1 + sum(map(len, self.blocks)))]
+        within = (x for block in self.blocks for x in combinations_with_replacement(block, 2))
+        return linear + ([] if self.pooled else [(i + 1, j + 1) for i, j in within])
+
+    def inverse_factors(self, covariances: Float[Array, "... k d d"]) -> Array:
+        """Their L⁻¹, block by block."""
+        own = covariances[..., :1, :, :] if self.pooled else covariances
+        if len(self.blocks) == 1:
+            return jnp.broadcast_to(factor(own)[1], covariances.shape)
+        index = jnp.array(self.blocks)
+        places = ..., index[:, :, None], index[:, None, :]
+        return jnp.broadcast_to(
+            jnp.zeros_like(own).at[places].set(factor(own[places])[1]), covariances.shape
+        )
+
+
 def _harmless(mixture: Mixture) -> tuple[Array, Array, Array]:
     """The logarithms of the weights, the means and the covariances, with padding made regular."""
     weights, means, covariances = floats(*mixture)
@@ -77,11 +106,16 @@ def _origin(mixture: Mixture) -> Float[Array, " d"]:
     return means.reshape(-1, d)[variances.argmin(0), jnp.arange(d)]
 
 
-def _coefficients(mixture: Mixture, origin: Array, floor: Array | float) -> tuple[Array, Array]:
+def _coefficients(
+    mixture: Mixture, origin: Array, floor: Array | float, pattern: Pattern
+) -> tuple[Array, Array]:
     """Matrices A for which `joint_logpdf` is zᵀ·A·z, and whether each mixture is singular."""
     logs, means, covariances = _harmless(mixture)
     real = mixture.weights > 0
-    offsets, inverse = jnp.where(real[..., None], means - origin, 0), factor(covariances)[1]
+    offsets, inverse = (
+        jnp.where(real[..., None], means - origin, 0),
+        pattern.inverse_factors(covariances),
+    )
     residual, constant = whiten(jnp.zeros_like(origin), offsets, inverse)
     rows = jnp.concatenate([residual[..., None], inverse], axis=-1)
     # Padding needs a finite logarithm, since the products would turn −inf into NaN.
@@ -91,29 +125,32 @@ def _coefficients(mixture: Mixture, origin: Array, floor: Array | float) -> tupl
     return forms, (real & is_singular(covariances, inverse, means, noise)).any(-1)
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="pattern")
 def e_step(
     mixture: Mixture,
     y: Float[Array, "n d"],
     weights: Float[Array, " n"] | None = None,
     floor: Float[Array, " d"] | float = 0.0,
+    pattern: Pattern | None = None,
 ) -> MixtureStatistics:
     """The expected sufficient statistics of a mixture, or of a stack of them, block by block.
 
     The likelihood is NaN if a covariance is singular, or if a coordinate's standard deviation,
-    given the others, is below `floor`.
+    given the others, is below `floor`. With a `pattern`, the statistics are only those that its
+    `m_step` reads.
     """
     y, *parameters = floats(y, *mixture)
     mixture, weights = Mixture(*parameters), unit_weights(weights, len(y), y.dtype)
     *stack, k, d = mixture.means.shape
-    pairs = list(combinations_with_replacement(range(d + 1), 2))
+    pattern = pattern or Pattern((tuple(range(d)),), False)
+    pairs = pattern.pairs()
     left, right = (jnp.array(side) for side in zip(*pairs, strict=True))
     origin = _origin(mixture)
-    forms, singular = _coefficients(mixture, origin, floor)
-    forms = forms[..., left, right] * jnp.where(left == right, 1, 2).astype(y.dtype)
+    whole, singular = _coefficients(mixture, origin, floor, pattern)
+    forms = whole[..., left, right] * jnp.where(left == right, 1, 2).astype(y.dtype)
     forms = jnp.moveaxis(forms, -2, 0).reshape(-1, len(pairs))
 
-    def block(y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    def block(y: Array, weights: Array) -> tuple[Any, ...]:
         z = jnp.concatenate([jnp.ones_like(weights)[None], (y - origin).T])
         z = jnp.where(weights == 0, jnp.eye(d + 1, 1, dtype=y.dtype), z)
         features = z[left] * z[right]
@@ -123,17 +160,22 @@ def e_step(
         total = shares.sum(0)
         sums = einsum("cn,fn->cf", (shares * (weights / total)).reshape(-1, len(y)), features)
         sizes = (shares * jnp.where(weights > 0, 1 / total, 0)).sum(-1)
-        return sums, sizes, ((top + jnp.log(total)) * weights).sum(-1)
+        common = einsum("in,jn->ij", z[1:] * weights, z[1:]) if pattern.pooled else None
+        return sums, sizes, ((top + jnp.log(total)) * weights).sum(-1), common
 
     size = 1 << max(BLOCK_NUMBERS // len(pairs), 128).bit_length() - 1
-    sums, sizes, likelihood = over_blocks(block, y, weights, block_size(min(size, 512)))
+    sums, sizes, likelihood, common = over_blocks(block, y, weights, block_size(min(size, 512)))
     place = {pair: i for i, pair in enumerate(pairs)}
-    square = jnp.array([[place[min(i, j), max(i, j)] for j in range(d + 1)] for i in range(d + 1)])
-    return MixtureStatistics(
-        jnp.moveaxis(sums.reshape(k, *stack, -1), 0, -2)[..., square],
-        jnp.moveaxis(sizes.reshape(k, *stack), 0, -1),
-        jnp.where(singular, jnp.nan, likelihood.reshape(stack)),
-    )
+    square = [[place.get((min(i, j), max(i, j)), 0) for j in range(d + 1)] for i in range(d + 1)]
+    products = jnp.moveaxis(sums.reshape(k, *stack, -1), 0, -2)[..., jnp.array(square)]
+    likelihood = likelihood.reshape(stack)
+    if len(pairs) < (d + 1) * (d + 2) // 2:
+        products = jnp.where((jnp.array(square) == 0).at[0, 0].set(False), 0, products)
+    if pattern.pooled:  # the quadratic terms are those of one component that has all units
+        products = products.at[..., 0, 1:, 1:].set(common)
+        likelihood += (whole[..., 0, 1:, 1:] * common).sum((-2, -1))
+    sizes = jnp.moveaxis(sizes.reshape(k, *stack), 0, -1)
+    return MixtureStatistics(products, sizes, jnp.where(singular, jnp.nan, likelihood))
 
 
 @jax.jit

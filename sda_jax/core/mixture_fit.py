@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.gaussian import fit_gaussian
-from sda_jax.core.mixture import Mixture, MixtureStatistics, e_step, m_step
+from sda_jax.core.mixture import Mixture, MixtureStatistics, Pattern, e_step, m_step
 from sda_jax.core.numerics import divide, floats, root, unit_weights
 from sda_jax.core.racing import Runs, either, race
 from sda_jax.core.sampling import screened, spread_seeds
@@ -111,6 +111,7 @@ def fit_mixture(
     max_iter: Array | int = 1000,
     tol: Array | float = 1e-6,
     floor: Float[Array, " d"] | float = 0.0,
+    pattern: Pattern | None = None,
 ) -> MixtureFit:
     """Fit a Gaussian mixture by EM from many starts.
 
@@ -129,8 +130,8 @@ def fit_mixture(
         A mixture to improve on, with the same padding.
     max_iter, tol
         A start stops after this many steps, or when one adds less log-likelihood for each unit.
-    floor
-        As for `e_step`.
+    floor, pattern
+        As for `e_step`. A `pattern` must agree with `mask` and `pooled`.
     """
     (y,) = floats(y)
     real = jnp.arange(max_components or n_components) < n_components
@@ -138,10 +139,10 @@ def fit_mixture(
         k, d = len(real), y.shape[1]
         start = Mixture(*(jnp.zeros(shape, y.dtype) for shape in (k, (k, d), (k, d, d))))
     weights = unit_weights(weights, len(y), y.dtype)
-    return _fit(y, weights, mask, pooled, real, key, n_init, start, max_iter, tol, floor)
+    return _fit(y, weights, mask, pooled, real, key, n_init, start, max_iter, tol, floor, pattern)
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="pattern")
 def _fit(
     y: Array,
     weights: Array,
@@ -154,10 +155,11 @@ def _fit(
     max_iter: Array,
     tol: Array,
     floor: Array,
+    pattern: Pattern | None,
 ) -> MixtureFit:
     def step(y: Array, weights: Array, state: _State, n_iter: Array) -> tuple[_State, Array]:
         mixture, early = state.following, n_iter < state.pooled_steps
-        found = e_step(mixture, y, weights, floor)
+        found = e_step(mixture, y, weights, floor, pattern)
         small = ~early & too_small(found, real, mask, pooled)
         score = jnp.where(small, jnp.nan, found.log_likelihood + jnp.where(early, -jnp.inf, 0))
         following = m_step(mixture, found, mask, pooled | early)
@@ -187,6 +189,9 @@ def _fit(
         new = none | (lane >= ROUND // 2)
         seeds = starts.means[:, 0]
         moved = _moved(best.mixture, (lane + i) % real.sum(), seeds, spread)
+        if pattern and pattern.pooled:
+            kept = jnp.broadcast_to(best.mixture.covariances, moved.covariances.shape)
+            moved = moved._replace(covariances=kept)
         moved = either(lane == 0, jax.tree.map(lambda x: x[None], best.mixture), moved)
         found = result(run(few, either(new, starts, moved), new, STAGES, LANES), best)
         better = none | (found.log_likelihood > best.log_likelihood + tol * few[1].sum())

@@ -21,7 +21,9 @@ def floats(*values: ArrayLike) -> list[Array]:
 
 def unit_weights(weights: ArrayLike | None, n: int, dtype: Any) -> Array:
     """The weights of `n` units, which are equal by default."""
-    return jnp.ones(n, dtype) if weights is None else jnp.asarray(weights, dtype)
+    if weights is None:  # XLA would work out their sums while compiling, one unit at a time
+        return lax.optimization_barrier(jnp.ones(n, dtype))
+    return jnp.asarray(weights, dtype)
 
 
 def level_tolerance(dtype: Any, n_bins: int = 1) -> float:

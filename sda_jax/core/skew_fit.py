@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.blocks import over_blocks
+from sda_jax.core.layout import on_cpu
 from sda_jax.core.linalg import solve
 from sda_jax.core.newton import Ascent, newton_ascent
 from sda_jax.core.numerics import einsum, floats, unit_weights
@@ -32,6 +33,8 @@ from sda_jax.core.skew_profile import (
 SEARCHED_UNITS = 16384
 SCREENED_UNITS = 2048
 FINISHED_STARTS = 4
+# From this many products in a step, starts run in turn, so that none waits for the slowest.
+LARGE_STEP = 2**16
 # A start that is near its maximum needs this little damping.
 FINAL_DAMPING = 1e-3
 
@@ -113,7 +116,10 @@ def _from_all_starts(
     if start is not None:
         given = point_of(frame, *(x.astype(weights.dtype) for x in start))
         points = points.at[-1].set(jnp.where(jnp.isnan(given).any(), points[-1], given))
-    return jax.vmap(partial(_ascend, frame, data, weights, plan))(points), directions[0]
+    ascend = partial(_ascend, frame, data, weights, plan)
+    if on_cpu() and len(weights) * len(frame.gram) ** 2 >= LARGE_STEP:
+        return lax.map(ascend, points), directions[0]
+    return jax.vmap(ascend)(points), directions[0]
 
 
 def screen(

@@ -110,9 +110,12 @@ def direct_to_free(location: Array, scale: Array, shape: Array) -> FreeParameter
     return FreeParameters(location + shift, cholesky, times(cholesky.mT, slope) / jnp.sqrt(q))
 
 
-def quadratic_and_tilt(y: Array, mean: Array, cholesky: Array, a: Array) -> tuple[Array, Array]:
-    """The log-density is the first, which is quadratic in y, plus ln Φ of the second, an affine."""
-    (u, q), (residual, constant) = _offset(a), whiten(y, mean, invert_lower(cholesky))
+def quadratic_and_tilt(y: Array, mean: Array, inverse: Array, a: Array) -> tuple[Array, Array]:
+    """A quadratic and an affine function of y: the log-density is the first plus ln Φ(second).
+
+    `inverse` is that of the Cholesky factor.
+    """
+    (u, q), (residual, constant) = _offset(a), whiten(y, mean, inverse)
     r = residual + u
     squares = (r**2).sum(-1) - q * (u * r).sum(-1) ** 2
     return math.log(2) + constant + (jnp.log(q) - squares) / 2, jnp.sqrt(q) * (a * r).sum(-1)
@@ -129,7 +132,8 @@ def skew_normal_logpdf_free(
 
     Only the lower triangle of `cholesky` is read. At `a = 0` it is the Gaussian density.
     """
-    quadratic, tilt = quadratic_and_tilt(*floats(y, mean, cholesky, a))
+    y, mean, cholesky, a = floats(y, mean, cholesky, a)
+    quadratic, tilt = quadratic_and_tilt(y, mean, invert_lower(cholesky), a)
     return quadratic + log_ndtr(tilt)
 
 

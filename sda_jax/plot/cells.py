@@ -147,8 +147,7 @@ def prototypes(model: Any, *, ax: Any = None) -> Any:
     """The typical cells of a fitted clustering or mixture, with each cluster's size."""
     check_is_fitted(model)
     centres = model.cluster_centers_
-    sizes = np.bincount(model.labels_, minlength=len(centres))
-    names = [f"{i} (n = {size:,})" for i, size in zip(centres.index, sizes, strict=True)]
+    names = [f"{i} (n = {size:,})" for i, size in zip(centres.index, model._sizes, strict=True)]
     return table(centres.set_axis(names), max_units=60, ax=ax)
 
 

@@ -54,20 +54,22 @@ class Passes:
         return self._where.total(function, blocks, *args, **options)
 
 
-def even_sample(
-    chances: np.ndarray, size: int, processes: Processes, rows: Rows, *values: Any
-) -> tuple[Any, ...]:
-    """The rows, and other values, of the units that `core.sampling.even_sample` would choose.
-
-    All processes get the same sample.
-    """
+def sampled_rows(chances: np.ndarray, size: int, processes: Processes) -> tuple[Any, np.ndarray]:
+    """This process's part of a `core.sampling.even_sample`: its places in that, and its rows."""
     running = np.cumsum(chances)
     ends = np.cumsum(processes.joined(np.array([running[-1] if len(running) else 0.0])))
     places = (np.arange(size) * GOLDEN + 0.5) % 1 * ends[-1]
     own = np.flatnonzero(np.searchsorted(ends, places, side="right") == processes.index)
-    before = np.r_[0, ends][processes.index]
-    last = np.searchsorted(running, running[-1]) if len(own) else 0
-    index = np.minimum(np.searchsorted(running, places[own] - before, side="right"), last)
+    own = own[np.argsort(places[own])]
+    rows = np.searchsorted(running, places[own] - np.r_[0, ends][processes.index], side="right")
+    return own, np.minimum(rows, np.searchsorted(running, running[-1:]))
+
+
+def even_sample(
+    chances: np.ndarray, size: int, processes: Processes, rows: Rows, *values: Any
+) -> tuple[Any, ...]:
+    """The rows, and other values, of all `sampled_rows`, which every process gets."""
+    own, index = sampled_rows(chances, size, processes)
     found = taken(rows, index, len(index)), *jax.tree.map(lambda x: x[index], values)
     own, found = processes.joined((own, found))
     return jax.tree.map(lambda x: pad(x[np.argsort(own)], size), found)

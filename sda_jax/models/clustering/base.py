@@ -40,13 +40,14 @@ class Clustering(ClusterMixin, SymbolicEstimator):
         labels = pd.Index(self.labels_, name="cluster")
         return inertia(self._table, labels, weights=self._weights)
 
+    @property
     def _sizes(self) -> np.ndarray:
         return np.bincount(self.labels_)
 
     def _summary(self, what: str, cells: pd.DataFrame | None, *notes: str) -> Summary:
         parts = self.decomposition()
         table = parts.by_group.copy()
-        table.insert(0, "units", self._sizes()[table.index])
+        table.insert(0, "units", self._sizes[table.index])
         by_variable = parts.by_variable.assign(explained=lambda x: x["between"] / x["total"])
         tables = {
             "By variable": by_variable,
@@ -56,7 +57,7 @@ class Clustering(ClusterMixin, SymbolicEstimator):
             tables["Prototypes"] = brief(cells)
         shown = [f"{k}\n{v.to_string(float_format='{:.6g}'.format)}" for k, v in tables.items()]
         heading = (
-            f"{what} of {self._sizes().sum():,} units into {len(table):,} clusters\n"
+            f"{what} of {self._sizes.sum():,} units into {len(table):,} clusters\n"
             f"Inertia {parts.total:.6g} = between {parts.between:.6g} + within {parts.within:.6g}"
         )
         return Summary(heading, table, "\n\n".join([*shown, *notes]))

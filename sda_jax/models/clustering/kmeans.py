@@ -31,8 +31,8 @@ from sda_jax.tables.parts import TableParts, collected, located, parts_of, unit_
 from sda_jax.tables.validation import check_choice, check_count, check_tolerance
 
 PARTS = ["position", "dispersion"]
-# The distances to the prototypes that are held at once.
-HELD_DISTANCES = 2**24
+# The distances to the prototypes that are held at once: usually, and at most.
+USUAL_DISTANCES, MOST_DISTANCES = 2**17, 2**24
 
 
 def _memberships(squares: Any, fuzziness: Any) -> Any:
@@ -167,7 +167,14 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
     def _assigned(self, tables: Iterable[pd.DataFrame]) -> tuple[Any, Any, Any]:
         """Each unit's nearest prototype, its cost and any fuzzy memberships, a slice at a time."""
-        size, fuzziness, found = HELD_DISTANCES // len(self.cluster_centers_), self._fuzziness(), []
+        centres, fuzziness, found = (
+            complete_columns(self.cluster_centers_, True),
+            self._fuzziness(),
+            [],
+        )
+        # Each slice passes over all bins of the prototypes, so it should have about as many.
+        k, bins = len(self.cluster_centers_), max(x.cells.offsets[-1] for x in centres)
+        size = int(min(max(USUAL_DISTANCES // k, 4096, bins), MOST_DISTANCES // k))
         for table in tables:
             for first in range(0, max(len(table), 1), size):
                 some = table if len(table) <= size else table.iloc[first : first + size]
@@ -209,6 +216,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         """Minus the criterion of these units."""
         return -weighted_totals(X, lambda X: self._assigned_anew(X)[1], sample_weight)[0]
 
+    @property
     def _sizes(self) -> np.ndarray:
         return self._cluster_sizes
 

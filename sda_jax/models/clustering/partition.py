@@ -26,12 +26,14 @@ from sda_jax.models.clustering.checkpoint import Checkpoint
 from sda_jax.stats.geometry import Geometry
 from sda_jax.tables.backend import by_rows, compute, in_float64, pad, padded_size, require_memory
 from sda_jax.tables.jobs import run_jobs
-from sda_jax.tables.passes import Passes, even_sample, iterate
-from sda_jax.tables.spool import Spool, blank_rows, spans
+from sda_jax.tables.passes import Passes, even_sample, iterate, sampled_rows
+from sda_jax.tables.spool import Spool, blank_rows, spans, taken
 
 # With many units, the starts run on the principal axes that miss only a small share, and stop
 # early. The best is then finished.
 MISSED_SHARE, ROUGH_TOLERANCE = 1e-3, 2e-6
+# The starts are compared on this many times the units on which they began.
+TRIAL_SAMPLES = 16
 # Clusters this tight beside the gaps between them leave a float64 product too few digits.
 DOUBTFUL_SHARE = {"float64": 1e-7, "float32": 1e-3}
 
@@ -155,9 +157,11 @@ class _Search:
         runs = Runs(state.sums, state.criterion, converged, n_iter + zero.astype(int))
         return jax.tree.map(itemgetter(state.criterion.argmin()), runs)
 
-    def _in_passes(self, vectors: Any, starts: Sums, tol: float, lift: Any = None) -> Runs:
-        """`lift` takes sums of these vectors to the geometry's coordinates."""
-        passes = Passes(vectors, self.geometry.weights, self.geometry.n, self.where)
+    def _all_units(self, vectors: Any) -> Passes:
+        return Passes(vectors, self.geometry.weights, self.geometry.n, self.where)
+
+    def _in_passes(self, passes: Passes, starts: Sums, tol: float, lift: Any = None) -> Runs:
+        """`lift` takes sums of the passes' vectors to the geometry's coordinates."""
         total = partial(passes.total, _tallies, merge=merge_tallies)
 
         def keep(sums: Sums) -> None:
@@ -180,7 +184,7 @@ class _Search:
         return short, axes[:, :count]
 
     def _through_a_sample(self) -> Runs:
-        """The best start on a weighted sample, and then roughly on all units."""
+        """The best start on a weighted sample, and then roughly on many or all units."""
         (vectors, axes), n, processes = self._leading(), self.geometry.n, self.processes
         weights, tol = self.geometry.weights[:n], max(self.task.tol, ROUGH_TOLERANCE)
         pieces = (vectors[span] for span in spans(n, vectors.shape[1]))
@@ -189,14 +193,20 @@ class _Search:
             weights, norms, *processes.summed((weights.sum(), weights @ norms))
         )
         size = sample_size(self.task.size)
-        few, weights, chances = even_sample(chances, size, processes, vectors, weights, chances)
-        halves = self._starts(_finalists, few, weights / chances, tol)
+        few, own, drawn = even_sample(chances, size, processes, vectors, weights, chances)
+        halves = self._starts(_finalists, few, own / drawn, tol)
         starts = processes.first(jax.tree.map(lambda *leaves: np.concatenate(leaves), *halves))
 
         def lift(sums: Sums) -> Sums:
             return sums if axes is None else sums._replace(vectors=sums.vectors @ axes.T)
 
-        runs = self._in_passes(vectors, starts, tol, lift)
+        if self.n_units > 4 * (size := TRIAL_SAMPLES * size):
+            rows = sampled_rows(chances, size, processes)[1]
+            shares = pad(weights[rows] / chances[rows], padded := padded_size(len(rows)))
+            passes = Passes(taken(vectors, rows, padded), shares, len(rows), self.where)
+        else:
+            passes = self._all_units(vectors)
+        runs = self._in_passes(passes, starts, tol, lift)
         return runs._replace(state=lift(runs.state))
 
     def _keep_masses(self, masses: np.ndarray) -> None:
@@ -223,7 +233,7 @@ class _Search:
         rough = None if start else self._through_a_sample()
         sums = rough.state if rough else start.sums(geometry, bool(task.adaptive))  # type: ignore[union-attr]
         sums, criterion, converged, n_iter = self._in_passes(
-            geometry.vectors, _stacked(sums), task.tol
+            self._all_units(geometry.vectors), _stacked(sums), task.tol
         )
         shares = by_rows(_shares, geometry.vectors, geometry.n, method, sums)
         relevance = (

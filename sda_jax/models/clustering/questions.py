@@ -77,11 +77,10 @@ class Questions:
                 self._categorical[j] = weight_matrix(column.cells)
                 continue
             lower, upper, weight = column.cells.fields
-            edges, medians = (
-                np.unique(np.r_[lower[weight > 0], upper[weight > 0]]),
-                medians_of(column),
-            )
-            self._numeric[j] = medians, edges, np.searchsorted(edges, medians)
+            edges = np.unique(np.r_[lower[weight > 0], upper[weight > 0]])
+            order, keys = stable_order(medians := medians_of(column)), np.empty(geometry.n, int)
+            keys[order] = np.searchsorted(edges, medians[order])  # in order, it stays in the cache
+            self._numeric[j] = medians, edges, keys
 
     def _chain(self, cluster: _Cluster, j: int, keys: np.ndarray) -> _Chain:
         order = stable_order(keys.astype(float))

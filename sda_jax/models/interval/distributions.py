@@ -5,16 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import solve_triangular
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.gaussian import gaussian_standard_errors
-from sda_jax.core.skew_information import information_sums, skew_normal_standard_errors
+from sda_jax.core.skew_information import information, information_sums, standard_errors
 from sda_jax.models.base import Summary, in_parts, seed_of
 from sda_jax.models.interval.estimator import Density
 from sda_jax.models.interval.problem import mask_of, problem_of
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
-from sda_jax.tables.backend import compute
+from sda_jax.tables.backend import compute, require_memory
 from sda_jax.tables.coordinates import draw_table
 from sda_jax.tables.validation import check_count
 
@@ -74,6 +75,18 @@ class IntervalDistribution(OneDistribution):
         choice.warn()
         return self
 
+    def _skew_errors(self, entries: Any) -> Any:
+        size = 4 * self.n_features_in_ + len(entries[0])
+        require_memory(8 * size**2, f"The information of {size:,} parameters", "Use C2 or C4.")
+        sums = self._sums or self._information_sums(replace(self._problem))  # type: ignore[type-var]
+        options = entries, self._free.a, self._fitted_search.penalized
+        matrix = compute(information, sums, *options, heavy=size > 100)
+        try:
+            spread = solve_triangular(np.linalg.cholesky(matrix), np.eye(size), lower=True)
+        except ValueError:  # it is not finite, or not positive definite
+            return [np.nan]
+        return compute(standard_errors, spread, entries, self._free)
+
     def standard_errors(self) -> dict[str, Any]:
         """The labelled standard errors of `"mean"`, `"covariance"` and any `"skewness"`.
 
@@ -88,10 +101,7 @@ class IntervalDistribution(OneDistribution):
                 gaussian_standard_errors, self._fits[0].covariance, self.n_units_, mask
             )
         else:
-            sums = self._sums or self._information_sums(replace(self._problem))  # type: ignore[type-var]
-            errors = compute(
-                skew_normal_standard_errors, sums, mask, self._free, self._fitted_search.penalized
-            )
+            errors = self._skew_errors(np.nonzero(np.tril(mask)))
         if not all(np.isfinite(error).all() for error in errors):
             raise ValueError(
                 "The information is singular, as it is without skewness, so there are no "

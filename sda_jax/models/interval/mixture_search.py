@@ -22,6 +22,8 @@ from sda_jax.tables.sorting import first_copies
 
 # After one round each, this many candidates get four, and half as many get all their starts.
 CONTENDERS = 8
+# From this many products in a step, it pays to compile for each pattern of covariances.
+MANY_PRODUCTS = 2**19
 
 
 class Candidate(NamedTuple):
@@ -59,16 +61,23 @@ def units_needed(problem: Problem, candidate: Candidate) -> int:
 
 
 def _improved(
-    data: tuple[Any, ...], k: Any, seed: Any, start: core.Mixture, options: dict[str, Any]
+    data: tuple[Any, ...],
+    k: Any,
+    seed: Any,
+    start: core.Mixture,
+    options: dict[str, Any],
+    pattern: Any,
 ) -> core.MixtureFit:
     key, size = jax.random.key(seed), len(start.weights)
     return core.fit_mixture(
-        *data, n_components=k, key=key, max_components=size, start=start, **options
+        *data, n_components=k, key=key, max_components=size, start=start, pattern=pattern, **options
     )
 
 
-def _e_step(data: Any, weights: Any, mixture: core.Mixture, floor: Any) -> core.MixtureStatistics:
-    return core.e_step(mixture, data[0], weights, floor)
+def _e_step(
+    data: Any, weights: Any, mixture: core.Mixture, floor: Any, pattern: Any
+) -> core.MixtureStatistics:
+    return core.e_step(mixture, data[0], weights, floor, pattern)
 
 
 def _m_step(mixture: core.Mixture, found: Any, k: Any, mask: Any, pooled: Any) -> tuple[Any, Any]:
@@ -122,6 +131,13 @@ class MixtureSearch:
                 self._fits[c] = _single(gaussians[c.configuration])
         return [c for c in self._candidates if c not in self._reasons and c not in self._fits]
 
+    def _pattern(self, c: Candidate) -> core.Pattern | None:
+        n, d = self._few.y.shape
+        if (n + 4 * d) * d * d // 2 < MANY_PRODUCTS:
+            return None
+        blocks = {tuple(np.flatnonzero(row).tolist()) for row in self._few.mask(c.configuration)}
+        return core.Pattern(tuple(sorted(blocks)), bool(c.pooled))
+
     def _padded(self, c: Candidate, mixture: core.Mixture | None) -> core.Mixture:
         """One padded size compiles once. On many units, padding costs more than compiling."""
         most, d = max(x.n_components for x in self._open), self._all.y.shape[1]
@@ -131,12 +147,12 @@ class MixtureSearch:
 
     def _finished(self, c: Candidate, start: core.Mixture, n_starts: int) -> core.MixtureFit:
         """EM from `start`, in passes over all units."""
-        problem, search = self._all, self._search
+        problem, search, pattern = self._all, self._search, self._pattern(c)
         model = c.n_components, problem.mask(c.configuration), bool(c.pooled)
 
         def step(state: tuple[Any, ...]) -> tuple[Any, Any]:
             mixture = state[1]
-            found = problem.passes.total(_e_step, mixture, problem.resolution)
+            found = problem.passes.total(_e_step, mixture, problem.resolution, pattern=pattern)
             following, small = compute(_m_step, mixture, found, *model)
             if not np.isnan(score := np.where(small, np.nan, found.log_likelihood)):
                 search.memory[c] = mixture, n_starts
@@ -163,7 +179,16 @@ class MixtureSearch:
         data = few.y, few.weights, few.mask(c.configuration), bool(c.pooled)
         start = self._padded(c, before.mixture if before and known else None)
         seed = search.seed + self._n_starts[c]
-        found = compute(_improved, data, c.n_components, seed, start, options, heavy=True)
+        found = compute(
+            _improved,
+            data,
+            c.n_components,
+            seed,
+            start,
+            options,
+            heavy=True,
+            pattern=self._pattern(c),
+        )
         found = self._processes.first(found)
         if self._large and not np.isnan(found.log_likelihood):
             found = self._finished(c, found.mixture, total)
