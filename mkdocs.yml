@@ -18,6 +18,7 @@ nav:
   - Data: [tables.md, aggregation.md, files.md, objects.md, plots.md]
   - Methods:
       [statistics.md, regression.md, clustering.md, components.md, interval-models.md, mixtures.md, outliers.md]
+  - scale.md
   - core.md
   - from-r.md
   - performance.md

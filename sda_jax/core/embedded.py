@@ -110,10 +110,8 @@ def project(cells: Cells, grid: Float[Array, " levels"]) -> Embedded:
         start = jnp.maximum(x.start, grid[:-1])
         line = x.at(start), x.slope
         length = nonnegative(jnp.minimum(x.end, grid[1:]) - start)
-        mass, moment = (
-            product(*line, one, 0 * one, length),
-            product(*line, start - middle, one, length),
-        )
+        mass = product(*line, one, 0 * one, length)
+        moment = product(*line, start - middle, one, length)
         return (total[0] + mass, total[1] + moment), None
 
     zero = jnp.zeros((*pieces.start.shape[1:-1], len(width)), grid.dtype)

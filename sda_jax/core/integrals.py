@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from sda_jax.core.cells import Cells, levels, normalized
+from sda_jax.core.layout import on_cpu
 from sda_jax.core.numerics import divide, gather, level_tolerance
 
 LANES = 1024
@@ -174,11 +175,15 @@ def integrate(integrand: Integrand, a: Cells, b: Cells) -> Array:
 def integrate_all_pairs(integrand: Integrand, a: Pieces, b: Pieces) -> Array:
     """The `(n, m)` integrals between `n` cells and `m` cells.
 
-    For short cells, trying every pair of bins beats the merge: it needs no gathers.
+    For short cells, trying every pair of bins beats the merge: it needs no gathers. A GPU is
+    fastest with all of them at once, and a CPU with one bin of `a` at a time.
     """
     ka, kb = a.start.shape[-1], b.start.shape[-1]
-    if ka * kb > 8 * (ka + kb) or kb > 32:
+    if ka * kb > (8 if on_cpu() else 12) * (ka + kb) or kb > 32:
         return integrate_rows(integrand, a, b, row_numbers(a)[:, None], row_numbers(b)[None, :])
+    if not on_cpu():
+        x = Pieces(*(leaf[:, None, :, None] for leaf in a))
+        return _over(integrand, x, Pieces(*(leaf[:, None] for leaf in b)), max(ka, kb)).sum((2, 3))
     a, b = (Pieces(*(leaf.T for leaf in x)) for x in (a, b))
 
     def step(total: Array, bin_of_a: Pieces) -> tuple[Array, None]:

@@ -112,10 +112,8 @@ def _coefficients(
     """Matrices A for which `joint_logpdf` is zᵀ·A·z, and whether each mixture is singular."""
     logs, means, covariances = _harmless(mixture)
     real = mixture.weights > 0
-    offsets, inverse = (
-        jnp.where(real[..., None], means - origin, 0),
-        pattern.inverse_factors(covariances),
-    )
+    offsets = jnp.where(real[..., None], means - origin, 0)
+    inverse = pattern.inverse_factors(covariances)
     residual, constant = whiten(jnp.zeros_like(origin), offsets, inverse)
     rows = jnp.concatenate([residual[..., None], inverse], axis=-1)
     # Padding needs a finite logarithm, since the products would turn −inf into NaN.

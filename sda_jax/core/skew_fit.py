@@ -58,10 +58,8 @@ class SkewNormalFit(NamedTuple):
 def _starts(key: Array, frame: Frame, data: Data, weights: Array, n_init: int) -> Array:
     """Random white directions, half of them near the axes, each signed by the data's skewness."""
     d = len(frame.mask)
-    z, noise = (
-        frame.features(data)[:, :d],
-        jax.random.uniform(key, (n_init, d), weights.dtype) - 0.5,
-    )
+    z = frame.features(data)[:, :d]
+    noise = jax.random.uniform(key, (n_init, d), weights.dtype) - 0.5
     start = jnp.arange(n_init)[:, None]
     directions = noise + jnp.where((start % 2 == 1) & (start // 2 % d == jnp.arange(d)), 2, 0)
     skewness = (weights * einsum("sd,nd->sn", directions, z) ** 3).sum(1, keepdims=True)

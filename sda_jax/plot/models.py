@@ -108,10 +108,8 @@ def bic(model: Any, *, ax: Any = None) -> Any:
             lines.append((f"{name}, {'pooled' if pooled else 'separate'}", colour, style))
         legend(ax, lines)
         ax.locator_params("x", integer=True)
-        chosen, names = (
-            (values.index[best][0], values.iloc[best]),
-            ("components", "BIC (lower is better)"),
-        )
+        chosen = (values.index[best][0], values.iloc[best])
+        names = ("components", "BIC (lower is better)")
     ax.plot(*chosen, "o", markersize=13, markerfacecolor="none", markeredgecolor="black")
     label_axes(ax, *names)
     return ax

@@ -15,7 +15,7 @@ from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.categories import tallies
 from sda_jax.tables.columns import array_of
 from sda_jax.tables.convert import flat_bins, shared_partition, shared_weights, tidy
-from sda_jax.tables.parts import joined_table
+from sda_jax.tables.parts import joined_table, require_collectable
 from sda_jax.tables.processes import Processes
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import by_group, stable_order
@@ -160,13 +160,15 @@ def centres_of_parts(
 
     It holds each batch's barycenter of each group, from all processes.
     """
-    tables, groups, totals = [], [], []
+    tables, groups, totals, size = [], [], [], 0
     for table, codes, weights in batches:
         if not weights.any():  # it still gives a row, so that no process's table is empty
             centres, total = barycenter(table.iloc[:1], pd.Index(codes[:1])), np.zeros(1)
         else:
             centres = barycenter(table, pd.Index(codes), weights).dropna()
             total = np.bincount(codes, weights)[centres.index]
+        size += centres.memory_usage(index=False).sum()
+        require_collectable(size * processes.count)
         tables.append(centres)
         groups.append(centres.index.to_numpy())
         totals.append(total)

@@ -168,10 +168,8 @@ def summed_terms(
     tables: list[list[Column]], measure: Measure = MALLOWS, root: bool = False
 ) -> np.ndarray:
     """What adds up over variables, or its `root`, within one complete table or between two."""
-    matrix, parts = (
-        np.empty((len(tables[0][0].cells), len(tables[-1][0].cells))),
-        list(_parts(tables, measure)),
-    )
+    matrix = np.empty((len(tables[0][0].cells), len(tables[-1][0].cells)))
+    parts = list(_parts(tables, measure))
     for step, part in enumerate(parts):
         for a, b, terms in _tile_pairs(part):
             values = np.asarray(terms)[: len(a.rows), : len(b.rows)]

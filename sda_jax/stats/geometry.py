@@ -176,10 +176,8 @@ def _centred(bases: list[Basis], vectors: Any, weights: np.ndarray, where: Place
     """Move the vectors to their mean. A coordinate that varies only by rounding becomes 0."""
     variable = np.repeat(np.arange(len(bases)), [len(basis.kept) for basis in bases])
     processes, pieces = where.processes, list(spans(len(weights), len(variable)))
-    start, total = (
-        processes.first(vectors[weights.argmax()].copy()),
-        processes.summed(weights.sum()),
-    )
+    start = processes.first(vectors[weights.argmax()].copy())
+    total = processes.summed(weights.sum())
     offset = processes.summed(sum(weights[x] @ (vectors[x] - start) for x in pieces)) / total
     spread = np.zeros(len(variable))
     for span in pieces:

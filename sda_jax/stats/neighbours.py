@@ -35,10 +35,8 @@ def nearest(table: Any, other: Any = None, *, k: int = 1, metric: str = "mallows
             limit = np.minimum(limit, np.partition(block, k - 1, axis=1)[:, k - 1 : k])
         row, column = np.divmod(np.flatnonzero(block <= limit), block.shape[1])
         owners = np.r_[np.arange(len(block)).repeat(k), row]
-        values, named = (
-            np.r_[best[rows].ravel(), block[row, column]],
-            np.r_[places[rows].ravel(), left + column],
-        )
+        values = np.r_[best[rows].ravel(), block[row, column]]
+        named = np.r_[places[rows].ravel(), left + column]
         order = np.lexsort((named, values, owners))
         kept = order[np.searchsorted(owners[order], np.arange(len(block)))[:, None] + np.arange(k)]
         best[rows], places[rows] = values[kept], named[kept]

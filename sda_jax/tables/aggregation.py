@@ -21,9 +21,9 @@ from sda_jax.tables.columns import kind_of
 from sda_jax.tables.constructors import histograms as histogram_column
 from sda_jax.tables.constructors import intervals as interval_column
 from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, named_column, per_row
-from sda_jax.tables.partitions import count_parts, joined, partitions
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.records import Needed, load, parquet_paths
+from sda_jax.tables.spill import KeyColumn, count_parts, joined, partitions
 from sda_jax.tables.summaries import Records
 from sda_jax.tables.validation import (
     LARGEST,
@@ -224,14 +224,14 @@ def aggregate(
     paths = parquet_paths(data)
     if (count := count_parts(paths, needed, memory_limit) if paths else 1) <= 1:
         table, counts = _summarise(load(data, needed, encoding), plan)
-    elif all(map(is_name, keys)) and is_name(weights):
-        table, counts = joined(
-            [_summarise(x, plan) for x in partitions(paths, needed, keys, count)]
-        )
+    elif None not in map(named_column, keys) and is_name(weights):
+        parts = partitions(paths, needed, keys, count)
+        plan = plan._replace(keys=list(map(KeyColumn, range(len(keys)))))
+        table, counts = joined([_summarise(x, plan) for x in parts], list(map(named_column, keys)))
     else:
         raise ValueError(
             "These records exceed memory_limit, so by= and weights= must name their columns. Add "
-            "the periods or the values to the files, or raise memory_limit."
+            "the values to the files, or raise memory_limit."
         )
     return (table, counts) if return_counts else table
 

@@ -31,10 +31,8 @@ def weight_matrix(cells: Ragged, categories: Any = None) -> tuple[np.ndarray, np
     labels, weight = cells.fields
     codes, found = pd.factorize(labels)
     if categories is not None:
-        codes, found = (
-            pd.Index(categories, object).get_indexer(found)[codes],
-            np.asarray(categories),
-        )
+        codes = pd.Index(categories, object).get_indexer(found)[codes]
+        found = np.asarray(categories)
     what = f"A table of {len(cells):,} units by {len(found):,} categories"
     require_memory(2 * len(cells) * len(found), what, "Leave out variables that name the units.")
     matrix, known = np.zeros((len(cells), len(found))), codes >= 0

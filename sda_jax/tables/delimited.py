@@ -222,9 +222,7 @@ def as_dates(text: pd.Series) -> pd.Series:
     readings, example = [], distinct[0] if len(distinct) else ""
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(example, dayfirst) for dayfirst in (False, True)]
-    if not example or re.match(
-        r"\d{4}", example
-    ):  # a year that comes first is followed by the month
+    if not example or re.match(r"\d{4}", example):  # a leading year is followed by the month
         guesses = ["ISO8601", guesses[0]]
     for spelling in filter(None, guesses):
         # Offsets change with summer time, so times that have one are compared in UTC.

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from sda_jax.tables.backend import require_memory
 from sda_jax.tables.columns import array_of, as_table, check_not_empty, columns_of
 from sda_jax.tables.grouping import is_name, weights_of
 from sda_jax.tables.placement import HERE, Placement
@@ -144,6 +145,12 @@ def unit_weights(parts: TableParts, weights: Any, what: str = "sample_weight") -
     return weights_of(frame, weights, what, parts.processes)
 
 
+def require_collectable(n_bytes: float) -> None:
+    """Refuse to collect cells that, with their sorted knots, would not fit in memory."""
+    remedy = "Give the histograms shared weights with .sda.rebin(20), and store them so."
+    require_memory(int(n_bytes), "The exact barycenter of cells with their own weights", remedy)
+
+
 def joined_table(table: pd.DataFrame, processes: Processes) -> pd.DataFrame:
     """The cells of all processes' tables, without their units' names."""
     if processes.count == 1:
@@ -162,7 +169,9 @@ def collected(parts: TableParts, weights: np.ndarray) -> tuple[TableParts, np.nd
     if parts.whole:
         return parts, weights, slice(None)
     processes = parts.processes
-    first = int(processes.joined(np.array([len(parts)]))[: processes.index].sum())
+    lengths, batch = processes.joined(np.array([len(parts)])), next(parts.batches())
+    require_collectable(batch.memory_usage(index=False).sum() / len(batch) * lengths.sum())
+    first = int(lengths[: processes.index].sum())
     table = joined_table(parts.to_pandas(), processes)
     here = TableParts(table, replace(parts.placement, processes=ALONE))
     return here, processes.joined(weights), slice(first, first + len(parts))

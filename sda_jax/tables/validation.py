@@ -163,10 +163,8 @@ def _close_ends(bins: Ragged, bounds: Bounds | None) -> Ragged:
     if np.shape(bounds) != (2,) or not bounds[0] < bounds[1]:
         raise ValueError(f"bounds must be a pair (lowest, highest), not {bounds!r}.")
     lower, upper, weight = bins.fields
-    lower, upper = (
-        np.where(lower == -np.inf, bounds[0], lower),
-        np.where(upper == np.inf, bounds[1], upper),
-    )
+    lower = np.where(lower == -np.inf, bounds[0], lower)
+    upper = np.where(upper == np.inf, bounds[1], upper)
     return Ragged(bins.offsets, (lower, upper, weight))
 
 

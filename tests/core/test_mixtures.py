@@ -138,3 +138,23 @@ def test_blame_leaves_out_the_variable_that_helps_most():
         assert_allclose(before, square(left))
         assert worst % 4 == min(left, key=lambda j, left=left: square(left - {j}))
         left.remove(int(worst % 4))
+
+
+@pytest.mark.parametrize(
+    ("configuration", "blocks", "pooled"),
+    [
+        ("C1", ((0, 1, 2, 3),), True),
+        ("C2", ((0, 2), (1, 3)), False),
+        ("C3", ((0, 1), (2, 3)), True),
+    ],
+)
+def test_a_pattern_changes_no_step(configuration, blocks, pooled):
+    rng, mask = np.random.default_rng(0), core.configuration_mask(configuration, 2)
+    y, weights = rng.normal(size=(700, 4)) @ rng.normal(size=(4, 4)) + 9, rng.integers(3, size=700)
+    start = core.Mixture(np.array([0.4, 0.6, 0]), y[:3], np.tile(np.eye(4), (3, 1, 1)))
+    mixture = core.em_step(start, y, weights, mask, pooled)[0]
+    found = core.e_step(mixture, y, weights, pattern=core.Pattern(blocks, pooled))
+    expected = core.em_step(mixture, y, weights, mask, pooled)
+    assert_allclose(found.log_likelihood, expected[1], rtol=1e-12)
+    for a, b in zip(core.m_step(mixture, found, mask, pooled), expected[0], strict=True):
+        assert_allclose(a, b, atol=1e-10)

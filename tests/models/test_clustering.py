@@ -265,3 +265,14 @@ def test_scores_are_those_of_scikit_learn(monkeypatch):
     )
     with pytest.raises(ValueError, match="in 1 groups"):
         sda.silhouette_score(table, 0 * labels)
+
+
+def test_starts_compared_on_a_sample_are_finished_on_all_units(monkeypatch):
+    monkeypatch.setattr(sda.models.clustering.partition, "TRIAL_SAMPLES", 1)
+    rng, n = np.random.default_rng(0), 33_000
+    groups = np.searchsorted([40, 9000], np.arange(n), side="right")
+    values = rng.normal(size=(n, 40)) * 0.5 ** np.arange(40) + 30 * np.eye(3, 40)[groups]
+    model = sda.KMeans(3, n_init=2).fit(pd.DataFrame(values))
+    assert (model.labels_ == groups).all()
+    means = pd.DataFrame(values).groupby(groups).mean().to_numpy()
+    assert_allclose(model.cluster_centers_, means, atol=1e-9)

@@ -138,3 +138,16 @@ def test_a_long_search_shows_a_bar(progress, monkeypatch, capsys):
     monkeypatch.setattr(jobs, "PATIENCE", 0)
     sda.IntervalMixture(2, progress=progress).fit(interval_table(grouped()[0]))
     assert ("Mixtures" in capsys.readouterr().err) == progress
+
+
+@pytest.mark.parametrize(("pooled", "configuration"), [(True, "C3"), (False, "C2")])
+def test_many_variables(pooled, configuration):
+    table = sda.datasets.make_intervals(
+        500, 20, 2, configuration=configuration, separation=8, random_state=0
+    )
+    groups = table.pop("group")
+    model = sda.IntervalMixture(2, pooled, configuration, n_init=16).fit(table)
+    parameters = model.weights_, model.means_, model.covariances_
+    expected = definitions.mixture_logpdf(definitions.coordinates(table), *parameters).sum()
+    assert model.log_likelihood_ == pytest.approx(expected, rel=1e-10)
+    assert abs(np.corrcoef(model.labels_, pd.factorize(groups)[0])[0, 1]) > 0.98

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import sda_jax as sda
-from sda_jax.core import layout
+from sda_jax.core import integrals, layout
 from sda_jax.tables import backend, jobs, passes
 from tests.scale import fits
 
@@ -155,7 +155,7 @@ def test_the_layouts_of_an_accelerator_give_the_same_results(monkeypatch):
         return fits.regressions(table()) | fits.gaussians(table()) | {"distances": distances}
 
     expected = results()
-    for module in (layout, backend, passes):
+    for module in (layout, integrals, backend, passes):
         monkeypatch.setattr(module, "on_cpu", lambda: False)
     jax.clear_caches()
     try:

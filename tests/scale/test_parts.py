@@ -136,3 +136,12 @@ def test_a_lost_process_is_an_error_and_not_a_hang():
     assert code != 0
     assert "Another process was lost" in output
     assert "finished" not in output
+
+
+def test_the_example_prints_the_same_on_one_process_and_on_two():
+    script, address = "examples/cluster.py", f"127.0.0.1:{free_port()}"
+    pair = [[script, "--coordinator", address, "--processes", 2, "--process", i] for i in (0, 1)]
+    alone, first, second = run_all([[script], *pair])
+    assert (alone[0], first[0], second[0]) == (0, 0, 0), (alone, first, second)
+    assert "DSD regression on" in alone[1]
+    assert alone[1][alone[1].index("air_time") :] in first[1]

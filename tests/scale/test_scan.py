@@ -111,3 +111,16 @@ def test_the_sample_is_that_of_the_core():
         expected = np.asarray(even_sample(jax.numpy.asarray(chances), 64))
     rows = np.arange(1001.0)[:, None]
     assert_allclose(passes.even_sample(chances, 64, ALONE, rows)[0][:, 0], expected)
+
+
+def test_own_weights_that_cannot_be_collected_are_refused(table, tmp_path, monkeypatch):
+    def no_room(n_floats, what, remedy):
+        if n_floats > 2000:
+            raise MemoryError(remedy)
+
+    monkeypatch.setattr(sda.tables.parts, "require_memory", no_room)
+    parts = scanned(table, tmp_path)
+    for call in (sda.var, sda.KMeans(2).fit):
+        with pytest.raises(MemoryError, match="rebin"):
+            call(parts["h"])
+    assert_allclose(sda.var(parts["x0"]), sda.var(table["x0"]))

@@ -218,7 +218,9 @@ def test_no_records(records):
         sda.aggregate(records.iloc[:0], "shop", intervals="x")
 
 
-@pytest.mark.parametrize("by", ["number", ["name", "day"], ["kind", "number"]])
+@pytest.mark.parametrize(
+    "by", ["number", ["name", "day"], ["kind", "number"], ["m", pd.Grouper(key="day", freq="2D")]]
+)
 def test_records_beyond_the_memory_limit_give_the_same_table(by, tmp_path):
     rng, n = np.random.default_rng(0), 6000
     records = pd.DataFrame(
@@ -242,6 +244,4 @@ def test_records_beyond_the_memory_limit_give_the_same_table(by, tmp_path):
     pd.testing.assert_frame_equal(parts[0], whole[0])
     pd.testing.assert_series_equal(parts[1], whole[1])
     with pytest.raises(ValueError, match="exceed memory_limit"):
-        sda.aggregate(
-            tmp_path / "*.parquet", pd.Grouper(key="day", freq="W"), **options, memory_limit=2e5
-        )
+        sda.aggregate(tmp_path / "*.parquet", np.arange(n) % 2, **options, memory_limit=2e5)

@@ -94,10 +94,8 @@ class DivisiveClustering(Hierarchy):
         """
         check_count("n_clusters", self.n_clusters, most=MOST_CLUSTERS)
         table = table_of(X)
-        columns, weights = (
-            complete_columns(table, True),
-            weights_of(table, sample_weight, "sample_weight"),
-        )
+        columns = complete_columns(table, True)
+        weights = weights_of(table, sample_weight, "sample_weight")
         kept = weights > 0
         geometry = geometry_of([column.select(kept) for column in columns], weights[kept])
         self._nodes = nodes = _grow(Questions(geometry), geometry.n, self.n_clusters)
@@ -105,11 +103,9 @@ class DivisiveClustering(Hierarchy):
         order, parents = _depth_first(nodes), [node.parent for node in nodes]
         self._leaves = list(pd.Index(order).difference(parents, sort=False))
         self.rules_ = [nodes[i].rule for i in self._leaves]
-        self._table, self._weights, self.labels_ = (
-            table.copy(deep=False),
-            weights,
-            self._labels(columns),
-        )
+        self._table = table.copy(deep=False)
+        self._weights = weights
+        self.labels_ = self._labels(columns)
         sums, depth = np.zeros((len(nodes), 2)), np.zeros(len(nodes), int)
         within = self.decomposition().by_group["within"]
         sums[self._leaves] = np.column_stack([np.bincount(self.labels_), within])
@@ -136,10 +132,8 @@ class DivisiveClustering(Hierarchy):
 
     def _labels(self, columns: list[Any]) -> np.ndarray:
         by_name = {column.name: column for column in columns}
-        rows, labels = (
-            {0: np.arange(len(columns[0].cells))},
-            np.empty(len(columns[0].cells), np.int64),
-        )
+        rows = {0: np.arange(len(columns[0].cells))}
+        labels = np.empty(len(columns[0].cells), np.int64)
         for i in range(1, len(self._nodes), 2):
             question, here = self._nodes[i].condition, rows.pop(self._nodes[i].parent)
             assert question is not None

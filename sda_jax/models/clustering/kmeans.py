@@ -167,11 +167,9 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
     def _assigned(self, tables: Iterable[pd.DataFrame]) -> tuple[Any, Any, Any]:
         """Each unit's nearest prototype, its cost and any fuzzy memberships, a slice at a time."""
-        centres, fuzziness, found = (
-            complete_columns(self.cluster_centers_, True),
-            self._fuzziness(),
-            [],
-        )
+        centres = complete_columns(self.cluster_centers_, True)
+        fuzziness = self._fuzziness()
+        found = []
         # Each slice passes over all bins of the prototypes, so it should have about as many.
         k, bins = len(self.cluster_centers_), max(x.cells.offsets[-1] for x in centres)
         size = int(min(max(USUAL_DISTANCES // k, 4096, bins), MOST_DISTANCES // k))

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import Summary, in_parts, seed_of, target_of, weighted_totals
@@ -177,12 +178,9 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
         def right(X: Any) -> np.ndarray:
             predicted = self.predict(X)
-            return (
-                predicted
-                == target_of(
-                    np.asarray(in_memory(y)).ravel(), pd.RangeIndex(len(predicted))
-                ).to_numpy()
-            )
+            given = target_of(np.ravel(in_memory(y)), pd.RangeIndex(len(predicted))).to_numpy()
+            unique_labels(given, predicted)  # it refuses text against numbers
+            return predicted == given
 
         return truediv(*weighted_totals(X, right, sample_weight))
 

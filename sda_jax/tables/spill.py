@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,13 +11,20 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from sda_jax.tables.grouping import groups_of
+from sda_jax.tables.grouping import groups_of, named_column
 from sda_jax.tables.jobs import with_progress
 from sda_jax.tables.records import Needed, count_records, parquet_batches
 
 # What an aggregation needs for each value of a record, with its copies and sort orders.
 BYTES_A_VALUE = 40
 MOST_PARTS = 4096
+
+
+@dataclass(frozen=True)
+class KeyColumn:
+    """The name, unlike any of a user's, of the column that holds a key's value for each record."""
+
+    position: int
 
 
 def count_parts(paths: list[Path], needed: Needed, memory_limit: float | None) -> int:
@@ -47,38 +55,60 @@ def _hashes(key: pd.Series) -> np.ndarray:
     return np.append(found, np.uint64(0))[codes]
 
 
+def _with_keys(paths: list[Path], needed: Needed, keys: list[Any], size: int) -> Iterator[Any]:
+    """Batches with a `KeyColumn` for each key. Periods count from the first date of all files."""
+    ends = {}
+    for name in needed.dates:
+        dates = (
+            batch[name].dropna() for batch in parquet_batches(paths, Needed([], [name], []), size)
+        )
+        ends[name] = pd.concat([x[x.isin([x.min(), x.max()])].drop_duplicates() for x in dates])
+    for batch in parquet_batches(paths, needed, size):
+        for i, key in enumerate(keys):
+            values = batch[name := named_column(key)]
+            if getattr(key, "freq", None):
+                codes, periods = groups_of(pd.concat([values, ends[name]]).to_frame(), [key])
+                values = periods.take(codes[: len(batch)])
+            batch[KeyColumn(i)] = values
+        yield batch
+
+
 def partitions(
     paths: list[Path], needed: Needed, keys: list[Any], count: int
 ) -> Iterator[pd.DataFrame]:
     """The records in at most `count` parts, by a hash of `keys`, through a temporary folder."""
     size = int(np.clip(count_records(paths) // count // 2, 2**10, 2**21))
+    used = needed.numbers + needed.keys[len(keys) :]
+    unused = [name for name in needed.names if name not in used]
     with TemporaryDirectory(prefix="sda_jax-") as folder:
         pieces = np.zeros(count, int)
-        for batch in with_progress(parquet_batches(paths, needed, size), "Reading records"):
+        for batch in with_progress(_with_keys(paths, needed, keys, size), "Reading records"):
             hashes = np.zeros(len(batch), np.uint64)
-            for key in keys:
+            for key in map(KeyColumn, range(len(keys))):
                 hashes = hashes * np.uint64(31) + _hashes(batch[key])
             part = (hashes % np.uint64(count)).astype(np.uint16)
-            batch, ends = batch.take(np.argsort(part, kind="stable")), np.bincount(part).cumsum()
-            for i in np.flatnonzero(sizes := np.diff(ends, prepend=0)):
+            batch = batch.drop(columns=unused).take(np.argsort(part, kind="stable"))
+            ends = (sizes := np.bincount(part)).cumsum()
+            for i in np.flatnonzero(sizes):
+                piece = batch.iloc[ends[i] - sizes[i] : ends[i]].reset_index(drop=True)
                 with Path(folder, str(i)).open("ab") as file:
-                    pickle.dump(
-                        batch.iloc[ends[i] - sizes[i] : ends[i]].reset_index(drop=True), file, 5
-                    )
+                    pickle.dump(piece, file, 5)
                 pieces[i] += 1
-        for i in with_progress(
-            np.flatnonzero(pieces), "Summarising", int(np.count_nonzero(pieces))
-        ):
+        filled = np.flatnonzero(pieces)
+        for i in with_progress(filled, "Summarising", len(filled)):
             with Path(folder, str(i)).open("rb") as file:
                 yield pd.concat([pickle.load(file) for _ in range(pieces[i])], ignore_index=True)
             Path(folder, str(i)).unlink()
 
 
-def joined(parts: Sequence[tuple[pd.DataFrame, pd.Series]]) -> tuple[pd.DataFrame, pd.Series]:
+def joined(
+    parts: Sequence[tuple[pd.DataFrame, pd.Series]], key_names: list[Any]
+) -> tuple[pd.DataFrame, pd.Series]:
     """The parts' tables and counts, sorted by their keys. The tables give up their columns."""
     counts = pd.concat([each for _, each in parts])
     keys = counts.index.to_frame(index=False)
     codes, names = groups_of(keys, list(keys.columns))
+    names = names.set_names(key_names)
     order, columns = np.argsort(codes), {}
     for name in list(parts[0][0].columns):
         columns[name] = pd.concat(
