@@ -34,6 +34,7 @@ def free_port():
 def run_all(commands, devices=1, timeout=400):
     """Start these Python commands at once, and give each one's exit code and output."""
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    environment["XLA_FLAGS"] += " --xla_backend_optimization_level=0"
     options = {"cwd": ROOT, "env": environment, "stdout": subprocess.PIPE, "text": True}
     with ExitStack() as stack:
         started = []
