@@ -16,7 +16,7 @@ from sda_jax.tables.backend import pad
 _SHORT, _HEADER = 2**16, 16
 # The kinds of message: arrays, or the text of one of these errors.
 _KINDS = (None, KeyboardInterrupt, MemoryError, ValueError, TypeError, OSError, RuntimeError)
-_SHARED = "All processes have stopped."
+_SHARED = "This error is raised in all processes."
 
 
 def _known_to_all(error: BaseException) -> BaseException:
@@ -34,7 +34,7 @@ def _collective(message: np.ndarray) -> np.ndarray:
 
 def _exchange(payload: bytes, kind: int = 0) -> list[bytes]:
     """Every process's payload. If we send arrays and another sends an error, that is raised."""
-    message = np.frombuffer(np.int64([len(payload), kind]).tobytes() + payload, np.uint8)  # type: ignore[arg-type]
+    message = np.frombuffer(np.array([len(payload), kind], np.int64).tobytes() + payload, np.uint8)
     messages = _collective(pad(message[:_SHORT], _SHORT))
     lengths, kinds = messages[:, :_HEADER].copy().view(np.int64).T
     if (longest := int(lengths.max()) + _HEADER) > _SHORT:
@@ -98,9 +98,8 @@ class Processes:
         try:
             yield
         except (Exception, KeyboardInterrupt) as error:
-            if 1 < self.count == jax.process_count() and _SHARED not in getattr(
-                error, "__notes__", ()
-            ):
+            known = _SHARED in getattr(error, "__notes__", ())
+            if 1 < self.count == jax.process_count() and not known:
                 kinds = (i for i, kind in enumerate(_KINDS) if kind and isinstance(error, kind))
                 _exchange(str(error).encode(errors="replace"), next(kinds, len(_KINDS) - 1))
                 _known_to_all(error)

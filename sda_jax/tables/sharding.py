@@ -61,7 +61,8 @@ def shard(table: Any, mesh: Mesh | None = None) -> TableParts:
                 f"{found[differs.argmax()]}. Give all the same, in the same order."
             )
     ids = tuple(device.id for device in mesh.local_devices)
-    return TableParts(parts.source, Placement(ids, processes), mesh)
+    source = parts.source if parts.stored else first.copy(deep=False)
+    return TableParts(source, Placement(ids, processes), mesh)
 
 
 def as_sharded(table: TableParts, weights: Any = None) -> tuple[core.Histograms, jax.Array]:

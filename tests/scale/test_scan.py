@@ -124,3 +124,14 @@ def test_own_weights_that_cannot_be_collected_are_refused(table, tmp_path, monke
         with pytest.raises(MemoryError, match="rebin"):
             call(parts["h"])
     assert_allclose(sda.var(parts["x0"]), sda.var(table["x0"]))
+
+
+def test_many_separate_groups_share_one_temporary_file(tmp_path, monkeypatch):
+    table = sda.datasets.make_intervals(400, 1, random_state=0).assign(y=np.arange(400) % 40)
+    parts, opened, original = scanned(table, tmp_path, 128), [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: opened.append(original()) or opened[-1])
+    found, expected = (
+        sda.IntervalDiscriminant(pooled=False).fit(x[["x0"]], x["y"]) for x in (parts, table)
+    )
+    assert_allclose(found.covariances_, expected.covariances_)
+    assert [file.closed for file in opened] == [True]

@@ -21,7 +21,6 @@ from sda_jax.core.kmeans import (
     search_partition,
 )
 from sda_jax.core.lloyd import Descent, Method, Sums, Tally, merge_tallies, score_of
-from sda_jax.core.racing import Runs
 from sda_jax.models.clustering.checkpoint import Checkpoint
 from sda_jax.stats.geometry import Geometry
 from sda_jax.tables.backend import by_rows, compute, in_float64, pad, padded_size, require_memory
@@ -34,7 +33,7 @@ from sda_jax.tables.spool import Spool, blank_rows, spans, taken
 MISSED_SHARE, ROUGH_TOLERANCE = 1e-3, 2e-6
 # The starts are compared on this many times the units on which they began.
 TRIAL_SAMPLES = 16
-# Clusters this tight beside the gaps between them leave a float64 product too few digits.
+# Clusters this tight beside the gaps between them leave a matrix product too few digits.
 DOUBTFUL_SHARE = {"float64": 1e-7, "float32": 1e-3}
 
 
@@ -62,6 +61,15 @@ class Task(NamedTuple):
         return n > 4 * sample_size(self.size)
 
 
+class _End(NamedTuple):
+    """Where a descent has stopped."""
+
+    sums: Sums
+    criterion: float
+    converged: bool
+    n_iter: int
+
+
 class Partition(NamedTuple):
     """Each unit's cluster or its fuzzy memberships, any adaptive weights, and the status."""
 
@@ -72,20 +80,18 @@ class Partition(NamedTuple):
     n_iter: int
 
 
-def _seeded(
-    search: Any, method: Method, vectors: Any, weights: Any, limits: Any, seed: Any, n_init: int
+def _at_once(
+    method: Method, vectors: Any, weights: Any, limits: Any, seed: Any, n_init: int
 ) -> Any:
-    return search(
-        method, core.Points(vectors), weights, limits, jax.random.key(seed), n_init=n_init
-    )
+    key = jax.random.key(seed)
+    return search_partition(method, core.Points(vectors), weights, limits, key, None, n_init)
 
 
-def _at_once(*args: Any, n_init: int) -> core.KMeansFit:
-    return _seeded(partial(search_partition, start=None), *args, n_init=n_init)  # type: ignore[misc]
-
-
-def _finalists(*args: Any, n_init: int) -> Sums:
-    return _seeded(from_seeds, *args, n_init=n_init).best(FINALISTS).state  # type: ignore[misc]
+def _finalists(
+    method: Method, vectors: Any, weights: Any, limits: Any, seed: Any, n_init: int
+) -> Any:
+    runs = from_seeds(method, core.Points(vectors), weights, limits, jax.random.key(seed), n_init)
+    return runs.best(FINALISTS).state
 
 
 def _tallies(data: Any, weights: Any, method: Method, sums: Sums) -> Tally:
@@ -100,13 +106,15 @@ def _advance(method: Method, state: Descent, tally: Tally, smooth: Any) -> tuple
     return following, score_of(tally.criterion)
 
 
-def _shares(data: Any, method: Method, sums: Sums) -> Any:
-    found = method.assigned(data if isinstance(data, core.Points) else core.Points(data), sums)
-    return found if method.fuzziness is not None else jnp.argmax(found, 1)
+def _assignment(points: core.Points, method: Method, sums: Sums) -> tuple[Any, Any]:
+    """The `shares` and the `relevance` of a partition."""
+    found = method.assigned(points, sums)
+    shares = found if method.fuzziness is not None else jnp.argmax(found, 1)
+    return shares, method.prototypes(points, sums)[1]
 
 
-def _exact_end(points: core.Points, method: Method, sums: Sums) -> Any:
-    return _shares(points, method, sums), method.prototypes(points, sums)[1]
+def _shares(vectors: Any, method: Method, sums: Sums) -> Any:
+    return _assignment(core.Points(vectors), method, sums)[0]
 
 
 class _Search:
@@ -143,7 +151,7 @@ class _Search:
 
     def _descend(
         self, total: Callable[..., Tally], method: Method, starts: Sums, tol: float, keep: Any
-    ) -> Runs:
+    ) -> _End:
         """The best of a stack of starts. `keep` gets the best sums after each step."""
         smooth, zero = is_smooth(method, self.n_units), np.zeros(len(starts.sizes))
 
@@ -154,13 +162,13 @@ class _Search:
 
         limits = self.task.max_iter, tol, self.processes, self.task.title
         state, _, converged, n_iter = iterate(step, Descent(starts, zero, starts, zero), *limits)
-        runs = Runs(state.sums, state.criterion, converged, n_iter + zero.astype(int))
-        return jax.tree.map(itemgetter(state.criterion.argmin()), runs)
+        ends = (state.sums, state.criterion, converged, n_iter + zero.astype(int))
+        return _End(*jax.tree.map(itemgetter(state.criterion.argmin()), ends))
 
     def _all_units(self, vectors: Any) -> Passes:
         return Passes(vectors, self.geometry.weights, self.geometry.n, self.where)
 
-    def _in_passes(self, passes: Passes, starts: Sums, tol: float, lift: Any = None) -> Runs:
+    def _in_passes(self, passes: Passes, starts: Sums, tol: float, lift: Any = None) -> _End:
         """`lift` takes sums of the passes' vectors to the geometry's coordinates."""
         total = partial(passes.total, _tallies, merge=merge_tallies)
 
@@ -183,7 +191,7 @@ class _Search:
             short[span] = geometry.vectors[span] @ axes[:, :count]
         return short, axes[:, :count]
 
-    def _through_a_sample(self) -> Runs:
+    def _through_a_sample(self) -> _End:
         """The best start on a weighted sample, and then roughly on many or all units."""
         (vectors, axes), n, processes = self._leading(), self.geometry.n, self.processes
         weights, tol = self.geometry.weights[:n], max(self.task.tol, ROUGH_TOLERANCE)
@@ -206,8 +214,8 @@ class _Search:
             passes = Passes(taken(vectors, rows, padded), shares, len(rows), self.where)
         else:
             passes = self._all_units(vectors)
-        runs = self._in_passes(passes, starts, tol, lift)
-        return runs._replace(state=lift(runs.state))
+        end = self._in_passes(passes, starts, tol, lift)
+        return end._replace(sums=lift(end.sums))
 
     def _keep_masses(self, masses: np.ndarray) -> None:
         vectors = self.geometry.vectors
@@ -230,18 +238,16 @@ class _Search:
             shares = shares[: geometry.n] if task.fuzziness else shares[: geometry.n].argmax(1)
             self._keep_masses(self._masses(shares))
             return Partition(shares, *rest)
-        rough = None if start else self._through_a_sample()
-        sums = rough.state if rough else start.sums(geometry, bool(task.adaptive))  # type: ignore[union-attr]
-        sums, criterion, converged, n_iter = self._in_passes(
-            self._all_units(geometry.vectors), _stacked(sums), task.tol
-        )
-        shares = by_rows(_shares, geometry.vectors, geometry.n, method, sums)
-        relevance = (
-            task.adaptive
-            and compute(_exact_end, core.Points(geometry.vectors[:1]), method, sums)[1]
-        )
-        n_iter = max(n_iter, rough.n_iter) if rough else n_iter
-        return Partition(shares, relevance, criterion, converged, n_iter)  # type: ignore[arg-type]
+        if start is None:
+            sums, _, _, rough_steps = self._through_a_sample()
+        else:
+            sums, rough_steps = start.sums(geometry, bool(task.adaptive)), 0
+        passes = self._all_units(geometry.vectors)
+        sums, criterion, converged, n_iter = self._in_passes(passes, _stacked(sums), task.tol)
+        shares, relevance = by_rows(_shares, geometry.vectors, geometry.n, method, sums), None
+        if task.adaptive:
+            relevance = compute(_assignment, core.Points(geometry.vectors[:1]), method, sums)[1]
+        return Partition(shares, relevance, criterion, converged, max(n_iter, rough_steps))
 
     def is_doubtful(self, found: Partition) -> bool:
         """Whether the distances must be found again, by subtracting before squaring."""
@@ -265,9 +271,9 @@ class _Search:
             )
         finally:
             self._keep_masses(latest[0].masses)
-        shares, relevance = compute(_exact_end, points, method, sums)
+        shares, relevance = compute(_assignment, points, method, sums)
         status = criterion, converged, max(n_iter, start.n_iter)
-        return Partition(shares[: self.geometry.n], relevance, *status)  # type: ignore[arg-type]
+        return Partition(shares[: self.geometry.n], relevance, *status)
 
 
 def _stacked(sums: Sums) -> Sums:

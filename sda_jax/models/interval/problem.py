@@ -15,9 +15,6 @@ from sda_jax.tables.passes import Passes, even_sample
 from sda_jax.tables.placement import HERE, Placement
 from sda_jax.tables.spool import taken
 
-# A selection of no more rows from a file stays in memory.
-FEW_ROWS = 2**10
-
 
 @cache
 def mask_of(configuration: str, p: int) -> np.ndarray:
@@ -76,7 +73,7 @@ class Problem:
         """The units at each process's `rows`, padded to `size`."""
         size, n = size or padded_size(len(rows)), int(self.where.processes.summed(len(rows)))
         groups = None if self.groups is None else pad(self.groups[rows], size)
-        y, weights = taken(self.y, rows, size, len(rows) > FEW_ROWS), pad(self.weights[rows], size)
+        y, weights = taken(self.y, rows, size, on_disk=True), pad(self.weights[rows], size)
         return replace(self, y=y, weights=weights, n=n, held=len(rows), groups=groups)
 
     def grouped(self, codes: np.ndarray) -> "Problem":
