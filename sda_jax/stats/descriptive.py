@@ -25,7 +25,7 @@ from sda_jax.core.dispersion import (
 from sda_jax.core.integrals import Pieces
 from sda_jax.core.moments import Moments, cell_moments, merge_moments
 from sda_jax.stats.centres import centres_of_parts
-from sda_jax.stats.spaces import Samples, sample_of
+from sda_jax.stats.spaces import Samples, sample_of, samples_of
 from sda_jax.tables.backend import aligned, compute, launch, pad, padded_size
 from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import as_table, columns_of, kind_of
@@ -149,8 +149,8 @@ def _pairwise(samples: Samples, method: Method) -> tuple[np.ndarray, np.ndarray]
 @contextmanager
 def _samples(table: Any, method: Method, weights: Any) -> Iterator[Samples]:
     check_choice("method", method, METHODS)
-    with parts_of(table).processes.together():
-        yield Samples(table, weights)
+    with (parts := parts_of(table)).processes.together():
+        yield samples_of(parts, weights)
 
 
 def _sum_of_means(cells: core.Histograms, weights: Array) -> tuple[Array, Array]:
@@ -238,6 +238,7 @@ def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> 
         kind_of(x) is not None or isinstance(x.array, RaggedArray) for _, x in table.items()
     ]
     sample, extra = sample_of(table.loc[:, symbolic], weights, categorical=True), {}
+    samples = Samples(sample.names, sample.weights, sample.columns)
     rows = ["count", "mean", "std", "cell_std", "min", "max"]
     summary = np.full((len(rows), len(sample.columns)), np.nan)
     for j, column in enumerate(sample.columns):
@@ -256,7 +257,7 @@ def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> 
         elif count:
             within = per_cell(_cell_summary, cells)
             centre, spread = np.average(within[:, :2], 0, shares)
-            std = np.sqrt(_covariance(Samples(HistogramArray(cells), shares), [0], method)[-1, 0])
+            std = np.sqrt(_covariance(samples, [j], method)[-1, 0])
             summary[1:, j] = centre, std, spread, within[:, 2].min(), within[:, 3].max()
     if not extra:
         return pd.DataFrame(summary, rows, sample.names)

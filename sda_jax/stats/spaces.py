@@ -1,6 +1,6 @@
 """The choice, for each column, between the core's `Embedded` and `Knots`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from sda_jax.tables.columns import Column, as_table, columns_of
 from sda_jax.tables.convert import batches, common_grid, flat_bins
 from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, weights_of, without_columns
 from sda_jax.tables.parts import TableParts, located, parts_of, unit_weights
+from sda_jax.tables.placement import HERE, Placement
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import by_group, stable_order
 
@@ -51,26 +52,41 @@ def sample_of(
     )
 
 
-class Samples:
-    """As `sample_of`, for each batch of a table that may be in parts."""
+class Samples(NamedTuple):
+    """The variables of a table that may be in parts, and the weights of this process's units.
 
-    def __init__(self, table: Any, weights: Any) -> None:
-        parts = parts_of(table)
-        self.where, self.whole = parts.placement, parts.whole
-        self._weights = unit_weights(parts, weights, "weights")
-        named = is_name(weights) and weights is not None and weights in parts.columns
-        self._parts = parts.drop(columns=weights) if named else parts
-        self.names = self._parts.columns
-        self._held = None if parts.stored else list(self._read(self._parts))
+    `columns` are those of a table in memory. Those of `parts` in files are read on use.
+    """
 
-    def _read(self, parts: TableParts) -> Iterator[tuple[list[Column], np.ndarray]]:
-        return ((columns_of(batch), self._weights[span]) for span, batch in located(parts))
+    names: pd.Index
+    weights: np.ndarray
+    columns: list[Column]
+    parts: TableParts | None = None
 
-    def of(self, variables: Sequence[int]) -> Iterator[tuple[list[Column], np.ndarray]]:
-        """Each batch's columns at these positions, and its weights."""
-        if self._held is None:
-            return self._read(self._parts[self.names[list(variables)]])
-        return (([columns[j] for j in variables], weights) for columns, weights in self._held)
+    @property
+    def where(self) -> Placement:
+        """Where sums over the units are taken."""
+        return HERE if self.parts is None else self.parts.placement
+
+    @property
+    def whole(self) -> bool:
+        """Whether all units are in this process's memory."""
+        return self.parts is None or self.parts.whole
+
+    def of(self, variables: Sequence[int]) -> Iterable[tuple[list[Column], np.ndarray]]:
+        """Each batch's checked columns at these positions, and its weights."""
+        if self.parts is None or not self.parts.stored:
+            return [([self.columns[j] for j in variables], self.weights)]
+        chosen = self.parts[self.names[list(variables)]]
+        return ((columns_of(batch), self.weights[span]) for span, batch in located(chosen))
+
+
+def samples_of(parts: TableParts, weights: Any) -> Samples:
+    """As `sample_of`, without groups."""
+    values = unit_weights(parts, weights, "weights")
+    if weights is not None and is_name(weights) and weights in parts.columns:
+        parts = parts_of(parts.drop(columns=weights))
+    return Samples(parts.columns, values, [] if parts.stored else columns_of(parts.source), parts)
 
 
 def _vectors(cells: core.Histograms, grid: Any) -> Any:

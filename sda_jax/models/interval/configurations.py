@@ -15,6 +15,7 @@ from sda_jax.models.interval.fitting import Fit, Search, each_resample, gaussian
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.skew_passes import SkewPasses, data_of
 from sda_jax.tables.backend import compute
+from sda_jax.tables.jobs import run_jobs
 
 _NESTED = {"C1": ("C2", "C3"), "C2": ("C4",), "C3": ("C4",), "C4": ()}
 _likelihood = attrgetter("log_likelihood")
@@ -70,6 +71,7 @@ class _SkewFitter:
         self._passes = SkewPasses(problem, search) if large else None
         self._problem = problem if large else problem.collected()
         self._search, self._processes = search, problem.where.processes
+        self.threaded = not large and self._processes.count == 1
         self._pilot = cache(self._passes.pilot) if self._passes else None
 
     def contends(self, smaller: str, larger: str) -> bool:
@@ -106,9 +108,15 @@ def fit_configurations(
         if name in needed:
             needed |= {x for x in inside if x in needed or fitter.contends(x, name)}
     fits: dict[str, Fit] = {}
-    for name in (name for name in reversed(nested) if name in needed):
+
+    def fit(name: str) -> Fit:
         rivals = [fits[smaller] for smaller in nested[name] if smaller in fits]
         found = fitter.fit(name, max(rivals, key=_likelihood, default=None), (part, name))
-        fits[name] = best = max([found, *rivals], key=_likelihood)
+        best = max([found, *rivals], key=_likelihood)
         search.memory[part, name] = best.cholesky, best.a, best.mean
+        return best
+
+    for stage in [_NESTED] if search.penalized else [["C4"], ["C2", "C3"], ["C1"]]:
+        names = [name for name in stage if name in needed]
+        fits |= dict(zip(names, run_jobs(fit, names, threaded=fitter.threaded), strict=True))
     return {name: fits[name] for name in configurations}

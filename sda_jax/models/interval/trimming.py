@@ -20,6 +20,7 @@ from sda_jax.tables.jobs import run_jobs
 # Small-sample corrections come from about this many simulated units. They are not needed with
 # `LARGE` units for each coordinate that covaries.
 SIMULATED_UNITS = 2**13
+MOST_SIMULATED_TABLES = 280
 LARGE = 200
 WIDE = 12
 
@@ -147,7 +148,7 @@ def _simulated(
     padded, rng = np.frombuffer(weights), np.random.default_rng(0)
     design = Problem(np.empty(0), padded, n, n, list(range(p)), np.zeros(2 * p))
     design = design if groups is None else design.grouped(np.frombuffer(groups, np.int64))
-    count = max(-(-SIMULATED_UNITS // n), 2)
+    count = min(max(-(-SIMULATED_UNITS // n), 2), MOST_SIMULATED_TABLES)
     tables = [replace(design, y=y) for y in rng.normal(size=(count, len(padded), 2 * p))]
     # With many variables a start is costly, and on clean data one is nearly as good as another.
     quick = search.quick() if p >= WIDE else search
