@@ -73,7 +73,8 @@ def _side(n_other: int) -> int:
 
 
 def _vector_tiles(vectors: np.ndarray, n_other: int) -> list[_Tile]:
-    size = min(padded_size(len(vectors)), 2 * _side(n_other))
+    # With a side of a power of two, the rows of a mirrored tile would compete for the cache.
+    size = min(padded_size(len(vectors)), _side(n_other) * 21 // 16)
     return [
         _Tile(first + np.arange(len(part)), core.Embedded(pad(part, size, part[0])))
         for first in range(0, len(vectors), size)
