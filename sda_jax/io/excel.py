@@ -32,4 +32,4 @@ def read_excel(path: Path, options: Options) -> pd.DataFrame:
         key: pa.chunked_array([[row[j] or None for row in records]], pa.string())
         for key, j in keyed(header).items()
     }
-    return table_from(TextFile(path, ".", header, columns), options)
+    return table_from(TextFile(path, ".", header, columns, records[-1] if records else []), options)

@@ -1,12 +1,6 @@
-"""Names and columns to and from the fields of a text file.
-
-An apostrophe in front marks text that a spreadsheet would run as a formula, or that would be read
-as something else. Text with spaces at its ends or with control characters follows it in JSON.
-"""
+"""Names and columns to and from the fields of a text file."""
 
 import contextlib
-import json
-import re
 from typing import Any
 
 import numpy as np
@@ -16,13 +10,12 @@ import pyarrow as pa
 from sda_jax.io.reading import Options
 from sda_jax.tables.columns import column_of, ends, is_categorical, kind_of
 from sda_jax.tables.constructors import intervals, parse
-from sda_jax.tables.delimited import NOT_AVAILABLE, TextFile, as_dates, as_keys
+from sda_jax.tables.delimited import MISSING_TEXT, NOT_AVAILABLE, TextFile, as_dates, as_keys
 from sda_jax.tables.extension import RaggedArray
+from sda_jax.tables.guards import guarded, map_text, unguarded
 from sda_jax.tables.notation import looks_like_cell
 from sda_jax.tables.validation import label
 
-_FORMULA = "=+-@$＝＋－＠"
-_MARKED = re.compile(rf"""'+["{re.escape(_FORMULA)}]""")
 _NUMERIC = r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|"
@@ -31,29 +24,6 @@ _DATE = rf"({_DAY})([ T]\d\d?:\d\d.*)?"
 _PLAIN_INTERVAL = (
     r"^\[(?P<lower>-?\d+\.?\d*(?:e[-+]?\d+)?), ?(?P<upper>-?\d+\.?\d*(?:e[-+]?\d+)?)\]$"
 )
-
-
-def guarded(text: str, always: bool = False) -> str:
-    """Text that stays text, in a spreadsheet and when it is read back."""
-    if always or not text or text != text.strip() or not text.isprintable():
-        return "'" + json.dumps(text, ensure_ascii=False).replace("\ufeff", "\\ufeff")
-    return "'" + text if text[0] in _FORMULA or _MARKED.match(text) else text
-
-
-def unguarded(text: str) -> str:
-    """The inverse of `guarded`."""
-    if text.startswith("'\""):
-        try:
-            return json.loads(text[1:])
-        except ValueError:
-            return text
-    return text[1:] if _MARKED.match(text) else text
-
-
-def _each(text: pd.Series, function: Any) -> pd.Series:
-    codes, distinct = pd.factorize(text)
-    mapped = pd.array([*map(function, distinct)], "str").take(codes, allow_fill=True)
-    return pd.Series(mapped, text.index, name=text.name)
 
 
 def _form(text: pd.Series) -> str:
@@ -77,7 +47,7 @@ def names_from(text: pd.Series) -> pd.Index:
         if _form(text) == "date" and text.str.fullmatch(_DATE).all()
         else as_keys(text)
     )
-    return pd.Index(_each(names, unguarded) if names is text else names)
+    return pd.Index(map_text(names, unguarded) if names is text else names)
 
 
 def names_units(header: str, text: pd.Series) -> bool:
@@ -119,7 +89,7 @@ def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: O
     if form == "bool":
         truth = text.str.lower().map({"true": True, "false": False})
         return truth.astype("boolean" if truth.hasnans else bool).array
-    return (as_dates(text) if form == "date" else _each(text, unguarded)).array
+    return (as_dates(text) if form == "date" else map_text(text, unguarded)).array
 
 
 def bounds_from(
@@ -137,13 +107,13 @@ def number_fields(values: Any) -> pd.Series:
 
 def text_fields(text: pd.Series, names: bool = False) -> pd.Series:
     """Text that reads back as that text, as a variable or as the `names` of units."""
-    fields = _each(text.astype("str"), guarded)
+    fields = map_text(text.astype("str"), lambda x: guarded(x, not names and x in MISSING_TEXT))
     fooled = (
         names_from(fields).dtype != "str"
         if names and _form(fields) != "date"
         else _form(fields) != "text"
     )
-    return _each(text.astype("str"), lambda x: guarded(x, True)) if fooled else fields
+    return map_text(text.astype("str"), lambda x: guarded(x, True)) if fooled else fields
 
 
 def fields_of(series: pd.Series, names: bool = False) -> pd.Series:

@@ -4,10 +4,12 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from sda_jax.io.asso import read_asso
 from sda_jax.io.excel import read_excel
@@ -17,7 +19,8 @@ from sda_jax.io.reading import Options
 from sda_jax.io.sodas import read_sodas
 from sda_jax.io.text import LAYOUTS, read_delimited, write_delimited
 from sda_jax.tables.columns import as_table
-from sda_jax.tables.records import PARQUET, TEXT, suffix_of
+from sda_jax.tables.records import COMPRESSIONS, PARQUET, TEXT, suffix_of
+from sda_jax.tables.totals import Totals, check_totals
 from sda_jax.tables.validation import OnInvalid, check_choice
 
 _READERS: dict[str, Callable[[Path, Options], pd.DataFrame]] = {
@@ -39,6 +42,7 @@ def read(
     name: str | None = None,
     on_invalid: OnInvalid = "raise",
     bounds: Any = None,
+    totals: Totals = None,
 ) -> pd.DataFrame:
     """A symbolic table from Parquet, CSV, Excel, SODAS, ASSO XML or R data.
 
@@ -54,6 +58,9 @@ def read(
         The sheet or the R object, if there are several.
     on_invalid, bounds
         As for `from_bounds`.
+    totals : {"drop", "keep"}, optional
+        For CSV and Excel: what to do with a last row that is labelled as a total and holds the
+        columns' sums. By default it is refused.
     """
     path = Path(path).expanduser()
     if (reader := _READERS.get(suffix_of(path))) is None:
@@ -62,11 +69,13 @@ def read(
         raise FileNotFoundError(f"There is no file {path}.")
     if layout is not None:
         check_choice("layout", layout, LAYOUTS)
-    if reader not in (read_delimited, read_excel) and not (layout is None and index is None):
-        raise ValueError("layout= and index= apply only to CSV and Excel files.")
+    check_totals(totals)
+    given = any(option is not None for option in (layout, index, totals))
+    if given and reader not in (read_delimited, read_excel):
+        raise ValueError("layout=, index= and totals= apply only to CSV and Excel files.")
     check_choice("on_invalid", on_invalid, ("raise", "swap", "missing"))
     try:
-        return reader(path, Options(encoding, layout, index, name, on_invalid, bounds))
+        return reader(path, Options(encoding, layout, index, name, on_invalid, bounds, totals))
     except ValueError as error:
         if str(error).startswith(str(path)):
             raise
@@ -95,7 +104,8 @@ def write(
         raise ValueError("layout= applies only to CSV and TSV files.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {target.parent}. Create it first.")
-    draft = target.with_name(f".{secrets.token_hex(8)}{path.suffix}")
+    # If the process is killed, the draft stays. It is hidden, and has no table's suffix.
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     draft.touch(exist_ok=False)
     try:
         if target.exists():
@@ -103,9 +113,9 @@ def write(
         if suffix in PARQUET:
             write_parquet(table, draft)
         else:
-            write_delimited(
-                table, draft, layout or "notation", suffix in (".tsv", ".tab"), encoding
-            )
+            tabs, compression = suffix in (".tsv", ".tab"), COMPRESSIONS.get(path.suffix)
+            with TextIOWrapper(pa.output_stream(draft, compression), encoding, newline="") as text:
+                write_delimited(table, text, layout or "notation", tabs)
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(target)

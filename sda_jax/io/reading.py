@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from sda_jax.tables.totals import Totals
 from sda_jax.tables.validation import OnInvalid, for_variable, label
 
 
@@ -17,6 +18,7 @@ class Options(NamedTuple):
     name: str | None
     on_invalid: OnInvalid
     bounds: Any
+    totals: Totals = None
 
     def repairs(self, variable: Hashable = None) -> dict[str, Any]:
         """The options for a constructor of one variable, or of all."""

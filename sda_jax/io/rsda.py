@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sda_jax.io.fields import bounds_from, fields_of, guarded, number_fields, unguarded, values_from
+from sda_jax.io.fields import bounds_from, fields_of, number_fields, values_from
 from sda_jax.io.reading import Options
 from sda_jax.tables.categories import (
     CategorySetArray,
@@ -22,6 +22,7 @@ from sda_jax.tables.conversions import to_histograms
 from sda_jax.tables.convert import shared_partition
 from sda_jax.tables.delimited import MARKERS, TextFile
 from sda_jax.tables.extension import RaggedArray
+from sda_jax.tables.guards import guarded, unguarded
 from sda_jax.tables.notation import exactly, is_number, notation_of
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import label, place, refuse

@@ -17,6 +17,7 @@ from sda_jax.tables.validation import label, place
 ABSENT = ("NA", "NU")
 _KINDS = {
     "continue": "number",
+    "continu": "number",
     "inter_continue": "interval",
     "inter_cont": "interval",
     "nominal": "category",

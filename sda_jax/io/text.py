@@ -2,9 +2,8 @@
 
 import re
 from functools import partial
-from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -13,19 +12,19 @@ from sda_jax.io import rsda
 from sda_jax.io.fields import (
     bounds_from,
     fields_of,
-    guarded,
     names_from,
     names_units,
     number_fields,
-    unguarded,
     values_from,
 )
 from sda_jax.io.reading import Options, assemble
 from sda_jax.tables.columns import column_of, ends, kind_of
 from sda_jax.tables.delimited import TextFile, read_text
 from sda_jax.tables.extension import RaggedArray
+from sda_jax.tables.guards import guarded, unguarded
 from sda_jax.tables.layouts import LONG, bound_pairs, from_long, is_bound, to_long
 from sda_jax.tables.records import locate
+from sda_jax.tables.totals import holds_sums, is_label, without_totals
 from sda_jax.tables.validation import check_choice, label
 
 LAYOUTS = ("rsda", "long", "bounds", "notation")
@@ -79,6 +78,7 @@ def _read_long(file: TextFile, options: Options) -> pd.DataFrame:
 
 def table_from(file: TextFile, options: Options) -> pd.DataFrame:
     """The table that a file's fields hold."""
+    file = without_totals(file, options.totals)
     header, keys = file.header, list(file.columns)
     if (layout := options.layout or _layout_of(header)) == "long":
         return _read_long(file, options)
@@ -158,9 +158,15 @@ def _wide_columns(table: pd.DataFrame, layout: str) -> list[tuple[str, pd.Series
     return columns
 
 
-def write_delimited(
-    table: pd.DataFrame, path: Path, layout: str, tabs: bool, encoding: str
-) -> None:
+def _guard_totals(columns: list[list[str]]) -> None:
+    """Mark the labels of a last unit that would be taken for a row of totals."""
+    labelled = [fields for fields in columns if fields and is_label(fields[-1])]
+    if labelled and holds_sums(pa.chunked_array([fields], pa.string()) for fields in columns):
+        for fields in labelled:
+            fields[-1] = guarded(fields[-1], always=True)
+
+
+def write_delimited(table: pd.DataFrame, file: TextIO, layout: str, tabs: bool) -> None:
     """Write a table in one of the `LAYOUTS`."""
     check_choice("layout", layout, LAYOUTS)
     if not table.shape[1]:
@@ -169,10 +175,12 @@ def write_delimited(
         *(_long_columns(table) if layout == "long" else _wide_columns(table, layout)), strict=True
     )
     delimiter = "\t" if tabs else ";" if layout == "rsda" else ","
-    with TextIOWrapper(pa.output_stream(path), encoding, newline="") as file:
-        # A spreadsheet may split at any of the usual delimiters, so all of them need quotes.
-        for row in [header, *zip(*(x.fillna("").tolist() for x in fields), strict=True)]:
-            file.write(delimiter.join(map(_quoted, row)) + "\n")
+    columns = [x.fillna("").tolist() for x in fields]
+    if layout != "rsda":
+        _guard_totals(columns)
+    # A spreadsheet may split at any of the usual delimiters, so all of them need quotes.
+    for row in [header, *zip(*columns, strict=True)]:
+        file.write(delimiter.join(map(_quoted, row)) + "\n")
 
 
 def _quoted(field: str) -> str:

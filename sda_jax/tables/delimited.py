@@ -3,9 +3,9 @@
 import contextlib
 import csv
 import itertools
+import os
 import re
 import shutil
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from io import TextIOWrapper
@@ -22,9 +22,14 @@ from sda_jax.tables.database import connect
 
 _SAMPLE_LINES = 200
 _LONGEST_LINE = 2**27
+_TAIL_BYTES = 2**16
 NOT_AVAILABLE = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"]
+# Text can be a real category, as `None` and `Na` are, so fewer words are missing in text columns.
+MISSING_TEXT = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan")
 # In RSDA's files these open the variables, and the header may lack the units' column.
 MARKERS = ("$C", "$I", "$H", "$M", "$S")
+_WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_DAY_AND_MONTH = re.compile(r"(?<![\d:])\d\d?([-/., ]+)\d\d?(?![\d:])")
 _FAULTS = {
     "MISSING COLUMNS": "has fewer fields than the header",
     "TOO MANY COLUMNS": "has more fields than the header",
@@ -36,13 +41,14 @@ _FAULTS = {
 class TextFile:
     """Chosen columns of a file, as text without surrounding spaces. Empty fields are null.
 
-    `decimal` is the mark that such a file usually has.
+    `decimal` is the mark that such a file usually has. `last_row` has the fields of all columns.
     """
 
     path: Path
     decimal: str
     header: list[str]
     columns: dict[str, pa.ChunkedArray]
+    last_row: list[str]
 
     def text(self, column: str | int) -> pd.Series:
         """A chosen column, by its name or its position among them."""
@@ -65,8 +71,7 @@ class TextFile:
             with contextlib.suppress(pa.ArrowInvalid):
                 plain = text if usual == "." else pc.replace_substring(text, usual, ".")
                 return plain.cast(pa.float64()).to_numpy()
-        text = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")), "−", "-")
-        text = pc.if_else(pc.is_in(text, pa.array(NOT_AVAILABLE)), None, text)
+        text = _numerals(text)
         misfits = {m: pc.invert(pc.match_substring_regex(text, _number(m))) for m in (usual, other)}
         mark = min(misfits, key=lambda m: pc.sum(misfits[m], min_count=0).as_py())
         self._refuse(
@@ -82,8 +87,24 @@ class TextFile:
                 "may have a decimal mark or a thousands separator. Save the file with commas "
                 "between fields and without thousands separators.",
             )
-        digits = pc.replace_substring_regex(text, _separators(mark), "")
-        return pc.replace_substring(digits, mark, ".").cast(pa.float64()).to_numpy()
+        return _cast(text, mark)
+
+
+def _numerals(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Fields with plain digits, spaces and signs. Words for a missing value become null."""
+    text = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(text, "NFKC")), "−", "-")
+    return pc.if_else(pc.is_in(text, pa.array(NOT_AVAILABLE)), None, text)
+
+
+def _cast(numerals: pa.ChunkedArray, mark: str) -> np.ndarray:
+    digits = pc.replace_substring_regex(numerals, _separators(mark), "")
+    return pc.replace_substring(digits, mark, ".").cast(pa.float64()).to_numpy()
+
+
+def numbers_among(text: pa.ChunkedArray, mark: str) -> np.ndarray:
+    """The fields that are numbers with this decimal mark, and NaN for all others."""
+    text = _numerals(text)
+    return _cast(pc.if_else(pc.match_substring_regex(text, _number(mark)), text, None), mark)
 
 
 def _separators(mark: str) -> str:
@@ -161,6 +182,7 @@ def read_text(
         except csv.Error as error:
             raise ValueError(f"{path} is not delimited text: {error}.") from None
         table, fault = _scan(records, delimiter, len(header), list(chosen.values()))
+        last_row = _last_row(records, delimiter)
     if fault:
         line, kind, text = fault
         raise ValueError(
@@ -172,7 +194,17 @@ def read_text(
         "," if delimiter == ";" else ".",
         header,
         dict(zip(chosen, table.columns, strict=True)),
+        last_row,
     )
+
+
+def _last_row(records: Path, delimiter: str) -> list[str]:
+    """The fields of the last line that has any."""
+    with records.open("rb") as file:
+        file.seek(-min(_TAIL_BYTES, records.stat().st_size), os.SEEK_END)
+        tail = file.read().decode(errors="replace").rstrip(f' \t\n"{delimiter}')
+    rows = csv.reader([tail.rpartition("\n")[2]], delimiter=delimiter, skipinitialspace=True)
+    return [field.strip() for field in next(rows)]
 
 
 def _scan(
@@ -216,15 +248,22 @@ def as_keys(text: pd.Series) -> pd.Series:
     return text
 
 
+def _spellings(date: str) -> list[str]:
+    """The formats that a date may have, with the month before the day and after it."""
+    # pandas warns where the day comes first, so it sees a date that can be read either way.
+    guess = guess_datetime_format(_DAY_AND_MONTH.sub(r"01\g<1>02", date, count=1))
+    guesses = [guess] if guess else []
+    if not date or re.match(r"\d{4}", date):  # a leading year is followed by the month
+        return ["ISO8601", *guesses]
+    return guesses + [re.sub("%m(.*)%d", r"%d\1%m", x) for x in guesses]
+
+
 def as_dates(text: pd.Series) -> pd.Series:
     """Text as dates, in the one spelling that fits all of it."""
     codes, distinct = pd.factorize(text.mask(text.str.lower().isin(NOT_AVAILABLE)))
+    distinct = distinct.str.replace(_WEEKDAY, "", regex=True)
     readings, example = [], distinct[0] if len(distinct) else ""
-    with warnings.catch_warnings(action="ignore"):
-        guesses = [guess_datetime_format(example, dayfirst) for dayfirst in (False, True)]
-    if not example or re.match(r"\d{4}", example):  # a leading year is followed by the month
-        guesses = ["ISO8601", guesses[0]]
-    for spelling in filter(None, guesses):
+    for spelling in _spellings(example):
         # Offsets change with summer time, so times that have one are compared in UTC.
         mixed = distinct.str.extract(r":\d\d(?:\.\d+)?\s*(Z|[-+][\d:]+)$")[0].nunique() > 1
         readings.append(pd.to_datetime(distinct, format=spelling, errors="coerce", utc=mixed))
