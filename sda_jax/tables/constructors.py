@@ -19,7 +19,7 @@ from sda_jax.tables.categories import (
 )
 from sda_jax.tables.extension import is_missing
 from sda_jax.tables.histogram import Histogram, HistogramArray, bins_of_scalars
-from sda_jax.tables.notation import as_set, notation_of
+from sda_jax.tables.notation import as_set, is_lone_category, notation_of
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import Bounds, OnInvalid, Place, clean, numbers, place_of, refuse
 
@@ -259,6 +259,10 @@ def parse(strings: Any, *, on_invalid: OnInvalid = "raise", bounds: Bounds | Non
     where = place_of(strings)
     texts = [x for x in strings if isinstance(x, str)] if is_list_like(strings) else []
     types = set(map(notation_of, texts))
+    if types - {None} == {"category_set"} and all(
+        is_lone_category(text) for text in texts if "{" in text
+    ):
+        types = {"modal"}
     if types & {"modal", "category_set", "number_set"} and not types & {"histogram", "interval"}:
         given = pd.Series(strings, dtype=object)
         return (modal if "modal" in types else sets)(given.map(as_set))

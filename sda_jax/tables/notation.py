@@ -1,7 +1,7 @@
 """The field's notation.
 
 An interval is `[150, 200]`, a histogram `{[0, 10[, 0.25; [10, 30], 0.75}`, a set `{1, 2}` or
-`{red, black}`, and a modal cell `{red (0.3), black (0.7)}`.
+`{red, black}`, and a modal cell `{red (0.3), black (0.7)}` or `{red, 0.3; black, 0.7}`.
 """
 
 import json
@@ -16,7 +16,7 @@ SHOWN_BINS = 24
 
 _NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
 _RANGE = (
-    rf"(?:[\[\](]\s*(?P<lower>{_NUMBER})\s*[,;]\s*(?P<upper>{_NUMBER})\s*[\[\])]"
+    rf"(?:[\[\](]\s*(?P<lower>{_NUMBER})\s*[,;:]\s*(?P<upper>{_NUMBER})\s*[\[\])]"
     rf"|(?P<side>[<>])=?\s*(?P<limit>{_NUMBER})|(?P<point>{_NUMBER}))"
 )
 _WEIGHT = rf"(?:[,:;]\s*(?P<weight>{_NUMBER})(?:\s*%)?|\(\s*(?P<share>{_NUMBER})\s*(?:%\s*)?\))"
@@ -30,6 +30,10 @@ _MEMBER = re.compile(rf"\s*{_LABEL}\s*(?P<end>[;,]|$)")
 _CATEGORY = re.compile(
     rf"\s*{_LABEL}\s*\(\s*(?P<weight>{_NUMBER})\s*(?:%\s*)?\)\s*(?P<end>[;,]|$)", re.IGNORECASE
 )
+_PAIR = re.compile(
+    rf"\s*{_LABEL}\s*,\s*(?P<weight>{_NUMBER})\s*(?:%\s*)?(?P<end>;|$)", re.IGNORECASE
+)
+_DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d+,\d+\s*;?")
 _BRACKETED = re.compile(r"[\[\](]\s*[-+−]?[\d.][-+−\d\s.,;eE]*[\[\])]?")
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
 _IS_PLAIN = re.compile(rf"(?![<>≤≥−∞]){_PLAIN}")
@@ -174,11 +178,31 @@ def _is_number(match: re.Match[str]) -> bool:
     return is_number(match["label"])
 
 
+def _pairs(text: str) -> list[re.Match[str]]:
+    """The pairs of a cell such as `{oak, 0.25; pine, 0.75}`, or none if it has another form."""
+    found, position, body = [], 0, text[1:-1].rstrip() if text[:1] + text[-1:] == "{}" else ""
+    while match := _PAIR.match(body, position):
+        found.append(match)
+        position = match.end()
+    # `{1,5; 2,5}` and `{1, 2}` are sets of numbers.
+    numbers = all(_DECIMAL_COMMA.fullmatch(match[0]) for match in found) or (
+        len(found) == 1 and _is_number(found[0]) and float(found[0]["weight"]) != 1
+    )
+    return [] if numbers or position < len(body) else found
+
+
+def is_lone_category(text: str) -> bool:
+    """Whether text is one name with all the weight, as in `{oak, 1}`. It could also be a set."""
+    found = _pairs(text.strip())
+    return len(found) == 1 and not _is_number(found[0]) and float(found[0]["weight"]) in (1, 100)
+
+
 def read_modal(text: str) -> list[tuple[str, float]]:
     """The categories and weights of a modal cell. The members of a set have equal weights."""
-    if notation_of(text := text.strip()) in ("category_set", "number_set", None):
+    found = _pairs(text := text.strip())
+    if not found and notation_of(text) in ("category_set", "number_set", None):
         return [(member, 1.0) for member in read_members(text)]
-    found = _items(text, _CATEGORY, "{red (0.3), black (0.7)}")
+    found = found or _items(text, _CATEGORY, "{red (0.3), black (0.7)}")
     return [(_name(match), float(match["weight"])) for match in found]
 
 
@@ -195,7 +219,7 @@ def notation_of(text: str) -> str | None:
     body = text[1:-1].strip()
     if body.translate(_SYMBOLS)[:1] in tuple("[](<>"):
         return "histogram"
-    if _CATEGORY.match(body) or (body.endswith(")") and "(" in body):
+    if _CATEGORY.match(body) or (body.endswith(")") and "(" in body) or len(_pairs(text)) > 1:
         return "modal"
     return "number_set" if all(map(_is_number, _MEMBER.finditer(body))) else "category_set"
 

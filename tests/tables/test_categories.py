@@ -180,3 +180,25 @@ def test_conversions():
         pd.Series(sda.parse(SHARES)).sda.to_histograms()
     with pytest.raises(ValueError, match="outside the edges"):
         delay.sda.rebin([0, 20])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["{oak, 0.25; pine, 0.75}", "{oak, 5}"], [{"oak": 0.25, "pine": 0.75}, {"oak": 1}]),
+        (["{red oak,25%;pine,75%}"], [{"red oak": 0.25, "pine": 0.75}]),
+        (["{1, 0.25; 2, 0.75}", "{3, 1}"], [{"1": 0.25, "2": 0.75}, {"3": 1}]),
+        (["{oak, 1}", "{pine, 1.0}"], [{"oak": 1}, {"pine": 1}]),
+    ],
+)
+def test_textbook_notation_of_modal_cells(cells, expected):
+    assert [cell.to_dict() for cell in sda.parse(cells)] == expected
+
+
+def test_textbook_notation_leaves_sets_and_decimal_commas_alone():
+    assert sda.parse(["{oak, 1}", "{oak, pine}"])[0].members == ("oak", "1")
+    assert sda.parse(["{3, 1}"])[0].members == (1, 3)
+    assert sda.parse(["[0 : 10]"])[0] == pd.Interval(0, 10, "both")
+    assert sda.parse(["{[0:10], 1; [10 : 30], 3}"])[0] == sda.Histogram([0, 10], [10, 30], [1, 3])
+    with pytest.raises(ValueError, match="decimal points"):
+        sda.parse(["{1,5; 2,5}"])
