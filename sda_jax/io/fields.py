@@ -40,6 +40,11 @@ def _form(text: pd.Series) -> str:
     return "text" if coded or 2 * known.str.fullmatch(_NUMERIC).sum() < len(known) else "number"
 
 
+def holds_numbers(text: pd.Series) -> bool:
+    """Whether most fields of a column are numbers."""
+    return _form(text) == "number"
+
+
 def names_from(text: pd.Series) -> pd.Index:
     """The names of units. They are numbers only if all print back unchanged."""
     names = (

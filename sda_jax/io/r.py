@@ -1,63 +1,36 @@
 """R's data files, with the classes of RSDA, dataSDA, HistDAWass and MAINT.Data."""
 
 import re
-import warnings
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sda_jax.io.r_cells import Shares, cells_from_text, modal_from
+from sda_jax.io.r_objects import Objects, entries
 from sda_jax.io.reading import Options, assemble
-from sda_jax.tables.categories import ModalArray
-from sda_jax.tables.constructors import histograms, intervals, modal, parse, sets
+from sda_jax.tables.constructors import histograms, intervals, modal, sets
 from sda_jax.tables.coordinates import table_at
 from sda_jax.tables.delimited import wrong_encoding
 from sda_jax.tables.extras import optional
-from sda_jax.tables.layouts import bound_pairs, from_bounds
-from sda_jax.tables.notation import looks_like_cell
-from sda_jax.tables.validation import label, place
+from sda_jax.tables.layouts import frame_pairs, from_bounds
+from sda_jax.tables.validation import label
 
-_PAIR = r"\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*,\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*"
 _BIN_COLUMN = re.compile(r"([^(]+?)\s*\((.+)\)")
 
 
-def _entries(pairlist: Any) -> Iterator[tuple[str, Any]]:
-    """The names and the unconverted values of an R pairlist."""
-    while pairlist is not None and pairlist.info.type.name == "LIST":
-        symbol = pairlist.tag.referenced_object or pairlist.tag
-        yield symbol.value.value.decode(errors="replace"), pairlist.value[0]
-        pairlist = pairlist.value[1]
+class _Reader(Objects):
+    """The tables among the objects of a parsed file."""
 
-
-class _Reader:
-    """Objects of a parsed file. Nothing in them is evaluated."""
-
-    def __init__(self, rdata: Any, options: Options) -> None:
-        self._options, self._rdata = options, rdata
-
-    def value(self, node: Any) -> Any:
-        """The library's conversion, in which a class that it does not know is dropped."""
-        converter = self._rdata.conversion.SimpleConverter(default_encoding=self._options.encoding)
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            value = converter.convert(node)
-        for message in (str(warning.message) for warning in caught):
-            if "decod" in message:
-                raise UnicodeError(message)
-        return value
-
-    def attribute(self, node: Any, name: str) -> Any:
-        found = dict(_entries(node.attributes)).get(name)
-        return None if found is None else self.value(found)
-
-    def classes(self, node: Any) -> list[str]:
-        found = self.attribute(node, "class")
-        return [] if found is None else list(found)
+    def __init__(self, rdata: ModuleType, options: Options) -> None:
+        super().__init__(rdata, options.encoding)
+        self._options = options
 
     def table(self, node: Any) -> pd.DataFrame:
-        classes, slots = self.classes(node), dict(_entries(node.attributes))
+        classes, slots = self.classes(node), dict(entries(node.attributes))
         if "MatH" in classes:
             return self._histogram_matrix(slots["M"])
         if "IData" in classes:
@@ -87,19 +60,22 @@ class _Reader:
         n = len(columns[0]) if columns else 0
         numbered = np.ma.is_masked(rows) or len(rows) != n
         units = pd.RangeIndex(n) if numbered else pd.Index(np.asarray(rows).tolist())
+        unnamed = units.dtype.kind == "i" or list(units) == [str(i + 1) for i in range(n)]
+        if unnamed and len(columns) > 1 and _is_time_axis(columns[0]):
+            units = pd.Index(columns.pop(0), name=names.pop(0))
         readers = [
             (x, partial(self._column, x, v, units)) for x, v in zip(names, columns, strict=True)
         ]
         table = _joined_bins(assemble(readers, units))
-        return (
-            from_bounds(table, **self._options.repairs()) if bound_pairs(table.columns) else table
-        )
+        return from_bounds(table, **self._options.repairs()) if frame_pairs(table) else table
 
     def _column(self, name: str, values: Any, units: pd.Index) -> Any:
         repairs = self._options.repairs(name)
         if isinstance(values, list):
             return self._listed(pd.Series(values, units, object, name))
-        if np.ma.isMaskedArray(values):
+        if np.ma.isMaskedArray(values) and values.dtype == bool:
+            values = pd.arrays.BooleanArray(values.data, np.ma.getmaskarray(values))
+        elif np.ma.isMaskedArray(values):
             values = np.ma.filled(values.astype(float), np.nan)
         if getattr(values, "ndim", 0) != 1 or len(values) != len(units):
             raise ValueError(f"column {label(name)} does not have one value for each unit.")
@@ -107,17 +83,9 @@ class _Reader:
         if series.dtype.kind == "c":
             lower = pd.Series(np.real(values), units, name=name)
             return intervals(lower, np.where(lower.isna(), np.nan, np.imag(values)), **repairs)
-        if series.dtype.kind != "O" or not len(known := series.dropna().astype("str")):
+        if series.dtype.kind != "O" or series.isna().all():
             return series.array
-        if known.str.fullmatch(_PAIR).all():
-            bounds = known.str.split(",", expand=True).astype(float)
-            if known.str.contains(".", regex=False).any() or (bounds[0] <= bounds[1]).all():
-                return parse("[" + series.astype("str") + "]", **repairs)
-        if any(map(looks_like_cell, known)) and not isinstance(series.array, pd.Categorical):
-            return parse(series, **repairs)
-        return (
-            series.array if isinstance(series.array, pd.Categorical) else series.astype("str").array
-        )
+        return cells_from_text(series, repairs)
 
     def _listed(self, cells: pd.Series) -> Any:
         """RSDA's lists: of categories with shares, of breaks with shares, or of members."""
@@ -125,14 +93,21 @@ class _Reader:
         if not parts:
             return sets(cells.map(lambda x: None if x is None else pd.Series(x).dropna().tolist()))
         if parts == {"var", "prop"}:
-            shares = [x and pd.Series(x["prop"], np.asarray(x["var"])) for x in cells]
-            return ModalArray(ModalArray.rows_from(shares, place(cells.index, cells.name)))
+            return modal_from(cells.map(lambda x: x and Shares(x["var"], x["prop"])))
         if parts == {"breaks", "props"}:
             edges, weights = (cells.map(lambda x, k=k: x and x[k]) for k in ("breaks", "props"))
+            if not any(map(np.size, edges.dropna())):  # RSDA found no numbers in the bins' labels
+                return modal_from(weights.map(Shares.numbered, na_action="ignore"))
             return histograms(edges.tolist(), weights, **self._options.repairs(cells.name))
         raise ValueError(
             f"column {label(cells.name)} holds lists of {sorted(map(str, parts))}, not cells."
         )
+
+
+def _is_time_axis(values: Any) -> bool:
+    """Whether a column holds dates that can name the units."""
+    is_dates = isinstance(values, pd.arrays.DatetimeArray)
+    return is_dates and not values.isna().any() and pd.Index(values).is_unique
 
 
 def _joined_bins(table: pd.DataFrame) -> pd.DataFrame:
@@ -157,14 +132,13 @@ def read_r(path: Path, options: Options) -> pd.DataFrame:
     rdata = optional("rdata", "r")
     reader = _Reader(rdata, options)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            top = rdata.parser.parse_file(path).object
+        top = rdata.parser.parse_file(path, extension=path.suffix.lower()).object
     except Exception as error:  # a damaged file fails in the decompressor or anywhere in the parser
         raise ValueError(f"it cannot be read as R data, and may be cut off: {error!r}.") from None
     try:
         tables = {
             name: node
-            for name, node in (dict(_entries(top)) or {path.stem: top}).items()
+            for name, node in (dict(entries(top)) or {path.stem: top}).items()
             if {"data.frame", "MatH", "IData"} & set(reader.classes(node))
         }
         return reader.table(tables[options.choose(list(tables), "tables")])

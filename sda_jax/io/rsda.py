@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sda_jax.io.fields import bounds_from, fields_of, number_fields, values_from
+from sda_jax.io.fields import bounds_from, values_from
 from sda_jax.io.reading import Options
 from sda_jax.tables.categories import (
     CategorySetArray,
@@ -15,17 +15,14 @@ from sda_jax.tables.categories import (
     NumberSetArray,
     clean_modal,
     clean_set,
-    weight_matrix,
 )
-from sda_jax.tables.columns import Column, column_of, ends, kind_of
+from sda_jax.tables.columns import Column
 from sda_jax.tables.conversions import to_histograms
-from sda_jax.tables.convert import shared_partition
 from sda_jax.tables.delimited import MARKERS, TextFile
-from sda_jax.tables.extension import RaggedArray
-from sda_jax.tables.guards import guarded, unguarded
-from sda_jax.tables.notation import exactly, is_number, notation_of
+from sda_jax.tables.guards import unguarded
+from sda_jax.tables.notation import is_number, notation_of
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import label, place, refuse
+from sda_jax.tables.validation import place, refuse
 
 
 def has_markers(header: list[str]) -> bool:
@@ -79,43 +76,3 @@ def read_columns(file: TextFile, units: pd.Index, options: Options) -> list[tupl
         reader = partial(_cells, file, start, own, units, options)
         columns.append((unguarded(header[own[0]]), reader))
     return columns
-
-
-def _weights(series: pd.Series) -> tuple[str, list[str], np.ndarray]:
-    """The marker, the labels and the weights of a column of ragged cells."""
-    rows = series.array.rows
-    if series.dtype.name == "histogram":
-        if (partition := shared_partition(rows)) is None:
-            raise TypeError(
-                f"Variable {label(series.name)} does not have the same bins for all units, as "
-                "layout='rsda' needs. Use .sda.rebin(edges), or layout='notation'."
-            )
-        return (
-            "$H",
-            [f"[{exactly(a)}, {exactly(b)}]" for a, b in zip(*partition[:2], strict=True)],
-            partition[2],
-        )
-    weighted = series.dtype.name == "modal"
-    weights, names = weight_matrix(
-        rows if weighted else Ragged(rows.offsets, (*rows.fields, np.ones(rows.offsets[-1])))
-    )
-    if series.dtype.name == "number_set":
-        return "$S", [*map(exactly, names)], weights
-    return "$M" if weighted else "$S", [guarded(x, is_number(x)) for x in names], weights
-
-
-def columns_of(series: pd.Series) -> list[tuple[str, pd.Series]]:
-    """The headers and fields of one variable."""
-    name, n = guarded(str(series.name)), len(series)
-    if isinstance(series.array, RaggedArray):
-        marker, labels, weights = _weights(series)
-        columns = [(name, pd.Series([str(len(labels))] * n))]
-        columns += [
-            (x, number_fields(w).str.removesuffix(".0"))
-            for x, w in zip(labels, weights.T, strict=True)
-        ]
-    elif kind_of(series) == "interval":
-        marker, columns = "$I", [(name, number_fields(x)) for x in ends(column_of(series).cells)]
-    else:
-        marker, columns = "$C", [(name, fields_of(series))]
-    return [(marker, pd.Series([marker] * n)), *columns]

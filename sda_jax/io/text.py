@@ -8,10 +8,11 @@ from typing import Any, TextIO
 import pandas as pd
 import pyarrow as pa
 
-from sda_jax.io import rsda
+from sda_jax.io import rsda, rsda_writing
 from sda_jax.io.fields import (
     bounds_from,
     fields_of,
+    holds_numbers,
     names_from,
     names_units,
     number_fields,
@@ -30,7 +31,10 @@ from sda_jax.tables.validation import check_choice, label
 LAYOUTS = ("rsda", "long", "bounds", "notation")
 # It follows the header of a column that names the units, if nothing else would show that.
 _UNIT = "[unit]"
+# A spreadsheet may split at any of the usual delimiters, so all of them need quotes.
 _SPECIAL = re.compile(r'[",;|\t\n]')
+# In R, an apostrophe opens a quotation too, and # a comment.
+_SPECIAL_IN_R = re.compile(r"""[",;|\t\n'#]""")
 
 
 def keyed(header: list[str]) -> dict[str, int]:
@@ -39,19 +43,18 @@ def keyed(header: list[str]) -> dict[str, int]:
     return {f"{x} ({j + 1})" if repeated[j] or not x else x: j for j, x in enumerate(header)}
 
 
-def _layout_of(header: list[str]) -> str:
+def _layout_of(header: list[str]) -> str | None:
+    """The layout that a header shows. Bounds and notation are told apart column by column."""
     if rsda.has_markers(header):
         return "rsda"
-    if {name.lower() for name in header} >= set(LONG):
-        return "long"
-    return "bounds" if bound_pairs(pd.Index(header)) else "notation"
+    return "long" if {name.lower() for name in header} >= set(LONG) else None
 
 
 def _without_mark(header: str) -> str:
     return header[: -len(_UNIT)].strip() if header.casefold().endswith(_UNIT) else header
 
 
-def _index_columns(file: TextFile, layout: str, wanted: Any) -> list[int]:
+def _index_columns(file: TextFile, layout: str | None, wanted: Any) -> list[int]:
     header = file.header
     if wanted is False:
         return []
@@ -90,7 +93,11 @@ def table_from(file: TextFile, options: Options) -> pd.DataFrame:
     if layout == "rsda":
         return assemble(rsda.read_columns(file, units, options), units)
     rest = [j for j in range(len(header)) if j not in named and (header[j] or file.text(j).count())]
-    pairs, columns = bound_pairs(pd.Index(header)[rest]) if layout == "bounds" else {}, []
+    pairs, columns = {}, []
+    if layout != "notation":
+        pairs = bound_pairs(
+            pd.Index(header)[rest], lambda name: holds_numbers(file.text(header.index(name)))
+        )
     if layout == "bounds" and not pairs:
         raise ValueError(f"no columns pair up as bounds among {header}.")
     uppers = {high for _, high in pairs.values()}
@@ -138,7 +145,10 @@ def _long_columns(table: pd.DataFrame) -> list[tuple[str, pd.Series]]:
 def _wide_columns(table: pd.DataFrame, layout: str) -> list[tuple[str, pd.Series]]:
     columns = []
     for i, name in enumerate(table.index.names):
-        fields = fields_of(table.index.get_level_values(i).to_series(), names=True)
+        if layout == "rsda":
+            fields = rsda_writing.unit_fields(table.index)
+        else:
+            fields = fields_of(table.index.get_level_values(i).to_series(), names=True)
         header = "" if name is None else guarded(str(name))
         evident = layout == "rsda" or (table.index.nlevels == 1 and names_units(header, fields))
         plain = header == _header(name) and str(name) not in map(str, table.columns)
@@ -147,7 +157,7 @@ def _wide_columns(table: pd.DataFrame, layout: str) -> list[tuple[str, pd.Series
         )
     for name, series in table.items():
         if layout == "rsda":
-            columns += rsda.columns_of(series)
+            columns += rsda_writing.columns_of(series)
         elif layout == "bounds" and isinstance(series.array, RaggedArray):
             raise _cannot_hold(layout, series)
         elif layout == "bounds" and kind_of(series) == "interval":
@@ -178,10 +188,9 @@ def write_delimited(table: pd.DataFrame, file: TextIO, layout: str, tabs: bool) 
     columns = [x.fillna("").tolist() for x in fields]
     if layout != "rsda":
         _guard_totals(columns)
-    # A spreadsheet may split at any of the usual delimiters, so all of them need quotes.
+    elif rsda_writing.r_would_convert(fields[0]):
+        header = header[1:]
+    special = _SPECIAL_IN_R if layout == "rsda" else _SPECIAL
     for row in [header, *zip(*columns, strict=True)]:
-        file.write(delimiter.join(map(_quoted, row)) + "\n")
-
-
-def _quoted(field: str) -> str:
-    return '"' + field.replace('"', '""') + '"' if _SPECIAL.search(field) else field
+        quoted = ('"' + x.replace('"', '""') + '"' if special.search(x) else x for x in row)
+        file.write(delimiter.join(quoted) + "\n")

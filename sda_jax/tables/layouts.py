@@ -1,13 +1,13 @@
 """Symbolic tables to and from plain frames: pairs of bounds, and one row for each bin."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sda_jax.tables.columns import as_table, column_of
+from sda_jax.tables.columns import as_table, column_of, kind_of
 from sda_jax.tables.constructors import intervals
 from sda_jax.tables.histogram import HistogramArray
 from sda_jax.tables.ragged import Ragged
@@ -20,13 +20,18 @@ _PAIRS = [
     (r"(.+)[_.]l", r"(.+)[_.]u"),
     (r"lb[_.](.+)", r"ub[_.](.+)"),
 ]
+_LOW_AND_HIGH = (r"(?:(.+)[_. ])?low", r"(?:(.+)[_. ])?high")
+# Beside these, or after them, `low` and `high` are the levels of a scale.
+_DEGREE = r"very|medium|med|mid|middle|moderate|intermediate"
+_LEVEL = rf"{_DEGREE}|normal|neutral|low|high|lower|upper"
+_NAME_WITHOUT_PREFIX = "range"
 
 
 def _matching(names: pd.Index, pattern: str) -> dict[str, tuple[str, Hashable]]:
     """For the columns that match, by their stem in lower case: the stem and the column."""
     found: dict[str, tuple[str, Hashable]] = {}
     stems = [
-        (match[1], name)
+        (match[1] or "", name)
         for name in names
         if isinstance(name, str) and (match := re.fullmatch(pattern, name.strip(), re.IGNORECASE))
     ]
@@ -38,11 +43,39 @@ def _matching(names: pd.Index, pattern: str) -> dict[str, tuple[str, Hashable]]:
 
 def is_bound(name: str) -> bool:
     """Whether a column's name could be that of a bound."""
-    return any(re.fullmatch(x, name.strip(), re.IGNORECASE) for pair in _PAIRS for x in pair)
+    patterns = [x for pair in [*_PAIRS, _LOW_AND_HIGH] for x in pair]
+    return any(re.fullmatch(x, name.strip(), re.IGNORECASE) for x in patterns)
 
 
-def bound_pairs(names: pd.Index) -> dict[Any, tuple[str, Any]]:
-    """For each column of lower bounds, its variable's name and the column of upper bounds."""
+def _is_scale(stem: str, others: pd.Index) -> bool:
+    """Whether `low` and `high` after this stem are levels, as in `risk_medium`, and no bounds."""
+    prefix = re.escape(stem) + "[_. ]" if stem else ""
+    sibling = re.compile(rf"{prefix}((?:{_LEVEL})[-_. ]?){{1,3}}", re.IGNORECASE)
+    is_degree = re.fullmatch(rf"(.*[-_. ])?({_DEGREE})", stem, re.IGNORECASE)
+    return bool(is_degree) or any(sibling.fullmatch(str(name).strip()) for name in others)
+
+
+def _low_and_high(
+    names: pd.Index, taken: set[str], is_numeric: Callable[[Any], bool]
+) -> dict[Hashable, tuple[str, Hashable]]:
+    """The pairs named `low` and `high`. Those words have other uses, so any doubt rules one out."""
+    lows, highs = (_matching(names, pattern) for pattern in _LOW_AND_HIGH)
+    pairs: dict[Hashable, tuple[str, Hashable]] = {}
+    for key in filter(highs.__contains__, lows):
+        (stem, low), (_, high) = lows[key], highs[key]
+        variable = stem or _NAME_WITHOUT_PREFIX
+        if variable in taken or variable in names or _is_scale(stem, names.drop([low, high])):
+            continue
+        if is_numeric(low) and is_numeric(high):
+            pairs[low] = variable, high
+    return pairs
+
+
+def bound_pairs(names: pd.Index, is_numeric: Callable[[Any], bool]) -> dict[Any, tuple[str, Any]]:
+    """For each column of lower bounds, its variable's name and the column of upper bounds.
+
+    `is_numeric` tells whether the column of a given name holds numbers.
+    """
     pairs: dict[Hashable, tuple[str, Hashable]] = {}
     for patterns in _PAIRS:
         lows, highs = (_matching(names, pattern) for pattern in patterns)
@@ -52,7 +85,15 @@ def bound_pairs(names: pd.Index) -> dict[Any, tuple[str, Any]]:
                 f"Column {label((lows | highs)[alone[0]][1])} has no matching bound. "
                 "Add the other one, or rename this column."
             )
-    return pairs
+    return pairs | _low_and_high(names, {variable for variable, _ in pairs.values()}, is_numeric)
+
+
+def frame_pairs(frame: pd.DataFrame) -> dict[Any, tuple[str, Any]]:
+    """The `bound_pairs` of a frame's columns."""
+    return bound_pairs(
+        frame.columns,
+        lambda name: kind_of(frame[name]) == "number" and frame[name].dtype.kind != "b",
+    )
 
 
 def from_bounds(
@@ -63,11 +104,14 @@ def from_bounds(
 ) -> pd.DataFrame:
     """Turn pairs of columns such as `x_lower` and `x_upper` into the interval column `x`.
 
-    The pairs `x_min`/`x_max`, `x_l`/`x_u` and `LB_x`/`UB_x` also count, in any letter case. Other
-    columns stay. `on_invalid` and `bounds` are as for `intervals`; `bounds` may be by variable.
+    The pairs `x_min`/`x_max`, `x_l`/`x_u` and `LB_x`/`UB_x` also count, in any letter case. So
+    do numbers in `x_low`/`x_high`, unless there is a column `x`, or a level such as `x_medium`;
+    plain `low` and `high` become `range`. Other columns stay.
+
+    `on_invalid` and `bounds` are as for `intervals`; `bounds` may be by variable.
     """
     frame = as_table(frame)
-    if not (pairs := bound_pairs(frame.columns)):
+    if not (pairs := frame_pairs(frame)):
         raise ValueError(
             f"No columns pair up as bounds among {list(frame.columns)}. "
             "Name them as in x_lower and x_upper."

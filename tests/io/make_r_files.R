@@ -1,4 +1,4 @@
-# Writes tables.rda and rsda.rds. The classes are stand-ins that have the slots which are read.
+# Writes tables.rda, rsda.rds and frames.rda. The classes are stand-ins with the slots that are read.
 setClass("distributionH", representation(x = "numeric", p = "numeric"))
 setClass("MatH", representation(M = "matrix"))
 setClass("IData", representation(
@@ -25,3 +25,21 @@ saveRDS(structure(
   ),
   class = c("symbolic_tbl", "data.frame"), row.names = c(NA, -1L), concept = "a"
 ), "rsda.rds")
+series <- data.frame(
+  date = as.Date(c("1969-12-31", "2020-02-29")), low = c(1, 3), high = c(2, 4),
+  due = structure(c(NA, 1L), class = "Date"),
+  local = as.POSIXct(c("2020-07-01 12:00:00.25", NA), tz = "Europe/Lisbon"),
+  instant = .POSIXct(c(0, Inf)), flag = c(TRUE, NA)
+)
+spelled <- data.frame(
+  textbook = c("{oak, 0.25; pine, 0.75}", "{oak, 1}"), size = c("24 +/- 0.5", NA),
+  percent = c("(25%)oak, (75%)pine", "(100%)oak"),
+  printed = c('$var [1] "oak" [2] "pine"  $prop [1] 0.25 [2] 0.75 ', NA)
+)
+spelled$unbroken <- structure(
+  list(list(breaks = numeric(), props = c(1, 0, 3)), NULL), class = "symbolic_histogram"
+)
+spelled$long <- structure(c(5e-324, -0), class = "integer64")
+repeated <- series[c(1, 1), 1:3]
+latin <- data.frame(town = rawToChar(as.raw(c(0x53, 0xe3, 0x6f))))
+save(series, spelled, repeated, latin, file = "frames.rda")

@@ -221,3 +221,70 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "rdata", None)
     with pytest.raises(ModuleNotFoundError, match=r"sda-jax\[r\]"):
         sda.read(HERE / "rsda.rds")
+
+
+def test_an_interval_time_series_from_r():
+    table = sda.read(HERE / "frames.rda", name="series")
+    assert table.index.equals(pd.DatetimeIndex(["1969-12-31", "2020-02-29"]))
+    assert texts(table.iloc[0]) == [
+        "[1.0, 2.0]",
+        None,
+        "2020-07-01 12:00:00.250000+01:00",
+        "1970-01-01 00:00:00+00:00",
+        "True",
+    ]
+    assert texts(table.iloc[1]) == ["[3.0, 4.0]", "1970-01-02 00:00:00", None, None, None]
+    assert list(sda.read(HERE / "frames.rda", name="repeated")) == ["date", "range"]
+
+
+def test_cells_as_r_data_sets_spell_them():
+    table, trees = sda.read(HERE / "frames.rda", name="spelled"), "{oak (0.25), pine (0.75)}"
+    assert texts(table.iloc[0]) == [
+        trees,
+        "[23.5, 24.5]",
+        trees,
+        trees,
+        "{1 (0.25), 3 (0.75)}",
+        "1",
+    ]
+    assert texts(table.iloc[1]) == ["{oak (1)}", None, "{oak (1)}", None, None, None]
+
+
+def test_r_text_in_another_encoding():
+    with pytest.raises(ValueError, match="encoding="):
+        sda.read(HERE / "frames.rda", name="latin")
+    assert sda.read(HERE / "frames.rda", "cp1252", name="latin")["town"].item() == "São"
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("open,High,Low,close", ["open", "range", "close"]),
+        ("x_mean,x_high,x_low,y_medium", ["x_mean", "x", "y_medium"]),
+        ("low,high,x_min,x_max", ["range", "x"]),
+        ("x_medium,x_high,x_low,y", None),
+        ("Moderate,High,Low,y", None),
+        ("x_very_high,x_high,x_low,x_very_low", None),
+        ("x,x_high,x_low,y", None),
+        ("a,x_high,y_low,b", None),
+    ],
+)
+def test_low_and_high_are_bounds_unless_they_are_levels(header, names, read, tmp_path):
+    values = [1, 2, 1, 2]
+    table = read(f"{header}\n{','.join(map(str, values))}\n")
+    assert list(table) == (names or header.split(","))
+    plain = pd.DataFrame([values], columns=header.split(","))
+    if names:
+        assert table[names[1]].item() == pd.Interval(1, 2, "both")
+        assert_frame_equal(sda.from_bounds(plain), table)
+    sda.write(plain, tmp_path / "plain.csv")
+    assert_frame_equal(sda.read(tmp_path / "plain.csv"), plain)
+
+
+def test_low_and_high_that_are_not_numbers_stay(read):
+    table = read(",x_low,x_high,low,high\na,[1; 2],[3; 4],True,False\n")
+    assert texts(table.loc["a"]) == ["[1.0, 2.0]", "[3.0, 4.0]", "True", "False"]
+
+
+def test_sodas_spells_continuous_in_two_ways(read):
+    assert read(SDS.replace("(2, continue", "(2, continu"), "t.sds")["age"].iloc[0] == 3

@@ -32,6 +32,9 @@ TRICKY = [
     "$I",
     "x_lower",
     "x_upper",
+    "low",
+    "high",
+    "Total",
     "unit",
     "a [unit]",
     "2013-01-01",
@@ -50,17 +53,10 @@ HOLDS = {
     "notation": ["interval", "histogram", "modal", "categories", "numbers", "number", "text"],
     "bounds": ["interval", "number", "text"],
     "long": ["histogram"],
-    "rsda": ["interval", "partition", "modal", "categories", "numbers", "number", "text"],
 }
 KINDS = {
     "interval": (st.tuples(NUMBERS, NUMBERS).map(lambda x: pd.Interval(*sorted(x))), sda.intervals),
     "histogram": (any_cell().map(lambda x: x * [1 / 3, 1 / 3, 1]), column),
-    "partition": (
-        st.lists(st.integers(1, 9), min_size=2, max_size=2).map(
-            lambda w: sda.Histogram([0, 1], [1, 2.5], w)
-        ),
-        sda.histograms,
-    ),
     "modal": (st.dictionaries(NAMES, st.integers(1, 9), min_size=1, max_size=3), sda.modal),
     "categories": (st.lists(NAMES, min_size=1, max_size=3), sda.sets),
     "numbers": (st.lists(NUMBERS, min_size=1, max_size=3), sda.sets),
@@ -93,6 +89,21 @@ def again(table, name, **options):
 def test_every_type_survives(name, layout, data):
     table = data.draw(tables(layout or "notation"))
     assert_frame_equal(again(table, name, layout=layout), table, check_exact=True)
+
+
+def test_rsda_keeps_every_type_that_it_holds():
+    table = pd.DataFrame(
+        {
+            "i": sda.intervals([-1 / 3, np.nan, 0], [1e100, np.nan, 0]),
+            "h": sda.histograms([0, 1 / 3, 2.5], [[1, 2], [0, 0], [3, 1]]),
+            "NA": sda.modal([{"1": 1, "2": 2}, None, {"1": 1}]),
+            "a [unit]": sda.sets([["NA", 'a,"b";'], None, ["'s"]]),
+            "low": sda.sets([[-1, 1e-7], None, [2]]),
+            "high": [0.1, np.nan, 3],
+        },
+        pd.Index(["007", "[1, 2]", "-5"], name="=x"),
+    )
+    assert_frame_equal(again(table, "t.csv", layout="rsda"), table, check_exact=True)
 
 
 def test_version_1_opens_whole_and_without_the_package():
@@ -150,7 +161,7 @@ def test_parquet_keeps_any_index():
 def test_a_refused_column_leaves_the_old_file(layout, name, tmp_path):
     (path := tmp_path / "t.csv").write_text("old")
     with pytest.raises(TypeError, match=f"Variable '{name}'.*layout='{layout}'"):
-        sda.write(every_type(), path, layout=layout)
+        sda.write(every_type().reset_index(drop=True), path, layout=layout)
     with pytest.raises(UnicodeError):
         sda.write(every_type()[["modal"]], path, encoding="ascii")
     assert [x.read_text() for x in tmp_path.iterdir()] == ["old"]
@@ -161,3 +172,12 @@ def test_a_formula_is_written_as_text_and_permissions_stay(tmp_path):
     sda.write(pd.DataFrame({"@x": [-1.5], "y": "+A1"}, ["=1+1"]), path)
     assert path.read_text() == ",'@x,y\n'=1+1,-1.5,'+A1\n"
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet"])
+def test_no_glob_finds_the_draft(name, tmp_path, monkeypatch):
+    left = []  # what a process would leave if it were killed just before the end
+    monkeypatch.setattr("os.fsync", lambda _: left.extend(tmp_path.iterdir()))
+    sda.write(pd.DataFrame({"x": [1]}), tmp_path / name)
+    assert [(x.name[0], x.suffixes) for x in left] == [(".", [".tmp"])]
+    assert [x.name for x in tmp_path.iterdir()] == [name]
