@@ -1,5 +1,6 @@
 """Workbooks, whose sheets have the layouts of CSV files."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,16 @@ import pyarrow as pa
 
 from sda_jax.io.reading import Options
 from sda_jax.io.text import keyed, table_from
-from sda_jax.tables.delimited import TextFile, is_title
+from sda_jax.tables.delimited import TextFile, is_title, last_record
 from sda_jax.tables.extras import optional
 from sda_jax.tables.notation import write_label
+
+# A number that is stored as text may be in any country's spelling.
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}\.\d{3}")
+
+
+def _field(cell: object) -> str:
+    return write_label(cell).strip()
 
 
 def read_excel(path: Path, options: Options) -> pd.DataFrame:
@@ -25,11 +33,13 @@ def read_excel(path: Path, options: Options) -> pd.DataFrame:
             cells = sheets[options.choose(filled, "sheets with data")].to_python()
     except calamine.CalamineError as error:
         raise ValueError(f"{path} cannot be read as a workbook: {error}.") from None
-    rows = [row for row in ([write_label(x).strip() for x in row] for row in cells) if any(row)]
-    first = next((i for i, row in enumerate(rows) if not is_title(row)), 0)
-    header, *records = rows[first:] or [[""]]
-    columns = {
-        key: pa.chunked_array([[row[j] or None for row in records]], pa.string())
-        for key, j in keyed(header).items()
-    }
-    return table_from(TextFile(path, ".", header, columns, records[-1] if records else []), options)
+    rows = [row for row in cells if any(map(_field, row))]
+    first = next((i for i, row in enumerate(rows) if not is_title([*map(_field, row)])), 0)
+    names, *records = rows[first:] or [[""]]
+    header, columns, doubtful = [*map(_field, names)], {}, set()
+    for key, j in keyed(header).items():
+        columns[key] = pa.chunked_array([[_field(x[j]) or None for x in records]], pa.string())
+        if any(isinstance(x[j], str) and _THOUSANDS.fullmatch(x[j].strip()) for x in records):
+            doubtful.add(key)
+    last_row = last_record([*map(_field, row)] for row in reversed(records))
+    return table_from(TextFile(path, ".", header, columns, last_row, frozenset(doubtful)), options)

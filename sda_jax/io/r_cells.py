@@ -50,7 +50,8 @@ _SPELLED_SHARES = [
 
 def modal_from(cells: pd.Series) -> ModalArray:
     """A modal column from `Shares`. Anything else is a missing cell."""
-    where, shares = place(cells.index, cells.name), []
+    where = place(cells.index, cells.name)
+    shares: list[pd.Series | None] = []
     for i, cell in enumerate(cells):
         if not isinstance(cell, Shares):
             shares.append(None)

@@ -20,12 +20,12 @@ from sda_jax.io.fields import (
 )
 from sda_jax.io.reading import Options, assemble
 from sda_jax.tables.columns import column_of, ends, kind_of
-from sda_jax.tables.delimited import TextFile, read_text
+from sda_jax.tables.delimited import TextFile, last_record, read_text
 from sda_jax.tables.extension import RaggedArray
 from sda_jax.tables.guards import guarded, unguarded
 from sda_jax.tables.layouts import LONG, bound_pairs, from_long, is_bound, to_long
 from sda_jax.tables.records import locate
-from sda_jax.tables.totals import holds_sums, is_label, without_totals
+from sda_jax.tables.totals import is_label, totals_row, without_totals
 from sda_jax.tables.validation import check_choice, label
 
 LAYOUTS = ("rsda", "long", "bounds", "notation")
@@ -170,10 +170,13 @@ def _wide_columns(table: pd.DataFrame, layout: str) -> list[tuple[str, pd.Series
 
 def _guard_totals(columns: list[list[str]]) -> None:
     """Mark the labels of a last unit that would be taken for a row of totals."""
-    labelled = [fields for fields in columns if fields and is_label(fields[-1])]
-    if labelled and holds_sums(pa.chunked_array([fields], pa.string()) for fields in columns):
-        for fields in labelled:
-            fields[-1] = guarded(fields[-1], always=True)
+    from_the_end = map(list, zip(*map(reversed, columns), strict=True))
+    if not any(map(is_label, last_record(from_the_end))):
+        return
+    row = totals_row([pa.chunked_array([[x or None for x in y]], pa.string()) for y in columns])
+    for fields in columns:
+        if row is not None and is_label(fields[row]):
+            fields[row] = guarded(fields[row], always=True)
 
 
 def write_delimited(table: pd.DataFrame, file: TextIO, layout: str, tabs: bool) -> None:

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from io import TextIOWrapper
 from pathlib import Path
@@ -41,7 +41,8 @@ _FAULTS = {
 class TextFile:
     """Chosen columns of a file, as text without surrounding spaces. Empty fields are null.
 
-    `decimal` is the mark that such a file usually has. `last_row` has the fields of all columns.
+    `decimal` is the mark that such a file usually has, and the columns in `doubtful` may have
+    commas instead. `last_row` has all fields of the last row that is not a footnote.
     """
 
     path: Path
@@ -49,6 +50,7 @@ class TextFile:
     header: list[str]
     columns: dict[str, pa.ChunkedArray]
     last_row: list[str]
+    doubtful: frozenset[str] = frozenset()
 
     def text(self, column: str | int) -> pd.Series:
         """A chosen column, by its name or its position among them."""
@@ -65,7 +67,7 @@ class TextFile:
     def numbers(self, name: str) -> np.ndarray:
         """A column as float64, with the decimal mark that fits all of it."""
         text = self.columns[name]
-        usual, other = (",", ".") if self.decimal == "," else (".", ",")
+        usual, other = (",", ".") if self.decimal == "," or name in self.doubtful else (".", ",")
         has_other = pc.any(pc.match_substring(text, other)).as_py()
         if not has_other:
             with contextlib.suppress(pa.ArrowInvalid):
@@ -85,7 +87,8 @@ class TextFile:
                 name,
                 pc.match_substring(text, other),
                 "may have a decimal mark or a thousands separator. Save the file with commas "
-                "between fields and without thousands separators.",
+                "between fields and without thousands separators; in a workbook, convert the text "
+                "to numbers.",
             )
         return _cast(text, mark)
 
@@ -119,6 +122,11 @@ def _number(mark: str) -> str:
 def is_title(row: list[str]) -> bool:
     """Whether a row above the header is no part of the table: at most its first field is filled."""
     return not any(field.strip() for field in row[1:])
+
+
+def last_record(rows_from_the_end: Iterable[list[str]]) -> list[str]:
+    """The fields of the last row that is not a footnote. Footnotes look like titles."""
+    return [x.strip() for x in next(itertools.filterfalse(is_title, rows_from_the_end), [])]
 
 
 def wrong_encoding(path: Path, encoding: str, error: UnicodeError) -> ValueError:
@@ -199,12 +207,12 @@ def read_text(
 
 
 def _last_row(records: Path, delimiter: str) -> list[str]:
-    """The fields of the last line that has any."""
+    """The `last_record` of a file, from its end alone."""
     with records.open("rb") as file:
         file.seek(-min(_TAIL_BYTES, records.stat().st_size), os.SEEK_END)
-        tail = file.read().decode(errors="replace").rstrip(f' \t\n"{delimiter}')
-    rows = csv.reader([tail.rpartition("\n")[2]], delimiter=delimiter, skipinitialspace=True)
-    return [field.strip() for field in next(rows)]
+        lines = file.read().decode(errors="replace").split("\n")
+    rows = (next(csv.reader([x], delimiter=delimiter, skipinitialspace=True)) for x in lines[::-1])
+    return last_record(rows)
 
 
 def _scan(

@@ -1,7 +1,7 @@
 """The row of totals that ends many spreadsheets, and is neither a unit nor a record."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -51,7 +51,7 @@ def _ends_in_sum(values: np.ndarray) -> bool:
     return bool(abs(terms.sum() - total[0]) <= slack)
 
 
-def holds_sums(columns: Iterable[pa.ChunkedArray]) -> bool:
+def _holds_sums(columns: Iterable[pa.ChunkedArray]) -> bool:
     """Whether the last row of these columns of text holds the sums of the rows above it.
 
     Such a row often has averages too, so one sum is enough. Below only one or two numbers a sum may
@@ -71,6 +71,15 @@ def holds_sums(columns: Iterable[pa.ChunkedArray]) -> bool:
     return 2 * sum(sums) > len(sums)
 
 
+def totals_row(columns: Sequence[pa.ChunkedArray]) -> int | None:
+    """The position of the row of totals among all columns of a file. Footnotes may follow it."""
+    filled = (np.flatnonzero(text.is_valid().to_numpy()) for text in columns[1:])
+    row = max((int(rows[-1]) for rows in filled if len(rows)), default=0)
+    if not row or not any(is_label(text[row].as_py() or "") for text in columns):
+        return None
+    return row if _holds_sums(text[: row + 1] for text in columns) else None
+
+
 def without_totals(file: TextFile, totals: Totals, encoding: str = "utf-8") -> TextFile:
     """A file whose last row, if it is labelled as a total and holds sums, is refused or dropped."""
     labels = [*filter(is_label, file.last_row)]
@@ -80,11 +89,11 @@ def without_totals(file: TextFile, totals: Totals, encoding: str = "utf-8") -> T
     whole = file
     if len(file.columns) < len(file.header):
         whole = read_text(file.path, lambda x: {str(j): j for j in range(len(x))}, encoding)
-    if not holds_sums(whole.columns.values()):
+    if (row := totals_row(list(whole.columns.values()))) is None:
         return file
     if totals is None:
         raise ValueError(
             f"{file.path} ends in the row {labels[0]!r}, which holds the sums of the rows above. "
             "Pass totals='drop' to leave it out, or totals='keep' to read it like the others."
         )
-    return replace(file, columns={name: x[:-1] for name, x in file.columns.items()}, last_row=[])
+    return replace(file, columns={name: x[:row] for name, x in file.columns.items()}, last_row=[])

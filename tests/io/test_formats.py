@@ -157,6 +157,18 @@ def test_workbooks(tmp_path):
         sda.read(path)
 
 
+def test_numbers_stored_as_text_in_a_workbook(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
+    for row in (["name", "x", "y"], ["1.100", 1.234, "1.234"], ["b", 2, 700]):
+        book.active.append(row)
+    book.save(path)
+    with pytest.raises(ValueError, match="column 'y': '1.234' may have .* thousands"):
+        sda.read(path)
+    book.active["C3"] = "0.5"
+    book.save(path)
+    assert sda.read(path).loc["1.100"].tolist() == [1.234, 1.234]
+
+
 @pytest.mark.parametrize(("text", "file"), [(SDS, "t.sds"), (XML, "t.xml")], ids=["sds", "xml"])
 def test_sodas(text, file, read):
     table = read(text, file)

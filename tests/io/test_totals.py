@@ -20,6 +20,7 @@ def path(tmp_path):
     ("rows", "total"),
     [
         (CITIES, "Total,4,7"),
+        (CITIES, "Total,4,7\n\nSource: a survey,,\n"),
         (CITIES, '"Grand total (°C)","4","7"\n,,\n\n'),
         (CITIES.replace(",", ";"), "SUMME:;4,0;7,0"),
         ("year,x\n2019,600\n2020,700\n", 'Total,"1,300"'),
@@ -46,13 +47,13 @@ def test_other_last_rows_are_units(last, path):
 
 def test_totals_in_a_workbook(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
-    for row in (["k", "x"], ["a", 0.1], ["b", 0.2], [], ["Total", 0.1 + 0.2]):
+    for row in (["k", "x"], ["a", 0.1], ["b", 0.2], [], ["Total", 0.1 + 0.2], ["Note"]):
         book.active.append(row)
     book.save(path)
     with pytest.raises(ValueError, match="totals="):
         sda.read(path)
     assert sda.read(path, totals="drop").index.tolist() == ["a", "b"]
-    assert sda.read(path, totals="keep").index.tolist() == ["a", "b", "Total"]
+    assert sda.read(path, totals="keep").index.tolist() == ["a", "b", "Total", "Note"]
     with pytest.raises(ValueError, match="totals must be"):
         sda.read(path, totals=True)
 
@@ -61,8 +62,9 @@ def test_totals_in_a_workbook(tmp_path):
 def test_a_written_unit_called_total_reads_back(layout, path):
     table = pd.DataFrame({"x": sda.intervals([1, 2, 3], [2, 3, 5]), "n": [1, 2, 3]})
     table.index = ["BP", "Shell", "Total"]
-    sda.write(table, path, layout=layout)
-    assert_frame_equal(sda.read(path), table)
+    for each in (table, table.reindex([*table.index, "Eni"])):
+        sda.write(each, path, layout=layout)
+        assert_frame_equal(sda.read(path), each)
 
 
 def test_totals_of_records_show_in_columns_that_are_not_used(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
+from sda_jax.tables.records import Needed, load
 
 CLEAN = "shop,day,x\nSão,2020-01-13,1.5\nSão,2020-01-14,2\nNA,2020-02-01,-3.25\nNA,2020-02-01,\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -156,3 +157,42 @@ def test_files_that_cannot_be_read(read, tmp_path):
         read(CLEAN, name="records.parquet")
     with pytest.raises(ValueError, match="xlsx"):
         read(CLEAN, name="records.xlsx")
+
+
+def categories(path, **options):
+    frame = load(path, Needed(["g"], [], ["x"], ["c", "size"]), "utf-8", **options)
+    return {name: [None if pd.isna(x) else x for x in frame[name]] for name in frame}
+
+
+def test_words_for_missing_values_are_no_categories(tmp_path):
+    (path := tmp_path / "r.csv").write_text(
+        "g,c,size,x\nNA,None,2,1\nNA,N/A,NA,-9\n?,Na,2.5,NA\n?,?,#N/A,4\n"
+    )
+    assert categories(path) == {
+        "g": ["NA", "NA", "?", "?"],
+        "c": ["None", None, "Na", "?"],
+        "size": [2, None, 2.5, None],
+        "x": [1, -9, None, 4],
+    }
+    assert categories(path, missing=["?", -9]) == {
+        "g": ["NA", "NA", "?", "?"],
+        "c": ["None", "N/A", "Na", None],
+        "size": ["2", "NA", "2.5", "#N/A"],
+        "x": [1, None, None, 4],
+    }
+    with pytest.raises(ValueError, match="missing= apply only to CSV"):
+        categories(pd.read_csv(path), missing="?")
+
+
+def test_records_that_write_wrote_stay_as_they_are(tmp_path):
+    records = {"g": ["=a", "NA"], "c": ["NA", "-"], "size": ["1", "2"], "x": [1, 2]}
+    sda.write(pd.DataFrame(records), tmp_path / "r.csv")
+    assert categories(tmp_path / "r.csv") == records
+
+
+def test_numbered_files_come_in_their_natural_order(tmp_path):
+    names = ["y2/p1.csv", "y2/p02.csv", "y2/p2.csv", "y2/p10.csv", "y10/1.csv", "y10/p.csv"]
+    for i, name in enumerate(names):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"g,c,size,x\na,b,1,{i}\n")
+    assert categories(tmp_path / "*" / "*.csv")["x"] == list(range(6))
