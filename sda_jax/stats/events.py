@@ -133,11 +133,15 @@ class Among(Event):
 
 @dataclass(frozen=True)
 class Median(Event):
-    """A cell's lower median is `above` one value and `at_most` another. `digits` are printed."""
+    """A cell's lower median is `above` one value and `at_most` another.
+
+    `digits` are printed. The text says "median" unless the variable holds plain `numbers`.
+    """
 
     above: float = -np.inf
     at_most: float = np.inf
     digits: int = field(default=15, compare=False)
+    numbers: bool = field(default=False, compare=False)
 
     def holds(self, column: Column) -> np.ndarray:
         medians = medians_of(_numeric(column))
@@ -160,14 +164,14 @@ class Median(Event):
     def join(self, other: Self) -> Self:
         return self._between(other, min(self.above, other.above), max(self.at_most, other.at_most))
 
-    def text(self, prefix: str = "") -> str:
+    def __str__(self) -> str:
+        subject = self.variable if self.numbers else f"median {self.variable}"
         low, high = (exactly(float(f"{x:.{self.digits}g}")) for x in (self.above, self.at_most))
         if self.at_most == np.inf:
-            return f"{prefix}{self.variable} > {low}"
-        return f"{low} < " * (self.above > -np.inf) + f"{prefix}{self.variable} ≤ {high}"
-
-    def __str__(self) -> str:
-        return f"[{self.text('median ')}]"
+            return f"[{subject} > {low}]"
+        if self.above == -np.inf:
+            return f"[{subject} ≤ {high}]"
+        return f"[{low} < {subject} ≤ {high}]"
 
 
 @dataclass(frozen=True)

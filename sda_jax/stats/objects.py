@@ -108,7 +108,7 @@ class SymbolicObject:
 
 
 class Rule(SymbolicObject):
-    """A symbolic object that prints as a sentence, such as `delay ≤ 12 and distance > 1000`."""
+    """A symbolic object that prints as a sentence, such as `median delay ≤ 12 and seats > 90`."""
 
     def __repr__(self) -> str:
         return " and ".join(event.text() for event in self.events) or "all units"

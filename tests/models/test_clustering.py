@@ -217,12 +217,12 @@ def test_rules_and_tree_read_well():
     table.loc[4:, "delay"] = table.loc[2:3, "delay"].array
     model = sda.DivisiveClustering(3).fit(table)
     assert list(map(str, model.rules_)) == [
-        "delay ≤ 12",
-        "delay > 12 and fleet mostly in {jet}",
-        "delay > 12 and fleet not mostly in {jet}",
+        "median delay ≤ 12",
+        "median delay > 12 and fleet mostly in {jet}",
+        "median delay > 12 and fleet not mostly in {jet}",
     ]
     assert model.tree_text().splitlines()[2:4] == [
-        "└─ delay > 12: 4 units, split 2 explains 0.3%",
+        "└─ median delay > 12: 4 units, split 2 explains 0.3%",
         "   ├─ fleet mostly in {jet}: 2 units, cluster 1",
     ]
     assert model.predict(table.assign(fleet="glider")).tolist() == [0, 0, 2, 2, 2, 2]

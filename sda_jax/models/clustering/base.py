@@ -27,6 +27,11 @@ def in_order_of_appearance(labels: np.ndarray, count: int) -> np.ndarray:
     return pd.unique(np.r_[labels, np.arange(count)])
 
 
+def titled(title: str, table: pd.DataFrame) -> str:
+    """A table under its title, continued below where it is wider than a screen."""
+    return f"{title}\n{table.to_string(float_format='{:.6g}'.format, line_width=120)}"
+
+
 class Clustering(ClusterMixin, SymbolicEstimator):
     """An estimator that gives `labels_` to its training units, and keeps them for summaries."""
 
@@ -55,7 +60,7 @@ class Clustering(ClusterMixin, SymbolicEstimator):
         }
         if cells is not None:
             tables["Prototypes"] = brief(cells)
-        shown = [f"{k}\n{v.to_string(float_format='{:.6g}'.format)}" for k, v in tables.items()]
+        shown = [titled(title, each) for title, each in tables.items()]
         heading = (
             f"{what} of {self._sizes.sum():,} units into {len(table):,} clusters\n"
             f"Inertia {parts.total:.6g} = between {parts.between:.6g} + within {parts.within:.6g}"

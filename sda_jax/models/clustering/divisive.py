@@ -57,9 +57,9 @@ def _depth_first(nodes: list[_Node]) -> list[int]:
 class DivisiveClustering(Hierarchy):
     """Split one cluster at a time, by the question that lowers the inertia most.
 
-    A numeric question is `variable ≤ c`, where c is an edge of some unit's bin, and a unit answers
-    yes if at least half of its mass does. A question on categories is a subset of them, with the
-    same rule. Columns may be any mix of types.
+    A numeric question is `median variable ≤ c`, where c is an edge of some unit's bin: a unit
+    answers yes if at least half of its mass does. A question on categories is a subset of them,
+    with the same rule. Columns may be any mix of types.
 
     Parameters
     ----------
@@ -81,7 +81,7 @@ class DivisiveClustering(Hierarchy):
     --------
     >>> import sda_jax as sda
     >>> DivisiveClustering(2).fit(sda.datasets.load_airports()).rules_
-    [passengers ≤ 200, passengers > 200]
+    [median passengers ≤ 200, median passengers > 200]
     """
 
     def __init__(self, n_clusters: int = 8) -> None:
@@ -153,8 +153,10 @@ class DivisiveClustering(Hierarchy):
         lines, total, stems = [], self.tree_["inertia"].iloc[0] or 1, {0: ""}
         for node in self.tree_.itertuples():
             stem, last = "" if pd.isna(node.parent) else stems[node.parent], node.Index % 2 == 0
-            branch = ("└─ " if last else "├─ ") * (node.depth > 0)
-            stems[node.Index] = stem + ("   " if last else "│  ") * (node.depth > 0)
+            branch = ""
+            if node.depth > 0:
+                branch = "└─ " if last else "├─ "
+                stems[node.Index] = stem + ("   " if last else "│  ")
             what = f"cluster {node.cluster}"
             if pd.isna(node.cluster):
                 what = f"split {node.step} explains {node.explained / total:.1%}"

@@ -18,6 +18,7 @@ from sda_jax.models.clustering.base import (
     MOST_CLUSTERS,
     Clustering,
     in_order_of_appearance,
+    titled,
     too_few_distinct,
 )
 from sda_jax.models.clustering.partition import Partition, Task, best_partition
@@ -84,7 +85,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             int(self.max_iter),
             float(self.tol),
             seed_of(self.random_state, parts.processes),
-            "Clusters" * bool(self.progress),
+            "Clusters" if self.progress else "",
             self._memory_for(list(parts.columns), f"{self.n_clusters} clusters"),
         )
 
@@ -228,7 +229,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         check_is_fitted(self)
         notes = [f"Criterion {self.inertia_:.6g}, after {self.n_iter_} steps"]
         if self.relevance_ is not None:
-            notes.insert(0, f"Adaptive weights\n{self.relevance_.round(4).to_string()}")
+            notes.insert(0, titled("Adaptive weights", self.relevance_.round(4)))
         what = "Fuzzy c-means" if self._fuzziness() else "Dynamic clustering"
         return self._summary(what, self.cluster_centers_, *notes)
 

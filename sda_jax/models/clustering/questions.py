@@ -121,15 +121,17 @@ class Questions:
                 yield self._chain(cluster, j, no.astype(int))._replace(subset=present[subset])
 
     def _question(self, chain: _Chain, rows: np.ndarray, yes: np.ndarray) -> Median | Mostly:
-        name = self._geometry.columns[chain.variable].name
+        column = self._geometry.columns[chain.variable]
         if chain.subset is not None:
-            return Mostly(name, tuple(self._categorical[chain.variable][1][chain.subset]))
+            return Mostly(column.name, tuple(self._categorical[chain.variable][1][chain.subset]))
         medians, edges, _ = self._numeric[chain.variable]
         low, high = medians[rows[yes]].max(), medians[rows[~yes]].min()
         options = edges[slice(*np.searchsorted(edges, [low, high]))]
         cut = options[np.abs(options - (low + high) / 2).argmin()]
         digits = next(d for d in range(4, 18) if low <= float(f"{cut:.{d}g}") < high)
-        return Median(name, at_most=float(cut), digits=digits)
+        return Median(
+            column.name, at_most=float(cut), digits=digits, numbers=column.kind == "number"
+        )
 
     def best(self, rows: np.ndarray) -> Split | None:
         """The best split of these units, or None if they all answer every question alike."""
