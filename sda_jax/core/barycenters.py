@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from sda_jax.core.bins import bins_of, run_starts, sum_cdfs, sum_quantiles
 from sda_jax.core.cells import Cells, Histograms, Intervals, SameCells, concatenate, normalized
-from sda_jax.core.numerics import divide, einsum, floats, nonnegative, unit_weights
+from sda_jax.core.numerics import divide, einsum, floats, nonnegative, unit_weights, within_groups
 
 
 def _along(function: Callable[[Histograms], Histograms], cells: Cells, axis: int) -> Histograms:
@@ -48,7 +48,7 @@ def weighted_sum(cells: SameCells, factors: Float[Array, " n"], axis: int = 0) -
         return Histograms(add_up(lower, axis), add_up(upper, axis), weight.squeeze(axis))
 
     def one(h: Histograms) -> Histograms:
-        total = sum_quantiles(bins_of(h), factors)
+        total = sum_quantiles(bins_of(h), factors, batch=lower.size // h.lower.size)
         return Histograms(total.lower, total.upper, nonnegative(total.end - total.start))
 
     return _along(one, cells, axis)
@@ -78,6 +78,7 @@ def barycenter(
 
 def group_shares(weights: Array, groups: Array, n_groups: int) -> tuple[Array, Array]:
     """Each unit's share of its group's weight, and each group's weight."""
+    weights = within_groups(weights, groups, n_groups)
     totals = jax.ops.segment_sum(weights, groups, n_groups)
     return divide(weights, totals[groups]), totals
 

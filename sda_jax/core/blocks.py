@@ -1,6 +1,7 @@
 """Sums over units in pieces: blocks that stay in the cache, and the devices of a mesh."""
 
 from collections.abc import Callable
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -47,6 +48,30 @@ def over_blocks(
     firsts = jnp.arange(0, n, size)
     zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(block, firsts[0]))
     return lax.scan(lambda total, i: (merge(total, block(i)), None), zero, firsts)[0]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
+def means_over_blocks(
+    function: Callable[..., Any],
+    merge: Callable[[Any, Any], Any],
+    size: int | None,
+    data: Any,
+    weights: Array,
+    *args: Any,
+) -> Any:
+    """`over_blocks` of `function(data, weights, *args)`, whose results hold weighted means.
+
+    A block whose weights are all 0 has no mean, and would lose its units' influence. Derivatives
+    are therefore those of one block of all units.
+    """
+    return over_blocks(lambda *block: function(*block, *args), data, weights, size, merge)
+
+
+@means_over_blocks.defjvp
+def _means_jvp(
+    function: Callable[..., Any], _merge: object, _size: object, primals: tuple, tangents: tuple
+) -> tuple[Any, Any]:
+    return jax.jvp(function, primals, tangents)
 
 
 def unit_specs(data: Any, weights: Any, mesh: Mesh) -> tuple[Any, PartitionSpec]:

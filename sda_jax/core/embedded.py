@@ -9,7 +9,16 @@ from jaxtyping import Array, Float, Int
 
 from sda_jax.core.cells import Cells, Histograms, levels, normalized
 from sda_jax.core.integrals import Pieces, pieces_of, product
-from sda_jax.core.numerics import Leaf, divide, einsum, level_tolerance, nonnegative, root
+from sda_jax.core.numerics import (
+    Leaf,
+    count_of_groups,
+    divide,
+    einsum,
+    level_tolerance,
+    nonnegative,
+    root,
+    within_groups,
+)
 
 
 class Embedded(NamedTuple):
@@ -28,12 +37,14 @@ class Embedded(NamedTuple):
         self,
         weights: Float[Array, " n"],
         groups: Int[Array, " n"] | None = None,
-        n_groups: int = 1,
+        n_groups: int | None = None,
         order: Array | None = None,
     ) -> "Embedded":
         """The weighted sum of the cells of each group, or of all. Vectors need no `order`."""
         if groups is None:
             return Embedded(einsum("n,nd->d", weights, self.vector)[None])
+        n_groups = count_of_groups(groups, n_groups)
+        weights = within_groups(weights, groups, n_groups)
         return Embedded(jax.ops.segment_sum(weights[:, None] * self.vector, groups, n_groups))
 
     def inner_with(self, one: "Embedded") -> Float[Array, " n"]:

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.barycenters import group_shares
-from sda_jax.core.blocks import over_blocks
+from sda_jax.core.blocks import means_over_blocks
 from sda_jax.core.cells import Intervals
 from sda_jax.core.embedded import Embedded
 from sda_jax.core.linalg import factor, times
 from sda_jax.core.moments import Moments, merge_moments, vector_moments, without_noise
-from sda_jax.core.numerics import floats, root, unit_weights
+from sda_jax.core.numerics import count_of_groups, floats, root, unit_weights
 from sda_jax.core.special import LOG_ROOT_2PI
 
 Configuration = Literal["C1", "C2", "C3", "C4"]
@@ -94,16 +94,25 @@ def squared_mahalanobis(
     return (whiten(y, mean, factor(covariance)[1])[0] ** 2).sum(-1)
 
 
+def standard_noise(key: Array, shape: tuple[int, ...], size: int, *vectors: Array) -> Array:
+    """`size` Gaussian numbers for each draw of `shape` broadcast with the vectors' batch axes."""
+    shape = jnp.broadcast_shapes(shape, *(vector.shape[:-1] for vector in vectors))
+    return jax.random.normal(key, (*shape, size), vectors[0].dtype)
+
+
 @partial(jax.jit, static_argnames="shape")
 def sample_gaussian(
     key: Array,
-    mean: Float[Array, " d"],
-    covariance: Float[Array, "d d"],
+    mean: Float[Array, "... d"],
+    covariance: Float[Array, "... d d"],
     shape: tuple[int, ...] = (),
 ) -> Float[Array, "... d"]:
-    """Draws of the leading `shape`, differentiable in the parameters."""
+    """Independent draws, differentiable in the parameters.
+
+    Their leading axes are `shape` broadcast with those of the parameters.
+    """
     mean, covariance = floats(mean, covariance)
-    noise = jax.random.normal(key, (*shape, mean.shape[-1]), mean.dtype)
+    noise = standard_noise(key, shape, covariance.shape[-1], mean, covariance[..., 0])
     return mean + times(factor(covariance)[0], noise)
 
 
@@ -168,11 +177,13 @@ def scatter_of(y: Array, weights: Array, groups: Array | None, n_groups: int) ->
         # subtracts because XLA would fold an addition into the sum, and round it away again.
         means -= Embedded(means[groups] - y).sums(shares, groups, n_groups).vector
 
-    def block(data: tuple[Array, Array], weights: Array) -> tuple:
+    def block(data: tuple[Array, Array], weights: Array, means: Array | None) -> Moments:
         centred = data[0] if means is None else data[0] - means[data[1]]
         return vector_moments(centred[..., None], weights)
 
-    count, mean, products, _ = over_blocks(block, (y, groups), weights, merge=merge_moments)
+    count, mean, products, _ = means_over_blocks(
+        block, merge_moments, None, (y, groups), weights, means
+    )
     return (
         Scatter(count[None], mean.T, products)
         if means is None
@@ -193,7 +204,7 @@ def fit_gaussian(
     weights: Float[Array, " n"] | None = None,
     mask: Bool[Array, "... d d"] | None = None,
     groups: Int[Array, " n"] | None = None,
-    n_groups: int = 1,
+    n_groups: int | None = None,
 ) -> GaussianFit:
     """Fit a Gaussian by maximum likelihood, equations (6) and (7) of Brito (2018).
 
@@ -204,10 +215,12 @@ def fit_gaussian(
     mask
         A `configuration_mask`, or a stack of them, which then share one pass over the data.
     groups, n_groups
-        Labels from 0, to fit one mean for each group and a common covariance.
+        Labels from 0 and their number, to fit one mean for each group and a common covariance.
+        A label outside that range gives NaN.
     """
     (y,) = floats(y)
-    fit = scatter_of(y, unit_weights(weights, len(y), y.dtype), groups, n_groups).fit(mask)
+    weights = unit_weights(weights, len(y), y.dtype)
+    fit = scatter_of(y, weights, groups, count_of_groups(groups, n_groups)).fit(mask)
     return fit._replace(mean=fit.mean[0]) if groups is None else fit
 
 

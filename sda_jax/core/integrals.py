@@ -63,12 +63,19 @@ def absolute_gap(a: Array, a_slope: Array, b: Array, b_slope: Array, length: Arr
     return length * jnp.where(crossing, triangles, middle)
 
 
+def pieces_between(
+    start: Array, end: Array, lower: Array, upper: Array, tolerance: float
+) -> Pieces:
+    """The lines through bins. One no heavier than `tolerance` is flat, at its own mean."""
+    value = jnp.where(end - start <= tolerance, (lower + upper) / 2, lower)
+    return Pieces(start, end, value, divide(upper - lower, end - start, tolerance))
+
+
 def pieces_of(cells: Cells) -> Pieces:
     """One piece for each bin. A bin too light to tell its levels apart is a step."""
     lower, upper, weight = normalized(cells)
     start, end = (jnp.broadcast_to(level, lower.shape) for level in levels(weight))
-    slope = divide(upper - lower, end - start, level_tolerance(lower.dtype, lower.shape[-1]))
-    return Pieces(start, end, lower, slope)
+    return pieces_between(start, end, lower, upper, level_tolerance(lower.dtype, lower.shape[-1]))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -11,6 +11,7 @@ from sda_jax.core.cells import Cells
 from sda_jax.core.embedded import Embedded
 from sda_jax.core.integrals import Pieces, product
 from sda_jax.core.numerics import gather, split
+from sda_jax.core.ranges import inverse_order
 
 
 class Knots(NamedTuple):
@@ -30,8 +31,8 @@ class Knots(NamedTuple):
 
     def variances(self) -> Float[Array, " n"]:
         """The inner product of each cell's shape with itself."""
-        lower, slope = self.shape.lower, self.shape.slope()
-        return self._by_cell(product(lower, slope, lower, slope, self.shape.end - self.shape.start))
+        start, end, value, slope = self.shape.pieces()
+        return self._by_cell(product(value, slope, value, slope, end - start))
 
     def norms(self) -> Float[Array, " n"]:
         """The inner product of each cell with itself."""
@@ -41,7 +42,7 @@ class Knots(NamedTuple):
         self,
         weights: Float[Array, " n"],
         groups: Int[Array, " n"] | None = None,
-        n_groups: int = 1,
+        n_groups: int | None = None,
         order: Int[Array, " bins"] | None = None,
     ) -> "Knots":
         """The weighted sum of the cells of each group, or of all.
@@ -49,7 +50,8 @@ class Knots(NamedTuple):
         `order` sorts the bins by group and then by level. Pass it to sort only once.
         """
         position = self._position().sums(weights, groups, n_groups)
-        return Knots(position.vector[:, 0], sum_quantiles(self.shape, weights, groups, order))
+        shape = sum_quantiles(self.shape, weights, groups, order, every_value=False)
+        return Knots(position.vector[:, 0], shape)
 
     def inner_with(self, one: "Knots") -> Float[Array, " n"]:
         """The inner product of each cell with the single cell `one`, however long it is."""
@@ -106,8 +108,7 @@ class Shapes(NamedTuple):
 
     def reordered(self, order: Int[Array, " bins"]) -> "Shapes":
         """The same cells, with another `order`."""
-        places = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
-        return self._replace(order=order, places=places)
+        return self._replace(order=order, places=inverse_order(order))
 
     def products(self, weights: Float[Array, " n"], groups: Array | None = None) -> Array:
         """The inner product of each cell with the weighted sum of its group, or of all.
@@ -115,7 +116,8 @@ class Shapes(NamedTuple):
         Every bin covers whole pieces of that sum, so two prefix sums give its integral.
         """
         bins, n = self.bins, len(self.norms)
-        prefix = _prefix_integrals(sum_quantiles(bins, weights, groups, self.order))
+        total = sum_quantiles(bins, weights, groups, self.order, every_value=False)
+        prefix = _prefix_integrals(total)
         stop: Any = len(self.order)
         if groups is not None:
             group = gather(groups, bins.unit)

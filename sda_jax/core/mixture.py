@@ -150,7 +150,9 @@ def e_step(
 
     def block(y: Array, weights: Array) -> tuple[Any, ...]:
         z = jnp.concatenate([jnp.ones_like(weights)[None], (y - origin).T])
-        z = jnp.where(weights == 0, jnp.eye(d + 1, 1, dtype=y.dtype), z)
+        # A unit of weight 0 keeps its values, which give the derivative in that weight, unless
+        # they are padding that could overflow.
+        z = jnp.where((weights != 0) | (jnp.abs(z) < jnp.finfo(y.dtype).max ** 0.25), z, 0)
         features = z[left] * z[right]
         logs = einsum("cf,fn->cn", forms, features).reshape(k, -1, len(y))
         top = lax.stop_gradient(logs.max(0))

@@ -26,6 +26,22 @@ def unit_weights(weights: ArrayLike | None, n: int, dtype: Any) -> Array:
     return jnp.asarray(weights, dtype)
 
 
+def count_of_groups(groups: Array | None, n_groups: int | None) -> int:
+    """The number of groups, which sets a result's shape and so cannot be read from the labels."""
+    if groups is not None and n_groups is None:
+        raise TypeError("groups= needs n_groups=, the number of groups. Pass both.")
+    return n_groups or 1
+
+
+def within_groups(weights: Array, groups: Array, n_groups: int) -> Array:
+    """The weights, all NaN if a unit that has one is labelled outside 0 to `n_groups` − 1.
+
+    A sum by group would drop such a unit without a trace.
+    """
+    stray = (weights != 0) & ((groups < 0) | (groups >= n_groups))
+    return jnp.where(stray.any(), jnp.nan, weights)
+
+
 def level_tolerance(dtype: Any, n_bins: int = 1) -> float:
     """The distance within which two cumulative weights are one level.
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sda_jax.core.gaussian import whiten
+from sda_jax.core.gaussian import standard_noise, whiten
 from sda_jax.core.linalg import factor, invert_lower, times
 from sda_jax.core.numerics import Leaf, einsum, floats
 from sda_jax.core.special import log_ndtr
@@ -156,15 +156,18 @@ def skew_normal_logpdf(
 def sample_skew_normal(
     key: Array,
     mean: Float[Array, "... d"],
-    cholesky: Float[Array, "d d"],
-    a: Float[Array, " d"],
+    cholesky: Float[Array, "... d d"],
+    a: Float[Array, "... d"],
     shape: tuple[int, ...] = (),
 ) -> Float[Array, "... d"]:
-    """Draws of the leading `shape` at `FreeParameters`, differentiable in them."""
+    """Independent draws at `FreeParameters`, differentiable in them.
+
+    Their leading axes are `shape` broadcast with those of the parameters.
+    """
     mean, cholesky, a = floats(mean, cholesky, a)
-    noise = jax.random.normal(key, (*shape, len(a) + 1), a.dtype)
+    noise = standard_noise(key, shape, a.shape[-1] + 1, mean, cholesky[..., 0], a)
     half, noise = jnp.abs(noise[..., :1]), noise[..., 1:]
     # Along `a`, a half-normal replaces all but 1/g of the Gaussian noise.
-    g = jnp.sqrt(1 + (1 - B**2) * (a**2).sum())
+    g = jnp.sqrt(1 + (1 - B**2) * (a**2).sum(-1, keepdims=True))
     noise -= (1 - B**2) / (g * (1 + g)) * (noise * a).sum(-1, keepdims=True) * a
     return mean + times(jnp.tril(cholesky), noise + _offset(a)[0] * (half / B - 1))
