@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
 from sda_jax.core.layout import block_size, on_cpu
+from sda_jax.tables.memory import available_memory
+from sda_jax.tables.programs import Programs
 
 # XLA's default of 256 bits leaves half of an AVX-512 core idle. On a small input, optimising the
 # machine code takes far longer than it saves.
@@ -17,14 +17,9 @@ _TUNED = {"xla_cpu_prefer_vector_width": 512}
 _QUICK = {"xla_backend_optimization_level": 0}
 _SMALL = 2**15
 _ROWS = 2**14
-
-
-@cache
-def _compiled(
-    function: Callable[..., Any], static: tuple[str, ...], quick: bool, cpu: bool
-) -> Callable[..., Any]:
-    options = (_QUICK if quick else _TUNED) if cpu else None
-    return jax.jit(function, static_argnames=static, compiler_options=options)
+# Smaller results are not worth a check of the memory.
+_CHECKED_BYTES = 2**26
+_PROGRAMS = Programs()
 
 
 @contextmanager
@@ -46,8 +41,9 @@ def launch(function: Callable[..., Any], /, *args: Any, heavy: bool = False, **s
     does much work even on a small input.
     """
     quick = not heavy and sum(map(np.size, jax.tree.leaves(args))) <= _SMALL
+    options = (_QUICK if quick else _TUNED) if on_cpu() else {}
     with in_float64():
-        return _compiled(function, tuple(static), quick, on_cpu())(*args, **static)
+        return _PROGRAMS.of(function, args, static, options)(*args)
 
 
 def compute(function: Callable[..., Any], /, *args: Any, **static: Any) -> Any:
@@ -106,7 +102,7 @@ class TooLargeError(MemoryError, ValueError):
 def require_memory(n_floats: int, what: str, remedy: str) -> None:
     """Refuse, before allocating, a result of `n_floats` numbers that cannot fit."""
     needed = 8 * n_floats
-    if needed > 2**28 and needed > (available := psutil.virtual_memory().available):
+    if needed > _CHECKED_BYTES and needed > (available := available_memory()):
         raise TooLargeError(
             f"{what} needs {needed / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is "
             f"available. {remedy}"
