@@ -30,9 +30,10 @@ from sda_jax.stats.huygens import Inertia, inertia
 from sda_jax.stats.neighbours import nearest
 from sda_jax.stats.objects import Rule, SymbolicObject, intent
 from sda_jax.stats.permutation import PermutationTest, permutation_test
+from sda_jax.stats.scores import mean_squared_error, r2_score
 from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
 from sda_jax.tables.accessor import CellAccessor
-from sda_jax.tables.aggregation import DEFAULT_LEVELS, aggregate
+from sda_jax.tables.aggregation import aggregate
 from sda_jax.tables.categories import (
     CategorySet,
     CategorySetArray,
@@ -46,6 +47,7 @@ from sda_jax.tables.categories import (
 )
 from sda_jax.tables.constructors import histograms, intervals, modal, parse, sets
 from sda_jax.tables.convert import as_histograms, as_intervals
+from sda_jax.tables.cuts import DEFAULT_LEVELS
 from sda_jax.tables.histogram import Histogram, HistogramArray, HistogramDtype
 from sda_jax.tables.layouts import from_bounds, from_long, to_long
 from sda_jax.tables.parts import TableParts
@@ -112,6 +114,7 @@ __all__ = [
     "likelihood_ratio_test",
     "manova",
     "mean",
+    "mean_squared_error",
     "modal",
     "nearest",
     "pairwise_distances",
@@ -119,6 +122,7 @@ __all__ = [
     "permutation_test",
     "plot",
     "pool",
+    "r2_score",
     "read",
     "scan",
     "sets",

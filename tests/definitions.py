@@ -4,6 +4,8 @@ A cell is an array with a row (lower, upper, weight) for each bin. Integrals use
 nodes between all levels of their arguments, which is exact for polynomials up to degree 5.
 """
 
+import itertools
+
 import numpy as np
 from scipy import optimize, special, stats
 
@@ -91,6 +93,26 @@ def dsd(rows, response, weights=None):
     error = np.sum((design @ x - target) ** 2)
     total = np.sum((target - ones * (ones @ target) / (ones @ ones)) ** 2)
     return x[0], x[1 : p + 1], x[p + 1 :], 1 - error / total, error / np.sum(weights)
+
+
+def r2(observed, predicted, weights=None):
+    """One less the squared Mallows error, as a share of that of the observed cells' barycenter."""
+    error = np.average(np.square(list(map(mallows, observed, predicted))), weights=weights)
+    return 1 - error / covariance([[cell] for cell in observed], weights)[0, 0]
+
+
+def mean_keeping(values, cuts, weights):
+    """The cell whose bin between each two levels has the mean of that stretch of the records."""
+    order = np.argsort(values)
+    values, ends = np.asarray(values)[order], np.cumsum(np.asarray(weights)[order])
+    starts, ends, bins = np.r_[0, ends[:-1]] / ends[-1], ends / ends[-1], []
+    for low, high in itertools.pairwise(cuts):
+        overlap = np.minimum(ends, high) - np.maximum(starts, low)
+        inside = values[overlap > 1e-12]
+        centre = np.average(inside, weights=overlap[overlap > 1e-12])
+        radius = max(min(centre - inside[0], inside[-1] - centre), 0)
+        bins.append([centre - radius, centre + radius, high - low])
+    return np.array(bins)
 
 
 def cells_of(column):

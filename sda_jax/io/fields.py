@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from sda_jax.io.reading import Options
-from sda_jax.tables.columns import column_of, ends, is_categorical, kind_of
+from sda_jax.tables.columns import column_of, ends, holds_modal, is_categorical, kind_of
 from sda_jax.tables.constructors import intervals, parse
 from sda_jax.tables.delimited import MISSING_TEXT, NOT_AVAILABLE, TextFile, as_dates, as_keys
 from sda_jax.tables.extension import RaggedArray
 from sda_jax.tables.guards import guarded, map_text, unguarded
 from sda_jax.tables.notation import looks_like_cell
-from sda_jax.tables.validation import label
+from sda_jax.tables.validation import as_floats, holds_durations, label
 
 _NUMERIC = r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -124,8 +124,10 @@ def text_fields(text: pd.Series, names: bool = False) -> pd.Series:
 def fields_of(series: pd.Series, names: bool = False) -> pd.Series:
     """A column as text, in notation if it is symbolic."""
     series = series.reset_index(drop=True)
-    if isinstance(series.array, RaggedArray):
+    if isinstance(series.array, RaggedArray) or holds_modal(series):
         return series.astype("str")
+    if holds_durations(series) and not names:
+        return number_fields(as_floats(series))
     if is_categorical(series):
         return text_fields(series, names)
     if (kind := kind_of(series)) == "interval":
@@ -133,7 +135,7 @@ def fields_of(series: pd.Series, names: bool = False) -> pd.Series:
             number_fields(x).str.removesuffix(".0") for x in ends(column_of(series).cells)
         )
         return "[" + lower + ", " + upper + "]"
-    if kind == "number" or series.dtype.kind == "M":
+    if (kind == "number" and not holds_durations(series)) or series.dtype.kind == "M":
         return series.astype("str")
     if names:
         return text_fields(series, names)

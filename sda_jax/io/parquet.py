@@ -2,9 +2,8 @@
 
 import base64
 import json
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sda_jax.io.reading import Options
-from sda_jax.tables.columns import column_of, kind_of
+from sda_jax.tables.categories import ModalArray, ModalDtype
+from sda_jax.tables.columns import column_of, holds_modal, kind_of
 from sda_jax.tables.extension import RaggedArray, RaggedDtype
-from sda_jax.tables.histogram import HistogramArray
-from sda_jax.tables.validation import label, place
+from sda_jax.tables.validation import RECORD_FIELDS, label, place
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = b"sda_jax"
 
 
@@ -28,6 +27,7 @@ def _packed(dtype: pd.CategoricalDtype) -> dict[str, Any]:
     with pa.ipc.new_stream(sink, table.schema) as stream:
         stream.write(table)
     return {
+        "type": "category",
         "categories": base64.b64encode(sink.getvalue()).decode(),
         "ordered": bool(dtype.ordered),
         "name": dtype.categories.name,
@@ -59,35 +59,67 @@ def _replaced(table: pd.DataFrame, change: Callable[[int, Any], Any]) -> pd.Data
     return table
 
 
+def _described(dtype: RaggedDtype) -> dict[str, Any]:
+    """A symbolic column's entry in the metadata."""
+    if isinstance(dtype, ModalDtype):
+        return {"type": dtype.name, "order": dtype.order, "scale": dtype.scale}
+    return {"type": dtype.name}
+
+
+def _restored(entry: dict[str, Any], stored: pa.ChunkedArray, values: Any, units: pd.Index) -> Any:
+    """A column of the type in its `entry`, from its Arrow form or from pandas' reading of that."""
+    if entry["type"] == "category":
+        return values.astype(_unpacked(entry)).array
+    where = place(units, values.name)
+    if not isinstance(dtype := pd.api.types.pandas_dtype(entry["type"]), RaggedDtype):
+        raise ValueError(f"variable {label(values.name)} has the unknown type {entry['type']!r}.")
+    array = dtype.construct_array_type().from_arrow(stored, where)
+    if isinstance(array, ModalArray):
+        return ModalArray.of_cells(
+            array, where, ModalDtype(entry.get("order"), entry.get("scale", 1))
+        )
+    return array
+
+
+def _check_names(table: pd.DataFrame) -> None:
+    """Refuse names that Arrow would turn into text for good."""
+    levels = table.columns.levels if table.columns.nlevels > 1 else [table.columns]
+    stored_levels = [] if isinstance(table.index, pd.RangeIndex) else table.index.names
+    if any("mixed" in level.inferred_type for level in levels) or not all(
+        name is None or isinstance(name, str) for name in stored_levels
+    ):
+        names = [*table.columns, *filter(None, table.index.names)]
+        raise TypeError(f"Parquet cannot keep names of mixed types, as in {names}. Make them text.")
+
+
 def write_parquet(table: pd.DataFrame, path: Path) -> None:
     """Store a table whole."""
-    types: dict[int, Any] = {}
+    _check_names(table)
+    entries: dict[int, dict[str, Any]] = {}
 
     def plain(j: int, values: Any) -> Any:
         if isinstance(values.dtype, pd.CategoricalDtype):
-            types[j] = _packed(values.dtype)
+            entries[j] = _packed(values.dtype)
             return values.dtype.categories.array.take(values.array.codes, allow_fill=True)
-        if j < table.shape[1] and values.dtype == object and kind_of(values) == "histogram":
-            values = pd.Series(HistogramArray(column_of(values).cells))
-        if j < table.shape[1] and isinstance(values.array, RaggedArray):
-            types[j] = values.dtype.name
+        if j >= table.shape[1]:
+            return None
+        if values.dtype == object and (kind_of(values) == "histogram" or holds_modal(values)):
+            column = column_of(values, categorical=True)
+            values = pd.Series(column.array_of(column.cells))
+        if isinstance(values.array, RaggedArray):
+            entries[j] = _described(values.dtype)
             return values.array
         return None
 
     frame = _replaced(table, plain)
     frame.attrs = {}
     try:
-        with warnings.catch_warnings(action="error", category=UserWarning):
-            arrow = pa.Table.from_pandas(frame)
-    except UserWarning:
-        names = [*table.columns, *filter(None, table.index.names)]
-        raise TypeError(
-            f"Parquet cannot keep names of mixed types, as in {names}. Make them text."
-        ) from None
+        arrow = pa.Table.from_pandas(frame)
     except (pa.ArrowException, TypeError) as error:
         raise TypeError(
             f"Parquet cannot hold this table: {'; '.join(map(str, error.args))}."
         ) from None
+    types = {arrow.column_names[j]: entry for j, entry in entries.items()}
     about = {"format_version": FORMAT_VERSION, "types": types, "attrs": table.attrs}
     about["freq"] = table.index.freqstr if isinstance(table.index, pd.DatetimeIndex) else None
     try:
@@ -97,17 +129,29 @@ def write_parquet(table: pd.DataFrame, path: Path) -> None:
             f"The table's attrs cannot be stored: {error}. Remove that entry."
         ) from None
     theirs = arrow.schema.pandas_metadata
-    for j, kind in types.items():
-        if isinstance(kind, str):  # pandas refuses a dtype that it does not know
+    for j, entry in entries.items():
+        if entry["type"] != "category":  # pandas refuses a dtype that it does not know
             theirs["columns"][j]["numpy_type"] = "object"
     arrow = arrow.replace_schema_metadata({b"pandas": json.dumps(theirs), _KEY: ours})
     repeating = [f.name for f in arrow.schema if not pa.types.is_nested(f.type)]
-    repeating += [
-        f"{f.name}.list.element{x}" for f in arrow.schema for x in (".category", ".weight")
-    ]
+    parts = "category", "weight", *RECORD_FIELDS
+    repeating += [f"{f.name}.list.element.{x}" for f in arrow.schema for x in parts]
     pq.write_table(
         arrow, path, use_dictionary=repeating, write_statistics=False, write_page_checksum=True
     )
+
+
+def _types_by_name(about: dict[str, Any], schema: pa.Schema) -> dict[str, dict[str, Any]]:
+    """Each symbolic or categorical column's entry, from the metadata of any version."""
+    types = about.get("types", {})
+    if about.get("format_version") != 1:
+        return types
+    # Version 1 numbers the columns. pandas' own metadata lists them as they were written.
+    written = [column["field_name"] for column in schema.pandas_metadata["columns"]]
+    return {
+        written[int(j)]: {"type": entry} if isinstance(entry, str) else entry | {"type": "category"}
+        for j, entry in types.items()
+    }
 
 
 class StoredFile:
@@ -116,13 +160,20 @@ class StoredFile:
     def __init__(self, file: pq.ParquetFile) -> None:
         self._file, self._schema = file, file.schema_arrow
         self._about = json.loads((self._schema.metadata or {}).get(_KEY, b"{}"))
-        if (version := self._about.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        if (version := self._about.get("format_version", 1)) not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
                 f"it has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade sda_jax."
             )
-        self._index = (self._schema.pandas_metadata or {}).get("index_columns", [])
+        self._types = _types_by_name(self._about, self._schema)
+        index = (self._schema.pandas_metadata or {}).get("index_columns", [])
+        self._levels = [x for x in index if isinstance(x, str) and x in self._schema.names]
         self.n_units = file.metadata.num_rows
+        # The units' numbers, if no column names them. Another program may have dropped rows.
+        self._numbers = pd.RangeIndex(self.n_units)
+        for x in index:
+            if isinstance(x, dict) and len(range(x["start"], x["stop"], x["step"])) == self.n_units:
+                self._numbers = pd.RangeIndex(x["start"], x["stop"], x["step"], name=x["name"])
 
     @classmethod
     @contextmanager
@@ -148,26 +199,19 @@ class StoredFile:
 
     def _table(self, arrow: pa.Table, first: int = 0) -> pd.DataFrame:
         """Some of the file's columns and its index, from the row `first` on."""
-        kinds = {self._schema.names[int(j)]: x for j, x in self._about.get("types", {}).items()}
-        types, blank = {j: kinds.get(name) for j, name in enumerate(arrow.column_names)}, arrow
-        for j, kind in types.items():
-            if isinstance(kind, str):
-                blank = blank.set_column(j, arrow.field(j).name, pa.nulls(len(arrow)))
+        fields = [name for name in arrow.column_names if name not in self._levels] + self._levels
+        blank = arrow
+        for j, name in enumerate(arrow.column_names):
+            if name in self._types and self._types[name]["type"] != "category":
+                blank = blank.set_column(j, name, pa.nulls(len(arrow)))
         table = blank.to_pandas()
-        if len(arrow) < self.n_units and not any(isinstance(x, str) for x in self._index):
-            counted = self._index[0] if self._index else {"start": 0, "stop": self.n_units}
-            table.index = pd.RangeIndex(
-                counted["start"], counted["stop"], counted.get("step"), name=counted.get("name")
-            )[first : first + len(arrow)]
+        if not self._levels:
+            table.index = self._numbers[first : first + len(arrow)]
 
         def typed(j: int, values: Any) -> Any:
-            if not isinstance(kind := types.get(j), str):
-                return kind and values.astype(_unpacked(kind)).array
-            if not isinstance(dtype := pd.api.types.pandas_dtype(kind), RaggedDtype):
-                raise ValueError(f"variable {label(values.name)} has the unknown type {kind!r}.")
-            return dtype.construct_array_type().from_arrow(
-                arrow[j], place(table.index, values.name)
-            )
+            if j >= len(fields) or fields[j] not in self._types:
+                return None
+            return _restored(self._types[fields[j]], arrow[fields[j]], values, table.index)
 
         return _replaced(table, typed)
 
@@ -175,8 +219,9 @@ class StoredFile:
         """The table as it was stored."""
         table = self._table(self._file.read())
         table.attrs = self._about.get("attrs", table.attrs)
-        if self._about.get("freq"):
-            table.index = pd.DatetimeIndex(table.index, self._about["freq"])
+        if self._about.get("freq") and self._levels:
+            with suppress(ValueError):  # another program has dropped or reordered rows
+                table.index = pd.DatetimeIndex(table.index, self._about["freq"])
         return table
 
     def without_units(self) -> pd.DataFrame:
@@ -185,11 +230,10 @@ class StoredFile:
 
     def batches(self, variables: pd.Index, size: int) -> Iterator[pd.DataFrame]:
         """Some of the variables, `size` units at a time."""
-        levels = [name for name in self._index if isinstance(name, str)]
-        fields = [name for name in self._schema.names if name not in levels]
+        fields = [name for name in self._schema.names if name not in self._levels]
         chosen = [fields[j] for j in self.without_units().columns.get_indexer(variables)]
         first = 0
-        for batch in self._file.iter_batches(size, columns=chosen + levels):
+        for batch in self._file.iter_batches(size, columns=chosen + self._levels):
             yield self._table(pa.Table.from_batches([batch]), first).set_axis(variables, axis=1)
             first += len(batch)
 

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from sda_jax.io.parquet import StoredFile
+from sda_jax.tables.categories import order_and_scale
 from sda_jax.tables.columns import as_table
 from sda_jax.tables.parts import TableParts
 from sda_jax.tables.records import parquet_paths
@@ -21,6 +22,12 @@ BATCH_NUMBERS = 2**22
 def _stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
+
+
+def _type_in_words(dtype: Any) -> str:
+    """What must be the same in all files of a table."""
+    name = "number" if dtype.kind in "fiub" else dtype.name.partition("[")[0]
+    return name + order_and_scale(dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +82,7 @@ def scan(
         with StoredFile.opened(path) as file:
             empty = as_table(file.without_units())
             n_units, n_numbers = n_units + file.n_units, n_numbers + file.n_numbers
-        variables[path] = {
-            name: "number" if dtype.kind in "fiub" else dtype.name.partition("[")[0]
-            for name, dtype in empty.dtypes.items()
-        }
+        variables[path] = {name: _type_in_words(dtype) for name, dtype in empty.dtypes.items()}
         if variables[path] != variables[paths[0]]:
             raise ValueError(
                 f"{paths[0]} has the variables {variables[paths[0]]}, and {path} has "

@@ -26,7 +26,7 @@ from sda_jax.tables.guards import guarded, unguarded
 from sda_jax.tables.layouts import LONG, bound_pairs, from_long, is_bound, to_long
 from sda_jax.tables.records import locate
 from sda_jax.tables.totals import is_label, totals_row, without_totals
-from sda_jax.tables.validation import check_choice, label
+from sda_jax.tables.validation import RECORD_FIELDS, check_choice, label
 
 LAYOUTS = ("rsda", "long", "bounds", "notation")
 # It follows the header of a column that names the units, if nothing else would show that.
@@ -70,10 +70,12 @@ def _index_columns(file: TextFile, layout: str | None, wanted: Any) -> list[int]
 
 
 def _read_long(file: TextFile, options: Options) -> pd.DataFrame:
-    positions, keys = locate(LONG, file.path, file.header), list(file.columns)
+    optional = [name for name in RECORD_FIELDS if name in map(str.lower, file.header)]
+    positions, keys = locate([*LONG, *optional], file.path, file.header), list(file.columns)
     if extra := [x for j, x in enumerate(file.header) if x and j not in positions.values()]:
-        raise ValueError(f"a row for each bin has only the columns {LONG}. Remove {extra}.")
-    frame = {name: file.numbers(keys[positions[name]]) for name in LONG[2:]}
+        allowed = [*LONG, *RECORD_FIELDS]
+        raise ValueError(f"a row for each bin has only the columns {allowed}. Remove {extra}.")
+    frame = {name: file.numbers(keys[positions[name]]) for name in [*LONG[2:], *optional]}
     frame["unit"] = names_from(file.text(positions["unit"]))
     frame["variable"] = file.text(positions["variable"]).map(unguarded, na_action="ignore")
     return from_long(pd.DataFrame(frame), **options.repairs()).rename_axis(index=None)
@@ -139,7 +141,9 @@ def _long_columns(table: pd.DataFrame) -> list[tuple[str, pd.Series]]:
         raise TypeError("layout='long' takes one name for each unit. Use layout='notation'.")
     long = to_long(table)
     names = fields_of(long["unit"], names=True), long["variable"].map(str).map(guarded)
-    return list(zip(LONG, [*names, *(number_fields(long[x]) for x in LONG[2:])], strict=True))
+    return list(
+        zip(long, [*names, *(number_fields(long[x]) for x in long.columns[2:])], strict=True)
+    )
 
 
 def _wide_columns(table: pd.DataFrame, layout: str) -> list[tuple[str, pd.Series]]:

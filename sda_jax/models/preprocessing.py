@@ -11,25 +11,34 @@ from sda_jax.models.base import SymbolicEstimator, table_of
 from sda_jax.stats.descriptive import mean, var
 from sda_jax.stats.geometry import geometry_of, vectors_of
 from sda_jax.stats.huygens import inertia
+from sda_jax.tables.categories import ModalArray, ModalDtype
 from sda_jax.tables.columns import (
-    array_of,
     check_not_empty,
     column_of,
     complete_columns,
     is_categorical,
+    refuse_kinds,
     rescaled,
 )
 from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.validation import check_count
+from sda_jax.tables.validation import EPS, check_count
 
 MOST_RESOLUTION = 4096
 
 
-class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
-    """Give each numeric variable the mean 0 and the Mallows variance 1.
+def _spread_of_categories(series: pd.Series, weights: np.ndarray) -> float:
+    """The root of the mean squared distance to the barycenter, or 0 if that is only rounding."""
+    if not (total := weights[series.notna().to_numpy()].sum()):
+        return 0.0
+    spread = np.sqrt(inertia(series, weights=weights).total / total)
+    return spread if spread * column_of(series, True).modal_dtype.scale > 16 * EPS else 0.0
 
-    Tables stay tables. Missing cells stay missing, categories are left alone, and a constant
-    variable is only centred.
+
+class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
+    """Give each variable the Mallows variance 1, and each numeric one the mean 0.
+
+    Tables stay tables. Categories become modal cells with the same weights, whose dtype has the
+    scale. Missing cells stay missing, and a constant variable is only centred.
 
     Parameters
     ----------
@@ -61,17 +70,25 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
         if numeric.any() and self.with_mean:
             means[numeric] = mean(table.loc[:, numeric], weights=weights)
         if numeric.any() and self.with_std:
-            scales[numeric] = np.sqrt(var(table.loc[:, numeric], weights=weights)).replace(0, 1)
-        self.mean_, self.scale_, self._numeric = means, scales, numeric
+            scales[numeric] = np.sqrt(var(table.loc[:, numeric], weights=weights))
+        for j in np.flatnonzero(~numeric) if self.with_std else ():
+            scales[j] = _spread_of_categories(table.iloc[:, j], weights)
+        self.mean_, self.scale_, self._numeric = means, np.where(scales > 0, scales, 1), numeric
         self._remember_variables(X, list(table.columns))
         return self
 
     def _rescaled(self, X: Any, inverse: bool) -> pd.DataFrame:
         table = self._same_table(X).copy(deep=False)
-        for j in np.flatnonzero(self._numeric):
-            column, centre, scale = column_of(table.iloc[:, j]), self.mean_[j], self.scale_[j]
-            frame = (-centre / scale, 1 / scale) if inverse else (centre, scale)
-            table.isetitem(j, array_of(rescaled(column.cells, *frame), column.kind))
+        for j, (centre, scale) in enumerate(zip(self.mean_, self.scale_, strict=True)):
+            column = column_of(table.iloc[:, j], categorical=not self._numeric[j])
+            if self._numeric[j]:
+                frame = (-centre / scale, 1 / scale) if inverse else (centre, scale)
+                table.isetitem(j, column.array_of(rescaled(column.cells, *frame)))
+            elif scale != 1:
+                refuse_kinds([column], ["number", "interval", "histogram"], "in the fit it did not")
+                old = column.modal_dtype
+                new = ModalDtype(old.order, old.scale / scale if inverse else old.scale * scale)
+                table.isetitem(j, ModalArray(column.cells, new))
         return table
 
     def transform(self, X: Any) -> pd.DataFrame:
@@ -87,9 +104,10 @@ class MallowsFeatures(TransformerMixin, SymbolicEstimator):
     """Plain features whose Euclidean distances are Mallows distances, for any other estimator.
 
     A numeric variable gives its mean and then, for each stretch of levels, the height and the slope
-    of its centred quantile function. Categories give their weights. That is exact for numbers,
-    intervals, categories and histograms that share their weights. Other histograms become the
-    nearest function that is linear on each stretch, so their distances can only shrink.
+    of its centred quantile function. Categories give their weights, cumulative if they are ordered.
+    That is exact for numbers, intervals, categories and histograms that share their weights. Other
+    histograms become the nearest function that is linear on each stretch, so their distances can
+    only shrink.
 
     Parameters
     ----------

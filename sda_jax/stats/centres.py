@@ -13,13 +13,14 @@ from sda_jax.core.bins import Bins, sum_cdfs, sum_quantiles
 from sda_jax.stats.spaces import Sample, sample_of
 from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.categories import tallies
-from sda_jax.tables.columns import array_of
+from sda_jax.tables.columns import Column
 from sda_jax.tables.convert import flat_bins, shared_partition, shared_weights, tidy
+from sda_jax.tables.histogram import HistogramArray
 from sda_jax.tables.parts import joined_table, require_collectable
 from sda_jax.tables.processes import Processes
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import by_group, stable_order
-from sda_jax.tables.validation import in_order, normalized
+from sda_jax.tables.validation import in_order, normalized, refuse
 
 
 def _mean_vectors(vectors: Array, weights: Array, groups: Array, n_groups: int) -> Array:
@@ -79,7 +80,7 @@ def _mixtures(cells: Ragged, members: _Members) -> Ragged:
     bins = flat_bins(cells)
     order = stable_order(np.concatenate([bins.lower, bins.upper]))
     total, group = members.mean_function(sum_cdfs, bins, order)
-    return _join_equal_bins(members.cells(group, *total))
+    return members.cells(group, *total).merge_repeats()
 
 
 def _mean_categories(cells: Ragged, members: _Members) -> Ragged:
@@ -88,35 +89,36 @@ def _mean_categories(cells: Ragged, members: _Members) -> Ragged:
     return normalized(tallies(members.groups[owners], members.n, cells.fields[0], masses))
 
 
-def _join_equal_bins(cells: Ragged) -> Ragged:
-    """Several units may have a point mass at the same value."""
-    lower, upper, weight = cells.fields
-    new = (lower != np.roll(lower, 1)) | (upper != np.roll(upper, 1))
-    new[cells.offsets[:-1]] = True
-    joined = cells.filter(new)
-    return Ragged(joined.offsets, (*joined.fields[:2], np.add.reduceat(weight, new.nonzero()[0])))
+def _combined(
+    sample: Sample,
+    column: Column,
+    weights: np.ndarray,
+    combine: Callable[[Ragged, _Members], Ragged],
+) -> Ragged:
+    """One cell for each group, from those of its cells that have a weight."""
+    keep = column.present & (weights > 0)
+    cells, rows = column.cells.select(keep).with_records(None), np.zeros(0, int)
+    if len(cells):
+        members = _Members(weights[keep], sample.groups.codes[keep])
+        combine = _mean_categories if column.kind == "modal" else combine
+        cells, rows = combine(cells, members), members.rows
+    return cells.spread(rows, len(sample.groups.names))
 
 
-def _by_group(
-    sample: Sample, combine: Callable[[Ragged, _Members], Ragged], kind: Any = None
-) -> pd.DataFrame:
-    arrays, n = {}, len(sample.groups.names)
-    for j, column in enumerate(sample.columns):
-        keep, modal = sample.usable(column), column.kind == "modal"
-        cells, rows = column.cells.select(keep), np.zeros(0, int)
-        if len(cells):
-            members = _Members(sample.weights[keep], sample.groups.codes[keep])
-            cells, rows = (_mean_categories if modal else combine)(cells, members), members.rows
-        arrays[j] = array_of(cells.spread(rows, n), "modal" if modal else kind or column.kind)
-    return pd.DataFrame(arrays, sample.groups.names).set_axis(sample.names, axis=1)
+def _result(arrays: list[Any], sample: Sample, table: Any, by: Any) -> Any:
+    """A row for each group; or the cell itself, if a Series is taken whole."""
+    if isinstance(table, pd.Series) and by is None:
+        return arrays[0][0]
+    return pd.DataFrame(dict(enumerate(arrays)), sample.groups.names).set_axis(sample.names, axis=1)
 
 
-def barycenter(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
+def barycenter(table: Any, by: Any = None, weights: Any = None) -> Any:
     """The typical unit: the mean of the quantile functions, in one row or one for each group.
 
     It answers "what does an average unit look like?", and keeps each column's type, except that
     categories become modal and sets of numbers become histograms. For "how are all the records
-    distributed?", use `pool`. Missing cells are skipped.
+    distributed?", use `pool`. Missing cells are skipped, and units weigh alike whatever their
+    counts. A Series without `by` gives one cell, so that `groupby(...).agg(barycenter)` works.
 
     Parameters
     ----------
@@ -133,14 +135,49 @@ def barycenter(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
                          x
     barycenter  [5.0, 8.0]
     """
-    return _by_group(sample_of(table, weights, by, "barycenter", True), _barycenters)
+    sample = sample_of(table, weights, by, "barycenter", True)
+    arrays = [
+        column.array_of(_combined(sample, column, sample.weights, _barycenters))
+        for column in sample.columns
+    ]
+    return _result(arrays, sample, table, by)
 
 
-def pool(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
+def _masses(columns: list[Column]) -> list[np.ndarray] | None:
+    """Each column's masses, or None if no cell has one."""
+    masses = [column.cells.known_records()[:, 1] for column in columns]
+    if all(np.isnan(mass).all() for mass in masses):
+        return None
+    for column, mass in zip(columns, masses, strict=True):
+        refuse(
+            column.present & np.isnan(mass),
+            column.where,
+            "the cell does not know how many records it has, though others do; only histograms and "
+            "modal cells can. Pass weights=, such as each unit's number of records, or pool such "
+            "cells apart.",
+        )
+    return masses
+
+
+def _pooled(sample: Sample, column: Column, masses: np.ndarray | None) -> Any:
+    """Each group's mixture, with the sums of its counts and of any `masses`."""
+    cells = _combined(sample, column, sample.weights if masses is None else masses, _mixtures)
+    if masses is not None:
+        keep, counts = column.present & (masses > 0), column.cells.known_records()[:, 0]
+        sums = [
+            np.bincount(sample.groups.codes[keep], x[keep], len(cells)) for x in (counts, masses)
+        ]
+        cells = cells.with_records(np.column_stack(sums).astype(float))
+    return column.array_of(cells) if column.kind == "modal" else HistogramArray(cells)
+
+
+def pool(table: Any, by: Any = None, weights: Any = None) -> Any:
     """The units' records taken together: their mixture, as histograms.
 
-    It answers "how are all the records distributed?", as in going from regions to the nation. For
-    that, pass the counts from `aggregate` as `weights`. The parameters are those of `barycenter`.
+    It answers "how are all the records distributed?", as in going from regions to the nation. Each
+    cell weighs by its mass, and the result has the sums of the counts and masses. If no cell has a
+    mass, all weigh alike. `weights` replace the masses, and are needed if only some cells have one.
+    The parameters are those of `barycenter`, and a Series without `by` gives one cell.
 
     Examples
     --------
@@ -150,7 +187,13 @@ def pool(table: Any, by: Any = None, weights: Any = None) -> pd.DataFrame:
                                      x
     pool  {[0, 2[, 0.5; [10, 14], 0.5}
     """
-    return _by_group(sample_of(table, weights, by, "pool", True), _mixtures, "histogram")
+    sample = sample_of(table, weights, by, "pool", True)
+    masses = _masses(sample.columns) if weights is None else [sample.weights] * len(sample.columns)
+    arrays = [
+        _pooled(sample, column, None if masses is None else masses[j])
+        for j, column in enumerate(sample.columns)
+    ]
+    return _result(arrays, sample, table, by)
 
 
 def centres_of_parts(

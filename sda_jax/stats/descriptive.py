@@ -24,6 +24,7 @@ from sda_jax.core.dispersion import (
 )
 from sda_jax.core.integrals import Pieces
 from sda_jax.core.moments import Moments, cell_moments, merge_moments
+from sda_jax.stats.category_vectors import category_vectors
 from sda_jax.stats.centres import centres_of_parts
 from sda_jax.stats.spaces import Samples, sample_of, samples_of
 from sda_jax.tables.backend import aligned, compute, launch, pad, padded_size
@@ -248,7 +249,9 @@ def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> 
         if count and column.kind == "modal":
             matrix, names = weight_matrix(cells)
             centre = np.average(matrix, 0, shares)
-            summary[2, j] = np.sqrt(np.average((matrix - centre) ** 2, 0, shares).sum())
+            vectors = category_vectors(cells, column.modal_dtype)
+            squares = (vectors - np.average(vectors, 0, shares)) ** 2
+            summary[2, j] = np.sqrt(np.average(squares, 0, shares).sum())
             extra[j] = {
                 "categories": len(names),
                 "top": names[centre.argmax()],

@@ -10,10 +10,11 @@ import pandas as pd
 from sda_jax import core
 from sda_jax.core.distances import distance_terms
 from sda_jax.core.layout import block_size
+from sda_jax.stats.category_vectors import category_vectors, common_dtype
 from sda_jax.stats.set_metrics import SET_METRICS, domain_of, set_terms, set_vectors
 from sda_jax.stats.spaces import embedding
 from sda_jax.tables.backend import launch, pad, padded_bins, padded_size, require_memory
-from sda_jax.tables.categories import weight_matrix
+from sda_jax.tables.categories import ModalDtype
 from sda_jax.tables.columns import (
     Column,
     as_table,
@@ -100,7 +101,10 @@ def _category_weights(sides: list[Column], metric: str) -> list[np.ndarray]:
     refuse_kinds(sides, ["number", "interval", "histogram"], "categories in the other table")
     if metric == "wasserstein":
         refuse_kinds(sides, ["modal"], "metric='wasserstein' needs numbers. Use metric='mallows'")
-    matrix = weight_matrix(Ragged.concatenate([column.cells for column in sides]))[0]
+    dtype = common_dtype(sides)
+    if metric == "euclidean":
+        dtype = ModalDtype(None, dtype.scale)
+    matrix = category_vectors(Ragged.concatenate([column.cells for column in sides]), dtype)
     return np.split(matrix, [len(sides[0].cells)])[: len(sides)]
 
 

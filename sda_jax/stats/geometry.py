@@ -11,9 +11,10 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core.distribution import centered
+from sda_jax.stats.category_vectors import category_vectors, require_comparable
 from sda_jax.stats.shapes import stacked_shapes
 from sda_jax.tables.backend import compute, pad, require_memory
-from sda_jax.tables.categories import weight_matrix
+from sda_jax.tables.categories import ModalDtype
 from sda_jax.tables.columns import Column, complete_columns, refuse_kinds
 from sda_jax.tables.convert import TOLERANCE, batches, common_grid, shared_weights
 from sda_jax.tables.parts import TableParts, located
@@ -42,19 +43,23 @@ class Basis(NamedTuple):
     """One variable's coordinates: the mean, and the centred cell's pieces between `grid`'s levels.
 
     `kept` are those that are not always 0. If `exact`, they held all of the fitted cells. For
-    categories, `grid` holds their names, and each has its weight as a coordinate like the mean.
+    categories, `grid` holds their names, and each has its weight as a coordinate like the mean:
+    cumulative if they are `ordered`, and divided by `scale`.
     """
 
     grid: np.ndarray
     kept: np.ndarray
     exact: bool
+    ordered: bool = False
+    scale: float = 1.0
 
     @classmethod
     def of(cls, column: Column, resolution: int) -> "Basis":
         """The levels that the cells share, or else some that crowd towards the tails."""
         if column.kind == "modal":
-            names = pd.unique(column.cells.fields[0])
-            return cls(names, np.zeros(len(names), int), True)
+            order, scale = column.modal_dtype.order, column.modal_dtype.scale
+            names = pd.unique(column.cells.fields[0]) if order is None else np.array(order, object)
+            return cls(names, np.zeros(len(names), int), True, order is not None, scale)
         grid, exact = common_grid([column.cells]), True
         if grid is None:
             grid, exact = tail_levels(resolution), False
@@ -70,7 +75,7 @@ class Basis(NamedTuple):
     def names(self) -> list[str]:
         """A word for each coordinate."""
         if self.grid.dtype == object:
-            return list(self.grid)
+            return [f"up_to_{name}" if self.ordered else name for name in self.grid]
         pieces = [f"{word}{i}" for word in ("height", "slope") for i in range(len(self.grid) - 1)]
         return [["mean", *pieces][i] for i in self.kept]
 
@@ -80,9 +85,11 @@ class Basis(NamedTuple):
         if (self.grid.dtype == object) != (column.kind == "modal"):
             refuse_kinds([column], [column.kind], "in the fit it did not")
         if column.kind == "modal":
-            vectors[:] = weight_matrix(cells, self.grid)[0]
+            dtype = ModalDtype(self.grid if self.ordered else None, self.scale)
+            require_comparable(column, dtype)
+            vectors[:] = category_vectors(cells, dtype, self.grid)
             unseen = ~pd.Index(cells.fields[0], object).isin(self.grid)
-            return cells.reduce(np.add, unseen * cells.fields[1] ** 2)
+            return cells.reduce(np.add, unseen * (cells.fields[1] / self.scale) ** 2)
         shared = shared_weights(cells) is not None
         on_grid = shared and np.array_equal(common_grid([cells]), self.grid)  # type: ignore[arg-type]
         for batch in batches([cells], shared):
@@ -211,7 +218,7 @@ def _common_basis(bases: list[Basis]) -> Basis:
     first = bases[0]
     if first.grid.dtype == object:
         names = pd.unique(np.concatenate([basis.grid for basis in bases]))
-        return Basis(names, np.zeros(len(names), int), True)
+        return first._replace(grid=names, kept=np.zeros(len(names), int))
     return first._replace(exact=all(basis.exact and first.same_levels(basis) for basis in bases))
 
 

@@ -51,7 +51,7 @@ def inertia(table: Any, labels: Any = None, *, weights: Any = None) -> Inertia:
         keep = sample.usable(column)
         if keep.any():
             codes, size = sample.groups.codes[keep], padded_size(int(keep.sum()))
-            cells, order, group_order = space_of(column.cells.select(keep), codes)
+            cells, order, group_order = space_of(column.select(keep), codes)
             found = compute(
                 core.huygens,
                 cells,

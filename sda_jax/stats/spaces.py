@@ -8,8 +8,8 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core.knots import knots_of_bins
+from sda_jax.stats.category_vectors import category_vectors
 from sda_jax.tables.backend import compute, launch, pad, padded_size
-from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import Column, as_table, columns_of
 from sda_jax.tables.convert import batches, common_grid, flat_bins
 from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, weights_of, without_columns
@@ -107,11 +107,11 @@ class Space(NamedTuple):
     group_order: np.ndarray | None = None
 
 
-def space_of(cells: Ragged, groups: np.ndarray) -> Space:
+def space_of(column: Column, groups: np.ndarray) -> Space:
     """Complete cells as `Knots` if they are histograms with own weights, or else as `Embedded`."""
-    size = padded_size(len(cells))
-    if cells.fields[0].dtype == object:
-        return Space(core.Embedded(pad(weight_matrix(cells)[0], size)))
+    cells, size = column.cells, padded_size(len(column.cells))
+    if column.kind == "modal":
+        return Space(core.Embedded(pad(category_vectors(cells, column.modal_dtype), size)))
     if (grid := common_grid([cells])) is not None:
         return Space(core.Embedded(pad(embedding([cells], grid), size)))
     bins = flat_bins(cells)

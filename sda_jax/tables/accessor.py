@@ -13,7 +13,7 @@ from sda_jax.tables import conversions
 from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import column_of
 from sda_jax.tables.convert import per_cell
-from sda_jax.tables.validation import Bounds
+from sda_jax.tables.validation import Bounds, as_floats
 
 
 @register_series_accessor("sda")
@@ -57,6 +57,14 @@ class CellAccessor:
             )
         return values.mask(points)
 
+    def count(self) -> pd.Series:
+        """The number of records that had a value, or NaN if the cell does not know it."""
+        return self._like(column_of(self._series, True).cells.known_records()[:, 0])
+
+    def mass(self) -> pd.Series:
+        """The sum of the records' weights, or NaN. Without record weights it is the count."""
+        return self._like(column_of(self._series, True).cells.known_records()[:, 1])
+
     def mean(self) -> pd.Series:
         """The mean."""
         return self._apply(core.mean)
@@ -86,7 +94,7 @@ class CellAccessor:
 
     def cdf(self, x: Any) -> Any:
         """The mass at or below `x`. A list of values gives a DataFrame."""
-        points = np.asarray(x, float)
+        points = as_floats(x)
         if np.isnan(points).any():
             raise ValueError("The CDF is not defined at NaN.")
         return self._apply_at(core.cdf, points)
@@ -96,18 +104,18 @@ class CellAccessor:
 
     def weights(self) -> pd.DataFrame:
         """Each cell's weight on each category, or on each of the bins that the cells share."""
-        cells = self.to_modal().array.rows
-        matrix, names = weight_matrix(cells)
-        matrix[cells.lengths == 0] = np.nan
+        cells = self.to_modal().array
+        matrix, names = weight_matrix(cells.rows, cells.dtype.order)
+        matrix[cells.isna()] = np.nan
         return pd.DataFrame(matrix, self._series.index, list(names))
 
     def to_intervals(self, levels: Any = (0, 1)) -> pd.Series:
         """The interval between two quantiles of each cell: by default, all of it."""
         return self._like(conversions.to_intervals(column_of(self._series), levels))
 
-    def rebin(self, bins: Any = None, *, levels: Any = None) -> pd.Series:
-        """Histograms on other bins. `bins` and `levels` are as in `aggregate`."""
-        return self._like(conversions.rebin(column_of(self._series), bins, levels))
+    def rebin(self, bins: Any = None, *, levels: Any = None, keep_mean: bool = False) -> pd.Series:
+        """Histograms on other bins. `bins`, `levels` and `keep_mean` are as in `aggregate`."""
+        return self._like(conversions.rebin(column_of(self._series), bins, levels, keep_mean))
 
     def to_modal(self, edges: Any = None) -> pd.Series:
         """Weighted categories. Numeric cells need shared bins or `edges`, which name them."""

@@ -1,16 +1,18 @@
 """From records to a symbolic table."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_integer
 
 from sda_jax.tables.backend import require_memory
 from sda_jax.tables.categories import (
     CategorySetArray,
     ModalArray,
+    ModalDtype,
     NumberSetArray,
     clean_modal,
     clean_set,
@@ -19,29 +21,29 @@ from sda_jax.tables.categories import (
 )
 from sda_jax.tables.columns import kind_of
 from sda_jax.tables.constructors import histograms as histogram_column
+from sda_jax.tables.constructors import interval_array
 from sda_jax.tables.constructors import intervals as interval_column
+from sda_jax.tables.cuts import Cut, cuts_of
 from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, named_column, per_row
+from sda_jax.tables.histogram import HistogramArray
+from sda_jax.tables.jobs import with_progress
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.records import Needed, load, parquet_paths
 from sda_jax.tables.spill import KeyColumn, count_parts, joined, partitions
-from sda_jax.tables.summaries import Records
+from sda_jax.tables.stretches import Shape, Survey, level_weights, mean_keeping_cells
+from sda_jax.tables.summaries import Records, SortedRecords, point_masses
+from sda_jax.tables.totals import Totals
 from sda_jax.tables.validation import (
     LARGEST,
     Place,
     check_count,
-    check_edges,
-    check_levels,
-    for_variable,
+    holds_durations,
     label,
+    normalized,
     numbers,
     place,
     refuse,
 )
-
-_TAIL = (0, 0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4)
-# Bins are uniform inside, so a wide last bin would overstate the mean of skewed records.
-DEFAULT_LEVELS = (*_TAIL, 0.5, *(round(1 - level, 4) for level in reversed(_TAIL)))
-"""The levels at which `aggregate` cuts histograms by default."""
 
 
 class _Plan(NamedTuple):
@@ -50,9 +52,16 @@ class _Plan(NamedTuple):
     histograms: list[Hashable]
     modal: list[Hashable]
     sets: list[Hashable]
-    quantiles: dict[Hashable, np.ndarray]
-    edges: dict[Hashable, np.ndarray]
+    cuts: dict[Hashable, Cut]
     weights: Any
+
+
+class _Aggregate(NamedTuple):
+    """A table, its groups' numbers of records, and a survey of each column that keeps its mean."""
+
+    table: pd.DataFrame
+    counts: pd.Series
+    surveys: dict[Hashable, Survey]
 
 
 def _names(names: Any) -> list[Hashable]:
@@ -70,41 +79,6 @@ def _check_variables(names: list[Hashable]) -> None:
     if not variables.is_unique:
         name = variables[variables.duplicated()][0]
         raise ValueError(f"Column {label(name)} is named twice. Copy it to summarise it both ways.")
-
-
-def _cuts(
-    intervals: list[Hashable], histograms: list[Hashable], bins: Any, levels: Any
-) -> tuple[dict[Hashable, np.ndarray], dict[Hashable, np.ndarray]]:
-    """The quantile levels of the variables that need some, and the edges of those that have any."""
-    variables = [*intervals, *histograms]
-    for what, option, allowed in (("bins", bins, histograms), ("levels", levels, variables)):
-        if isinstance(option, Mapping) and (stray := [x for x in option if x not in allowed]):
-            raise ValueError(
-                f"{what} names {stray}, which it cannot apply to. Use {list(allowed)}."
-            )
-    if bins is not None and not histograms:
-        raise ValueError("bins applies to histograms=, which names no column.")
-    quantiles, edges = {}, {}
-    for name in intervals if isinstance(levels, Mapping) or not histograms else []:
-        if (pair := for_variable(levels, name)) is not None:
-            quantiles[name] = check_levels(pair, name)
-            if len(quantiles[name]) != 2:
-                raise ValueError(
-                    f"The interval {label(name)} takes a pair of levels, not {pair!r}."
-                )
-    for name in histograms:
-        cuts, given = for_variable(bins, name), for_variable(levels, name)
-        if cuts is None:
-            chosen = check_levels(DEFAULT_LEVELS if given is None else given, name)
-            quantiles[name] = np.union1d(chosen, [0, 1])
-        elif given is not None:
-            raise ValueError(f"Variable {label(name)} has both bins and levels. Give one of them.")
-        elif is_integer(cuts) and cuts > 0:
-            require_memory(8 * cuts, f"bins={cuts:,}", "Ask for fewer.")
-            quantiles[name] = np.arange(cuts + 1) / cuts
-        else:
-            edges[name] = check_edges(cuts, f"Unless a positive count, the bins of {label(name)}")
-    return quantiles, edges
 
 
 def _record_place(groups: Groups, name: Hashable) -> Place:
@@ -125,12 +99,17 @@ def _values(frame: pd.DataFrame, name: Any, what: str, groups: Groups) -> np.nda
     return values
 
 
-def _categories(series: pd.Series, groups: Groups, weights: Any, weighted: bool) -> Any:
+def _categories(series: pd.Series, groups: Groups, records: Records, as_modal: bool) -> Any:
     """Each group's values with their shares, or as a set."""
-    rows = tallies(groups.codes, len(groups.names), series, weights, sort=True)
-    (values, totals), where = rows.fields, place(groups.names, series.name)
-    if weighted:
-        return ModalArray(clean_modal(Ragged(rows.offsets, (labels_of(values), totals)), where))
+    where = place(groups.names, series.name)
+    if holds_durations(series) and not as_modal:
+        series = pd.Series(numbers(series, where), name=series.name)
+    rows = tallies(groups.codes, len(groups.names), series, records.weight, sort=True)
+    values, totals = rows.fields
+    if as_modal:
+        cells = clean_modal(rows.with_fields(labels_of(values), totals), where)
+        known = series.notna().to_numpy()
+        return ModalArray(cells.with_records(records.totals(known)), ModalDtype.of(series.dtype))
     if kind_of(series) == "number" and series.dtype.kind != "b":
         if series.dtype.kind in "iu" and (np.abs(values) > 2**53).any():
             raise ValueError(
@@ -162,15 +141,23 @@ def aggregate(
     sets: Any = None,
     bins: Any = None,
     levels: Any = None,
+    keep_mean: bool | Mapping[Hashable, bool] | None = None,
     weights: Any = None,
     return_counts: bool = False,
     encoding: str = "utf-8",
+    totals: Totals = None,
+    missing: Any = None,
     memory_limit: float | None = None,
 ) -> Any:
     """Summarise records as a table with one row for each group, sorted by `by`.
 
     Missing values are skipped, and a group with none left gets a missing cell. Records whose key
-    is missing form a group of their own.
+    is missing form a group of their own. Durations are seconds. Histograms and modal cells remember
+    the count and the mass of their records.
+
+    By default, a histogram has its records' mean, minimum and maximum, and the exact share of a
+    heavy tie at either end of the column. If no group has more than 22 distinct values, the cells
+    are those values.
 
     Parameters
     ----------
@@ -184,11 +171,14 @@ def aggregate(
     modal, sets
         The columns to summarise by each value's share, and by the values that occur.
     bins
-        A number of bins of equal weight, or fixed edges. The last bin includes its upper edge.
+        A number of bins between quantiles, fixed edges, or `"exact"` for a point mass at each
+        value. The last bin includes its upper edge.
     levels
-        The quantile levels at which to cut histograms, to which 0 and 1 are added. The default is
-        `DEFAULT_LEVELS`. Without histograms, the pair of levels that bound each interval. Both
-        `bins` and `levels` may be a mapping by column.
+        The quantile levels at which to cut histograms, to which 0 and 1 are added. Without
+        histograms, the pair of levels that bound each interval.
+    keep_mean
+        Whether histograms are cells of the default kind, or else have quantiles as their edges.
+        It is true unless `bins` or `levels` is given. All three may be a mapping by column.
     weights
         The records' weights: a column's name, or a value for each record. Quantiles are then
         NumPy's `inverted_cdf` instead of `linear`.
@@ -196,6 +186,10 @@ def aggregate(
         Whether to return `(table, counts)`, with the number of records in each group.
     encoding
         The encoding of CSV files.
+    totals : {"drop", "keep"}, optional
+        What to do with a last row of totals in a CSV file. By default it is an error.
+    missing
+        The words for a missing value in CSV files, in place of `NA`, `N/A`, `#N/A` and `NaN`.
     memory_limit
         The bytes to spend on the records of Parquet files; by default, half of those available.
         More records than fit go through the temporary folder, in parts that hold whole groups.
@@ -203,31 +197,33 @@ def aggregate(
     Examples
     --------
     >>> records = pd.DataFrame({"shop": list("aaabb"), "price": [1, 2, 4, 10, 30]})
-    >>> aggregate(records, by="shop", histograms=["price"], bins=2)
-                                   price
+    >>> aggregate(records, by="shop", histograms=["price"])
+                           price
     shop
-    a         {[1, 2[, 0.5; [2, 4], 0.5}
-    b     {[10, 20[, 0.5; [20, 30], 0.5}
+    a     median 2, sd 1.25, n=3
+    b      median 20, sd 10, n=2
+    >>> aggregate(records, by="shop", histograms=["price"], bins=2).loc["b", "price"]
+    {[10, 20[, 0.5; [20, 30], 0.5} (n=2)
     """
     intervals, histograms, modal, sets = map(_names, (intervals, histograms, modal, sets))
     _check_variables([*intervals, *histograms, *modal, *sets])
-    quantiles, edges = _cuts(intervals, histograms, bins, levels)
+    cuts = cuts_of(intervals, histograms, bins, levels, keep_mean)
     keys = keys_of(by, data if isinstance(data, pd.DataFrame) else pd.DataFrame())
     needed = Needed(
-        [name for key in keys if (name := named_column(key)) is not None] + modal + sets,
+        [name for key in keys if (name := named_column(key)) is not None],
         [key.key for key in keys if isinstance(key, pd.Grouper) and key.freq and key.key],
         [*intervals, *histograms, *([weights] if weights is not None and is_name(weights) else [])],
+        [*modal, *sets],
     )
-    plan = _Plan(keys, intervals, histograms, modal, sets, quantiles, edges, weights)
+    plan = _Plan(keys, intervals, histograms, modal, sets, cuts, weights)
     if memory_limit is not None:
         check_count("memory_limit, in bytes,", int(memory_limit))
-    paths = parquet_paths(data)
+    paths = parquet_paths(data) if totals is None and missing is None else []
     if (count := count_parts(paths, needed, memory_limit) if paths else 1) <= 1:
-        table, counts = _summarise(load(data, needed, encoding), plan)
+        found = _summarise(load(data, needed, encoding, totals=totals, missing=missing), plan, {})
+        table, counts = found.table, found.counts
     elif None not in map(named_column, keys) and is_name(weights):
-        parts = partitions(paths, needed, keys, count)
-        plan = plan._replace(keys=list(map(KeyColumn, range(len(keys)))))
-        table, counts = joined([_summarise(x, plan) for x in parts], list(map(named_column, keys)))
+        table, counts = _summarise_in_parts(paths, needed, plan, count)
     else:
         raise ValueError(
             "These records exceed memory_limit, so by= and weights= must name their columns. Add "
@@ -236,47 +232,83 @@ def aggregate(
     return (table, counts) if return_counts else table
 
 
-def _summarise(frame: pd.DataFrame, plan: _Plan) -> tuple[pd.DataFrame, pd.Series]:
-    """The table, and each group's number of records."""
-    keys, intervals, histograms, modal, sets, quantiles, edges, weights = plan
+def _summarise_in_parts(
+    paths: list[Path], needed: Needed, plan: _Plan, count: int
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The table and the groups' numbers of records, with one of `count` parts in memory at a time.
+
+    Each part first gives its columns the shapes that suit itself. The few that then differ from
+    what the whole columns need are summarised again.
+    """
+    of_a_part = plan._replace(keys=list(map(KeyColumn, range(len(plan.keys)))))
+    with partitions(paths, needed, plan.keys, count) as parts:
+        found = [
+            _summarise(read(), of_a_part, {})
+            for read in with_progress(parts, "Summarising", len(parts))
+        ]
+        shapes = {
+            name: Survey.joined([part.surveys[name] for part in found]).shape
+            for name in found[0].surveys
+        }
+        for i, read in enumerate(parts):
+            if shapes != {name: survey.shape for name, survey in found[i].surveys.items()}:
+                found[i] = _summarise(read(), of_a_part, shapes)
+    return joined([(x.table, x.counts) for x in found], list(map(named_column, plan.keys)))
+
+
+def _between_quantiles(records: SortedRecords, levels: np.ndarray) -> Ragged:
+    edges = records.quantiles(levels)
+    weights = np.broadcast_to(level_weights(levels), edges[:, 1:].shape)
+    return normalized(Ragged.of_blocks(edges[:, :-1], edges[:, 1:], weights))
+
+
+def _summarise(frame: pd.DataFrame, plan: _Plan, shapes: dict[Hashable, Shape]) -> _Aggregate:
+    """Summarise records in memory. `shapes` replace those that these records would choose."""
     if not len(frame):
         raise ValueError("There are no records to aggregate. Check how the data was selected.")
-    groups = groups_of(frame, keys)
-    n = len(groups.names)
-    widths = sum(map(len, [*quantiles.values(), *edges.values()]))
+    groups, weights = groups_of(frame, plan.keys), None
+    n, widths = len(groups.names), sum(len(cut.points) for cut in plan.cuts.values())
     require_memory(8 * n * widths, f"A table of {n:,} units", "Ask for fewer bins or groups.")
 
-    values = {name: _values(frame, name, "intervals", groups) for name in intervals}
-    values |= {name: _values(frame, name, "histograms", groups) for name in histograms}
-    if weights is not None:
-        weights = _values(frame, weights, "weights", groups)
+    values = {name: _values(frame, name, "intervals", groups) for name in plan.intervals}
+    values |= {name: _values(frame, name, "histograms", groups) for name in plan.histograms}
+    if plan.weights is not None:
+        weights = _values(frame, plan.weights, "weights", groups)
         problem = "a record's weight is missing or negative. Correct it, or set it to 0."
         refuse(~(weights >= 0), _record_place(groups, None), problem)
         if not weights.all():
             values = {name: np.where(weights > 0, each, np.nan) for name, each in values.items()}
     records = Records(groups.codes, weights, np.bincount(groups.codes, minlength=n))
 
-    plain = [name for name in intervals if name not in quantiles]
-    found = records.ranges([values[name] for name in plain])
-    found += records.quantiles([values[name] for name in quantiles], list(quantiles.values()))
-    cuts = dict(zip([*plain, *quantiles], found, strict=True))
-    columns = {name: interval_column(*cuts[name].T) for name in intervals}
-    for name in histograms:
-        if name in edges:
-            _refuse_outside(values[name], edges[name], _record_place(groups, name))
-            shares = records.bin_weights(values[name], edges[name])
+    columns: dict[Hashable, Any] = dict.fromkeys([*values, *plan.modal, *plan.sets])
+    plain = [name for name in plan.intervals if name not in plan.cuts]
+    for name, ends in zip(plain, records.ranges([values[name] for name in plain]), strict=True):
+        columns[name] = interval_column(*ends.T)
+
+    surveys = {}
+    in_order = records.sorted([values[x] for x, cut in plan.cuts.items() if cut.method != "edges"])
+    for name, (method, points) in plan.cuts.items():
+        totals = records.totals(~np.isnan(values[name]))
+        if method == "edges":
+            _refuse_outside(values[name], points, _record_place(groups, name))
+            cells = histogram_column(points, records.bin_weights(values[name], points)).rows
         else:
-            shares = np.where(np.isnan(cuts[name][:, :1]), 0, _shares(quantiles[name]))
-        columns[name] = histogram_column(edges[name] if name in edges else cuts[name], shares)
-    for name in [*modal, *sets]:
-        series = per_row(frame, name, "modal" if name in modal else "sets")
-        columns[name] = _categories(series, groups, weights, name in modal)
+            units = next(in_order)
+            cells_of: Callable[[SortedRecords], Ragged] = point_masses
+            if method == "quantiles":
+                cells_of = partial(_between_quantiles, levels=points)
+            elif method == "keep_mean":
+                surveys[name] = Survey.of(units, len(points) - 1)
+                shape = shapes.get(name, surveys[name].shape)
+                cells_of = partial(mean_keeping_cells, levels=points, shape=shape)
+            cells = units.summarised(cells_of).spread(np.flatnonzero(totals[:, 0]), n)
+        if name in plan.intervals:
+            columns[name] = interval_array(cells)
+        else:
+            columns[name] = HistogramArray(cells.with_records(totals))
+
+    for name in [*plan.modal, *plan.sets]:
+        series = per_row(frame, name, "modal" if name in plan.modal else "sets")
+        columns[name] = _categories(series, groups, records, name in plan.modal)
     table = pd.DataFrame(columns, groups.names, copy=False)
-    return table, pd.Series(records.counts, groups.names, name="count")
-
-
-def _shares(levels: np.ndarray) -> np.ndarray:
-    """The weights between levels, without the rounding error of 0.3 − 0.2 where there is one."""
-    shares = np.diff(levels)
-    rounded = shares.round(12)
-    return np.where(np.abs(rounded - shares) <= np.finfo(float).eps, rounded, shares)
+    return _Aggregate(table, pd.Series(records.counts, groups.names, name="count"), surveys)

@@ -1,8 +1,9 @@
 """Modal cells, sets of categories and sets of numbers: their dtypes and pandas arrays."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,34 @@ from pandas.api.extensions import register_extension_dtype
 from pandas.api.types import is_list_like
 
 from sda_jax.tables.backend import require_memory
-from sda_jax.tables.extension import Cell, RaggedArray, RaggedDtype, is_missing
-from sda_jax.tables.notation import exactly, read_members, read_modal, write_label, write_members
+from sda_jax.tables.display import members_in_brief
+from sda_jax.tables.extension import (
+    Cell,
+    CountedCell,
+    RaggedArray,
+    RaggedDtype,
+    is_missing,
+    records_of,
+)
+from sda_jax.tables.notation import (
+    SHOWN_BINS,
+    exactly,
+    read_members,
+    read_modal,
+    write_label,
+    write_members,
+    write_records,
+)
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import LARGEST, Place, normalized, numbers, place, refuse
+from sda_jax.tables.validation import (
+    LARGEST,
+    Place,
+    normalized,
+    numbers,
+    place,
+    refuse,
+    with_checked_records,
+)
 
 
 def labels_of(values: Any) -> np.ndarray:
@@ -32,7 +57,7 @@ def weight_matrix(cells: Ragged, categories: Any = None) -> tuple[np.ndarray, np
     codes, found = pd.factorize(labels)
     if categories is not None:
         codes = pd.Index(categories, object).get_indexer(found)[codes]
-        found = np.asarray(categories)
+        found = np.asarray(categories, object)
     what = f"A table of {len(cells):,} units by {len(found):,} categories"
     require_memory(2 * len(cells) * len(found), what, "Leave out variables that name the units.")
     matrix, known = np.zeros((len(cells), len(found))), codes >= 0
@@ -97,7 +122,7 @@ class _Finite(Cell):
     __slots__ = ()
 
     def __init__(self, value: Any) -> None:
-        self._fields = self._array.rows_from([value], lambda _: type(self).__name__).fields
+        self._become(self._array(self._array.rows_from([value], lambda _: type(self).__name__)), 0)
         if not len(self._fields[0]):
             raise ValueError(f"A {type(self).__name__} cannot be empty. Use a missing value.")
 
@@ -108,13 +133,15 @@ class _Finite(Cell):
         return member in self._fields[0].tolist()
 
     def __str__(self) -> str:
-        return write_members(self._fields, exactly)
+        return write_members(self._fields, exactly) + write_records(*self._records)
 
     def __repr__(self) -> str:
-        return write_members(self._fields, "{:.6g}".format, brief=True)
+        rounded = "{:.6g}".format
+        members = write_members(self._fields, rounded, SHOWN_BINS)
+        return members + write_records(*self._records, rounded)
 
 
-class Modal(_Finite):
+class Modal(_Finite, CountedCell):
     """One cell of a modal column: categories with weights that add up to 1. It is immutable.
 
     >>> Modal({"Red": 30, "Black": 70})
@@ -185,6 +212,9 @@ class _FiniteArray(RaggedArray):
         order = sorted(range(len(distinct)), key=lambda i: distinct[i]._key())
         return np.append(np.argsort(order), -1)[codes]
 
+    def in_brief(self) -> Callable[[Any], str]:
+        return lambda cell: members_in_brief(cell._fields, cell._records[0])
+
 
 def _members(value: Any) -> Iterable[Any]:
     if isinstance(value, _Finite):
@@ -200,9 +230,45 @@ def _members(value: Any) -> Iterable[Any]:
 
 @register_extension_dtype
 class ModalDtype(RaggedDtype):
-    """The dtype of modal columns, also known to pandas as `"modal"`."""
+    """The dtype of modal columns, also known to pandas as `"modal"`.
+
+    Parameters
+    ----------
+    order
+        All categories from the lowest to the highest, if they are ordered. Distances are then
+        between cumulative weights, so that neighbouring categories are near.
+    scale
+        What distances in this variable are divided by. `StandardScaler` sets it.
+    """
 
     name, type = "modal", Modal
+    _metadata = ("order", "scale")
+
+    def __init__(self, order: Iterable[Any] | None = None, scale: float = 1.0) -> None:
+        self.order = None if order is None else tuple(labels_of(list(order)))
+        self.scale = float(scale)
+        if self.order is not None and len(set(self.order)) < len(self.order):
+            raise ValueError(f"The order {list(self.order)} has a category twice. Name each once.")
+        if not 0 < self.scale < math.inf:
+            raise ValueError(f"scale must be a finite number above 0, not {scale!r}.")
+
+    @classmethod
+    def of(cls, dtype: Any) -> "ModalDtype":
+        """The dtype of modal cells made from a column of this one. It keeps any order and scale."""
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            return cls(dtype.categories)
+        return dtype if isinstance(dtype, cls) else cls()
+
+    def __eq__(self, other: object) -> bool:
+        return other == self.name if isinstance(other, str) else super().__eq__(other)
+
+    __hash__ = RaggedDtype.__hash__
+
+    def _get_common_dtype(self, dtypes: list[Any]) -> "ModalDtype | None":
+        """Columns on one scale can be joined. They keep an order if it is that of them all."""
+        if not all(isinstance(other, ModalDtype) and other.scale == self.scale for other in dtypes):
+            return None
+        return self if all(other == self for other in dtypes) else ModalDtype(None, self.scale)
 
 
 @register_extension_dtype
@@ -219,12 +285,84 @@ class NumberSetDtype(RaggedDtype):
     name, type = "number_set", NumberSet
 
 
+def order_and_scale(dtype: Any) -> str:
+    """Words for the order and the scale of a column's categories, if it has any."""
+    modal, words = ModalDtype.of(dtype), ""
+    if modal.order is not None:
+        words += f" in the order {list(modal.order)}"
+    if modal.scale != 1:
+        words += f" of the scale {modal.scale!r}"
+    return words
+
+
+def _joined_dtype(dtypes: set[Any]) -> ModalDtype:
+    """The dtype of a column whose cells come from columns of these."""
+    first = next(iter(dtypes), ModalDtype())
+    if (common := first._get_common_dtype(list(dtypes))) is None:
+        raise ValueError(
+            "These modal cells are on different scales. Join the tables first, and scale them then."
+        )
+    return common
+
+
+def require_in_order(cells: Ragged, order: Sequence[str], where: Place) -> None:
+    """Refuse a category that has no place in the order."""
+    if (unknown := ~pd.Index(cells.fields[0], object).isin(order)).any():
+        refuse(
+            cells.reduce(np.logical_or, unknown),
+            where,
+            f"the category {cells.fields[0][unknown.argmax()]!r} has no place in the order "
+            f"{list(order)}. Correct it, or add it to the order.",
+        )
+
+
 class ModalArray(_FiniteArray):
     """A column of weighted categories. Build one with `modal`, `parse` or `aggregate`."""
 
     dtype = ModalDtype()
     field_names = ("category", "weight")
     checked = staticmethod(clean_modal)
+
+    def __init__(self, rows: Ragged, dtype: ModalDtype | None = None) -> None:
+        super().__init__(rows)
+        if dtype is not None:
+            self.dtype = dtype
+
+    def with_rows(self, rows: Ragged) -> Self:
+        """Other cells in a column of the same order and scale."""
+        return type(self)(rows, self.dtype)
+
+    @classmethod
+    def of_cells(cls, cells: Any, where: Place, dtype: Any = None) -> Self:
+        """A checked column of cells, mappings, notation, sets or single categories.
+
+        Unless `dtype` has an order or a scale, they are those of the cells.
+        """
+        array = cells.array if isinstance(cells, pd.Series | pd.Index) else cells
+        rows = array.rows if isinstance(array, cls) else cls.rows_from(array, where)
+        if (dtype := ModalDtype.of(dtype)) == ModalDtype():
+            dtype = ModalDtype.of(getattr(array, "dtype", None))
+        if dtype == ModalDtype() and not isinstance(array, cls):
+            dtype = _joined_dtype({cell._dtype for cell in array if isinstance(cell, Modal)})
+        if dtype.order is not None:
+            require_in_order(rows, dtype.order, where)
+        return cls(rows, dtype)
+
+    @classmethod
+    def rows_from(cls, scalars: Any, where: Place) -> Ragged:
+        """Checked rows, with the counts and masses that cells and their notation know."""
+        scalars = list(scalars)
+        rows = super().rows_from(scalars, where)
+        return with_checked_records(rows, [*map(records_of, scalars)], where)
+
+    @classmethod
+    def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> Self:
+        return cls.of_cells(scalars, place(), dtype)
+
+    @classmethod
+    def _concat_same_type(cls, to_concat: Sequence[Self]) -> Self:
+        rows = Ragged.concatenate([array.rows for array in to_concat])
+        return cls(rows, _joined_dtype({array.dtype for array in to_concat}))
 
     @classmethod
     def _entries(cls, value: Any) -> Iterable[Any]:

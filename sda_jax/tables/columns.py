@@ -9,7 +9,14 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from pandas.api.types import infer_dtype
 
-from sda_jax.tables.categories import CategorySetArray, ModalArray, NumberSetArray, labels_of
+from sda_jax.tables.categories import (
+    CategorySetArray,
+    Modal,
+    ModalArray,
+    ModalDtype,
+    NumberSetArray,
+    labels_of,
+)
 from sda_jax.tables.constructors import interval_array, one_bin_each
 from sda_jax.tables.histogram import Histogram, HistogramArray, bins_of_scalars
 from sda_jax.tables.notation import looks_like_cell
@@ -17,7 +24,9 @@ from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.validation import (
     LARGEST,
     Place,
+    as_floats,
     clean,
+    holds_durations,
     label,
     numbers,
     place,
@@ -38,7 +47,8 @@ class Column(NamedTuple):
     """One variable of a table.
 
     A set of numbers is a histogram of point masses. Sets of categories and single categories are
-    modal, with the fields (label, weight). Neither is `weighted` in itself.
+    modal, with the fields (label, weight). Neither is `weighted` in itself. `modal_dtype` holds
+    the order and the scale of categories.
     """
 
     name: Hashable
@@ -47,6 +57,7 @@ class Column(NamedTuple):
     cells: Ragged
     weighted: bool = False
     single: bool = False
+    modal_dtype: ModalDtype = ModalArray.dtype
 
     def take(self, rows: np.ndarray) -> "Column":
         """The units at these positions."""
@@ -66,6 +77,12 @@ class Column(NamedTuple):
         """Whether each unit has a cell."""
         return self.cells.lengths > 0
 
+    def array_of(self, cells: Ragged) -> Any:
+        """Other cells of this variable, as a pandas array."""
+        if self.kind == "modal":
+            return ModalArray(cells, self.modal_dtype)
+        return array_of(cells, self.kind)
+
     def require_complete(self) -> None:
         """Refuse missing cells."""
         refuse(
@@ -81,8 +98,8 @@ def kind_of(series: pd.Series) -> Kind | None:
     if isinstance(series.array, HistogramArray | NumberSetArray):
         return "histogram"
     if isinstance(dtype, pd.IntervalDtype):
-        return "interval" if dtype.subtype.kind in "fiu" else None
-    if dtype.kind in "fiub":
+        return "interval" if dtype.subtype.kind in "fium" else None
+    if dtype.kind in "fiub" or holds_durations(series):
         return "number"
     if dtype != np.dtype(object):
         return None
@@ -102,7 +119,12 @@ def is_categorical(series: pd.Series) -> bool:
     """Whether a column holds categories: single, in sets or weighted."""
     if isinstance(series.array, ModalArray | CategorySetArray | pd.Categorical):
         return True
-    return series.dtype.kind in "OU" and infer_dtype(series) == "string"
+    return series.dtype.kind in "OU" and (infer_dtype(series) == "string" or holds_modal(series))
+
+
+def holds_modal(series: pd.Series) -> bool:
+    """Whether pandas has left modal cells as objects, as it does when text is pooled by groups."""
+    return series.dtype == object and set(map(type, series.dropna())) == {Modal}
 
 
 def _equal_weights(rows: Ragged) -> np.ndarray:
@@ -111,8 +133,10 @@ def _equal_weights(rows: Ragged) -> np.ndarray:
 
 def _categories(series: pd.Series) -> Column:
     array, modal = series.array, partial(Column, series.name, series.index, "modal")
+    if holds_modal(series):
+        array = ModalArray.of_cells(series, place(series.index, series.name))
     if isinstance(array, ModalArray):
-        return modal(array.rows, weighted=True)
+        return modal(array.rows, weighted=True, modal_dtype=array.dtype)
     if isinstance(array, CategorySetArray):
         return modal(Ragged(array.rows.offsets, (*array.rows.fields, _equal_weights(array.rows))))
     present = series.notna().to_numpy()
@@ -127,7 +151,8 @@ def _categories(series: pd.Series) -> Column:
                 f"Variable {label(series.name)} holds text such as {some[0]!r}. Read it with "
                 "sda.parse or pd.to_numeric, or mark it as categories with .astype('category')."
             )
-    return modal(Ragged.of_lengths(present, (labels, np.ones(len(labels)))), single=True)
+    cells = Ragged.of_lengths(present, (labels, np.ones(len(labels))))
+    return modal(cells, single=True, modal_dtype=ModalDtype.of(series.dtype))
 
 
 def column_of(series: pd.Series, categorical: bool = False) -> Column:
@@ -149,7 +174,7 @@ def column_of(series: pd.Series, categorical: bool = False) -> Column:
     if kind == "number":
         cells = one_bin_each(values := numbers(series, where), values)
     elif isinstance(array, pd.arrays.IntervalArray):
-        cells = one_bin_each(np.array(array.left, float), np.array(array.right, float))
+        cells = one_bin_each(as_floats(array.left), as_floats(array.right))
     else:
         cells = bins_of_scalars(array, where)
     if (large := too_large(cells)).any():
@@ -237,9 +262,9 @@ def complete_columns(table: pd.DataFrame, categorical: bool = False) -> list[Col
 
 
 def array_of(cells: Ragged, kind: Kind) -> Any:
-    """Cells as the pandas array of their kind."""
-    if kind in ("histogram", "modal"):
-        return (HistogramArray if kind == "histogram" else ModalArray)(cells)
+    """Numeric cells as the pandas array of their kind."""
+    if kind == "histogram":
+        return HistogramArray(cells)
     array = interval_array(cells)
     return array if kind == "interval" else array.left.to_numpy(copy=True)
 
@@ -247,7 +272,7 @@ def array_of(cells: Ragged, kind: Kind) -> Any:
 def rescaled(cells: Ragged, origin: Any, unit: Any = 1.0) -> Ragged:
     """The cells measured from `origin`, in a positive `unit`."""
     lower, upper, weight = cells.fields
-    return Ragged(cells.offsets, ((lower - origin) / unit, (upper - origin) / unit, weight))
+    return cells.with_fields((lower - origin) / unit, (upper - origin) / unit, weight)
 
 
 def ends(cells: Ragged) -> tuple[np.ndarray, np.ndarray]:

@@ -12,16 +12,30 @@ from pandas.arrays import IntervalArray
 from sda_jax.tables.categories import (
     CategorySetArray,
     ModalArray,
+    ModalDtype,
     NumberSet,
     NumberSetArray,
     clean_modal,
     labels_of,
 )
 from sda_jax.tables.extension import is_missing
+from sda_jax.tables.grouping import is_name, per_row
 from sda_jax.tables.histogram import Histogram, HistogramArray, bins_of_scalars
-from sda_jax.tables.notation import as_set, is_lone_category, notation_of
+from sda_jax.tables.notation import among_pairs, as_set, has_pairs, is_lone_category, notation_of
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import Bounds, OnInvalid, Place, clean, numbers, place_of, refuse
+from sda_jax.tables.validation import (
+    Bounds,
+    OnInvalid,
+    Place,
+    clean,
+    numbers,
+    place_of,
+    refuse,
+    with_checked_records,
+)
+
+# Running totals may dip by this share: the rounding of a few sums in float32.
+_DIP = 4 * float(np.finfo(np.float32).eps)
 
 
 def one_bin_each(lower: np.ndarray, upper: np.ndarray) -> Ragged:
@@ -102,8 +116,22 @@ def _rows_of_numbers(rows: Any, where: Place, what: str) -> Ragged:
     if not all(map(is_list_like, rows)):
         raise ValueError(f"{what} needs a row for each unit. For a single unit, write [[…]].")
     ragged = Ragged.of_lengths(np.array([len(row) for row in rows], np.int64), [])
-    values = np.concatenate([np.empty(0), *rows])
-    return Ragged(ragged.offsets, (numbers(values, lambda i: where(ragged.owners()[i])),))
+    values = np.concatenate([row for row in rows if len(row)] or [np.empty(0)])
+    return ragged.with_fields(numbers(values, lambda i: where(ragged.owners()[i])))
+
+
+def _with_counts(cells: Ragged, counts: Any, given: Any, where: Place) -> Ragged:
+    """The cells, made from what a user has `given`, with each unit's number of records."""
+    if counts is None:
+        return cells
+    if is_name(counts):
+        raise TypeError(f"counts needs a number for each unit, as in a list, not {counts!r}.")
+    if isinstance(given, pd.Series | pd.DataFrame):
+        units = given.index
+    else:
+        units, counts = pd.RangeIndex(len(cells)), np.asarray(counts)
+    values = numbers(per_row(pd.DataFrame(index=units), counts, "counts"), where)
+    return with_checked_records(cells, np.column_stack([values, values]), where)
 
 
 def _first_of_each(rows: Ragged, chosen: np.ndarray) -> np.ndarray:
@@ -116,10 +144,13 @@ def _first_of_each(rows: Ragged, chosen: np.ndarray) -> np.ndarray:
 def _differences(totals: Ragged, n_edges: np.ndarray, where: Place) -> Ragged:
     """Weights from cumulative weights, which may start with the 0 at the first edge."""
     (values,) = totals.fields
+    reached = totals.accumulate(np.fmax, np.maximum(values, 0))
+    slack = np.minimum(_DIP * np.repeat(totals.reduce(np.fmax, values), totals.lengths), 0.5)
+    values = np.where(reached - values <= slack, reached, values)
     before = np.where(_first_of_each(totals, n_edges > 0), 0, np.roll(values, 1))
     leading = _first_of_each(totals, totals.lengths == n_edges)
     refuse(
-        totals.reduce(np.logical_or, leading & (np.abs(values) > 0)),
+        totals.reduce(np.logical_or, leading & (np.abs(values) > slack)),
         where,
         "with a cumulative weight at every edge, the first must be 0. Correct or remove it.",
     )
@@ -131,6 +162,7 @@ def histograms(
     weights: Any = None,
     cumulative: bool = False,
     *,
+    counts: Any = None,
     on_invalid: OnInvalid = "raise",
     bounds: Bounds | None = None,
 ) -> HistogramArray:
@@ -145,6 +177,8 @@ def histograms(
         A row for each unit, of counts, percentages or shares. A row of zeros is a missing cell.
     cumulative
         Whether the weights are running totals, with or without a leading 0.
+    counts
+        The number of records behind each unit, by which `pool` weighs it.
     on_invalid, bounds
         As for `intervals`.
 
@@ -155,7 +189,8 @@ def histograms(
     """
     if weights is None:
         where = place_of(edges)
-        return HistogramArray(clean(_unchecked_cells(edges, where), where, on_invalid, bounds))
+        cells = clean(_unchecked_cells(edges, where), where, on_invalid, bounds)
+        return HistogramArray(_with_counts(cells, counts, edges, where))
     where = place_of(weights)
     if isinstance(edges, pd.DataFrame) and isinstance(weights, pd.DataFrame):
         _check_same_units(edges, weights)
@@ -176,7 +211,8 @@ def histograms(
     cuts = cuts.filter(np.repeat(present, cuts.lengths))
     first = _first_of_each(cuts, present)
     bins = (cuts.fields[0][~np.roll(first, -1)], cuts.fields[0][~first], shares.fields[0])
-    return HistogramArray(clean(Ragged(shares.offsets, bins), where, on_invalid, bounds))
+    cells = clean(Ragged(shares.offsets, bins), where, on_invalid, bounds)
+    return HistogramArray(_with_counts(cells, counts, weights, where))
 
 
 def _cells_of(cells: Any) -> Any:
@@ -187,7 +223,9 @@ def _cells_of(cells: Any) -> Any:
     return cells if hasattr(cells, "__len__") else list(cells)
 
 
-def modal(weights: Any, categories: Any = None) -> ModalArray:
+def modal(
+    weights: Any, categories: Any = None, *, counts: Any = None, ordered: bool = False
+) -> ModalArray:
     """A column of weighted categories.
 
     Parameters
@@ -198,6 +236,10 @@ def modal(weights: Any, categories: Any = None) -> ModalArray:
         mappings, notation, sets or single categories.
     categories
         The name of each column of `weights`. Names are text.
+    counts
+        The number of records behind each unit, by which `pool` weighs it.
+    ordered
+        Whether the categories run from the lowest to the highest.
 
     Examples
     --------
@@ -206,13 +248,20 @@ def modal(weights: Any, categories: Any = None) -> ModalArray:
     """
     where = place_of(weights)
     if categories is None and not isinstance(weights, pd.DataFrame):
-        return ModalArray(ModalArray.rows_from(_cells_of(weights), where))
+        array = ModalArray.of_cells(_cells_of(weights), where)
+        if ordered and array.dtype.order is None:
+            raise ValueError(
+                "ordered=True needs a column of weights for each category. Give cells an order "
+                "with .astype(sda.ModalDtype(order))."
+            )
+        return array.with_rows(_with_counts(array.rows, counts, weights, where))
     labels = labels_of(list(weights.columns if categories is None else categories))
     rows = _rows_of_numbers(weights, where, "weights")
     problem = f"it needs a weight for each of the {len(labels)} categories."
     refuse((rows.lengths > 0) & (rows.lengths != len(labels)), where, problem)
-    labels = np.tile(labels, np.count_nonzero(rows.lengths))
-    return ModalArray(clean_modal(Ragged(rows.offsets, (labels, *rows.fields)), where))
+    rows = rows.with_fields(np.tile(labels, np.count_nonzero(rows.lengths)), *rows.fields)
+    cells = _with_counts(clean_modal(rows, where), counts, weights, where)
+    return ModalArray(cells, ModalDtype(labels if ordered else None))
 
 
 def sets(cells: Any) -> CategorySetArray | NumberSetArray:
@@ -265,6 +314,8 @@ def parse(strings: Any, *, on_invalid: OnInvalid = "raise", bounds: Bounds | Non
         types = {"modal"}
     if types & {"modal", "category_set", "number_set"} and not types & {"histogram", "interval"}:
         given = pd.Series(strings, dtype=object)
+        if any(map(has_pairs, texts)):
+            given = given.map(among_pairs)
         return (modal if "modal" in types else sets)(given.map(as_set))
     cells = clean(_unchecked_cells(strings, where), where, on_invalid, bounds)
     if any(isinstance(s, Histogram) or (isinstance(s, str) and "{" in s) for s in strings):

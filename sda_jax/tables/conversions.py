@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from pandas.api.types import is_integer
 from pandas.arrays import IntervalArray
 
@@ -15,12 +17,15 @@ from sda_jax.tables.convert import per_cell, shared_partition
 from sda_jax.tables.histogram import HistogramArray, bins_of_scalars
 from sda_jax.tables.notation import write_range
 from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.stretches import centred_bins, level_weights, with_ends
 from sda_jax.tables.validation import (
     Bounds,
+    as_floats,
     check_count,
     check_edges,
     check_levels,
     clean,
+    in_order,
     label,
     refuse,
 )
@@ -57,17 +62,43 @@ def weights_on(column: Column, edges: Any) -> np.ndarray:
     return np.broadcast_to(found, (len(found), len(edges) - 1))
 
 
-def rebin(column: Column, bins: Any, levels: Any) -> HistogramArray:
+def _stretches(cells: core.Histograms, levels: Array) -> Array:
+    """Between each two levels: the cells' mean, their lowest value and their highest."""
+    means = core.project(cells, levels).vector[:, 0, : len(levels) - 1] / jnp.diff(levels) ** 0.5
+    lowest = core.quantile(cells, levels[:-1])
+    highest = -core.quantile(core.symmetric(cells), 1 - levels[1:])
+    return jnp.concatenate([means, lowest, highest], axis=1)
+
+
+def _keeping_the_mean(column: Column, levels: np.ndarray) -> Ragged:
+    found = per_cell(_stretches, column.cells, levels := with_ends(levels))[column.present]
+    lower, upper = centred_bins(*np.hsplit(found.reshape(-1, 3 * len(levels) - 3), 3))
+    bins = Ragged.of_blocks(lower, upper, np.broadcast_to(level_weights(levels), lower.shape))
+    return in_order(bins).spread(np.flatnonzero(column.present), len(column.cells))
+
+
+def rebin(column: Column, bins: Any, levels: Any, keep_mean: bool) -> HistogramArray:
     """Histograms on fixed edges, on a number of bins of equal weight, or cut at `levels`."""
+    return HistogramArray(
+        _rebinned(column, bins, levels, keep_mean).with_records(column.cells.records)
+    )
+
+
+def _rebinned(column: Column, bins: Any, levels: Any, keep_mean: bool) -> Ragged:
     if (bins is None) == (levels is None):
         raise ValueError("Give either bins= or levels=.")
     if bins is not None and not is_integer(bins):
-        return histograms(np.asarray(bins, float), weights_on(column, bins))
+        if keep_mean:
+            raise ValueError("Bins on fixed edges cannot keep the mean. Give levels= instead.")
+        weights = weights_on(column, bins)
+        return histograms(as_floats(bins), weights).rows
     if bins is not None:
         check_count("bins", bins, most=MOST_BINS)
         levels = np.arange(bins + 1) / bins
     levels = np.union1d(check_levels(levels, column.name), [0, 1])
-    return histograms(_quantiles(column, levels), column.present[:, None] * np.diff(levels))
+    if keep_mean:
+        return _keeping_the_mean(column, levels)
+    return histograms(_quantiles(column, levels), column.present[:, None] * np.diff(levels)).rows
 
 
 def to_modal(column: Column, edges: Any) -> ModalArray:
@@ -75,9 +106,9 @@ def to_modal(column: Column, edges: Any) -> ModalArray:
     if column.kind == "modal":
         if edges is not None:
             refuse_kinds([column], ["modal"], "edges= is for numeric cells")
-        return ModalArray(column.cells)
+        return column.array_of(column.cells)
     if edges is not None:
-        weights, edges = weights_on(column, edges), np.asarray(edges, float)
+        weights, edges = weights_on(column, edges), as_floats(edges)
         lower, upper = edges[:-1], edges[1:]
     elif (partition := shared_partition(column.cells)) is not None:
         lower, upper, weights = partition
@@ -88,7 +119,7 @@ def to_modal(column: Column, edges: Any) -> ModalArray:
         )
     names = [write_range(a, b, b == upper[-1]) for a, b in zip(lower, upper, strict=True)]
     rows = Ragged.of_blocks(np.broadcast_to(labels_of(names), weights.shape), weights)
-    return ModalArray(clean_modal(rows, column.where))
+    return ModalArray(clean_modal(rows.with_records(column.cells.records), column.where))
 
 
 def to_histograms(column: Column, bounds: Bounds | None) -> HistogramArray:
@@ -104,5 +135,5 @@ def to_histograms(column: Column, bounds: Bounds | None) -> HistogramArray:
     refuse(
         bins.lengths != 1, lambda i: column.where(owners[i]), "a category names no single range."
     )
-    rows = Ragged(column.cells.offsets, (bins.fields[0][codes], bins.fields[1][codes], weight))
+    rows = column.cells.with_fields(bins.fields[0][codes], bins.fields[1][codes], weight)
     return HistogramArray(clean(rows, column.where, bounds=bounds))

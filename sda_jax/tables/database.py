@@ -4,11 +4,15 @@ import atexit
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+Result = TypeVar("Result")
 
 
 @cache
@@ -28,8 +32,17 @@ def _database(process: int) -> "DuckDBPyConnection":
     )
 
 
-def connect() -> "DuckDBPyConnection":
-    """A private connection, which downloads nothing and spills only into a temporary folder."""
-    connection = _database(os.getpid()).cursor()
-    connection.execute("SET enable_progress_bar = false")
-    return connection
+def in_database(work: Callable[["DuckDBPyConnection"], Result]) -> Result:
+    """Do `work` on a private connection, which downloads nothing and spills to a temporary folder.
+
+    It runs in a thread, since in the main one DuckDB hears Ctrl-C late, as a `RuntimeError`.
+    """
+    with _database(os.getpid()).cursor() as connection, ThreadPoolExecutor(1) as thread:
+        connection.execute("SET enable_progress_bar = false")
+        result = thread.submit(work, connection)
+        try:
+            return result.result()
+        finally:
+            while not result.done():
+                connection.interrupt()
+                wait([result], timeout=0.01)

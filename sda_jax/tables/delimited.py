@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from io import TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from sda_jax.tables.database import connect
+from sda_jax.tables.database import in_database
 
 _SAMPLE_LINES = 200
 _LONGEST_LINE = 2**27
@@ -228,7 +229,8 @@ def _scan(
         WHERE coalesce({", ".join(fields)}) IS NOT NULL
     """
     columns = {f"c{i}": "VARCHAR" for i in range(width)}
-    with connect() as database:
+
+    def read(database: Any) -> tuple[pa.Table, tuple[int, str, str] | None]:
         table = database.sql(
             query, params={"path": str(records), "delimiter": delimiter, "columns": columns}
         ).to_arrow_table()
@@ -237,6 +239,9 @@ def _scan(
             "ORDER BY line LIMIT 1",
             [f" \t\n{delimiter}"],
         ).fetchone()
+        return table, fault
+
+    table, fault = in_database(read)
     if fault and fault[1] not in _FAULTS and longest < _LONGEST_LINE:  # large buffers are slow
         return _scan(records, delimiter, width, positions, _LONGEST_LINE)
     return table, fault

@@ -12,8 +12,9 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default, ta
 from pandas.api.indexers import check_array_indexer
 from pandas.api.types import is_integer, is_list_like, is_scalar
 
+from sda_jax.tables.notation import UNKNOWN, split_records
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import Place, place
+from sda_jax.tables.validation import RECORD_FIELDS, Place, place, with_repeated_records
 
 
 def is_missing(value: Any) -> bool:
@@ -41,9 +42,17 @@ def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 class Cell:
     """An immutable cell. It cannot be iterated, since pandas would then take it for a list."""
 
-    __slots__ = ("_fields",)
+    __slots__ = ("_dtype", "_fields", "_records")
+    _dtype: "RaggedDtype"
     _fields: tuple[np.ndarray, ...]
+    _records: tuple[float, float]
     _array: ClassVar[Any]
+
+    def _become(self, column: "RaggedArray", i: int) -> None:
+        """Take the values of one row of a column."""
+        rows = column.rows
+        self._dtype, self._fields = column.dtype, rows.row(i)
+        self._records = UNKNOWN if rows.records is None else tuple(rows.records[i].tolist())
 
     def _key(self) -> Any:
         raise NotImplementedError
@@ -61,6 +70,29 @@ class Cell:
         return hash(self._key())
 
 
+class CountedCell(Cell):
+    """A cell that may remember the records that it sums up."""
+
+    __slots__ = ()
+
+    @property
+    def count(self) -> float:
+        """The number of records that had a value, or NaN if it is unknown."""
+        return self._records[0]
+
+    @property
+    def mass(self) -> float:
+        """The sum of the records' weights, or NaN if it is unknown."""
+        return self._records[1]
+
+
+def records_of(value: Any) -> tuple[float, float]:
+    """The count and the mass that a cell or its notation knows, or NaN."""
+    if isinstance(value, Cell):
+        return value._records
+    return split_records(value)[1] if isinstance(value, str) else UNKNOWN
+
+
 class RaggedDtype(ExtensionDtype):
     """The dtype of a `RaggedArray`, whose cells have the class `type`."""
 
@@ -74,7 +106,7 @@ class RaggedDtype(ExtensionDtype):
         return cls.type._array
 
     def __from_arrow__(self, array: Any) -> "RaggedArray":
-        return self.construct_array_type().from_arrow(array, place())
+        return self.construct_array_type().from_arrow(array, place()).astype(self)
 
     def __repr__(self) -> str:
         return self.name
@@ -83,14 +115,15 @@ class RaggedDtype(ExtensionDtype):
 class RaggedArray(ExtensionArray):
     """A pandas extension array over `Ragged` rows of float64 and of text.
 
-    A subclass gives `dtype`, `field_names`, `_values_for_argsort`, `_rows_of` and `checked`.
+    A subclass gives `dtype`, `field_names`, `_values_for_argsort`, `_rows_of`, `in_brief` and
+    `checked`.
     """
 
     field_names: ClassVar[tuple[str, ...]]
     _readonly = False
 
     def __init_subclass__(cls) -> None:
-        if isinstance(cls.dtype, RaggedDtype):
+        if isinstance(vars(cls).get("dtype"), RaggedDtype):
             cls.dtype.type._array = cls
 
     def __init__(self, rows: Ragged) -> None:
@@ -102,22 +135,29 @@ class RaggedArray(ExtensionArray):
         """The cells' values."""
         return self._shared[0]
 
+    def with_rows(self, rows: Ragged) -> Self:
+        """Other cells in a column of the same dtype."""
+        return type(self)(rows)
+
     @staticmethod
     def checked(rows: Ragged, where: Place, /) -> Ragged:
         """Valid cells from rows that come from outside."""
         raise NotImplementedError
 
     def __arrow_array__(self, type: Any = None) -> pa.Array:
-        """Lists of structs, or of plain values if there is one field. A missing cell is null."""
+        """Lists of structs, or of plain values if there is one field. A missing cell is null.
+
+        If cells know their records, each struct repeats its cell's count and mass.
+        """
         fields = [
             pa.array(x, pa.large_string() if x.dtype == object else None) for x in self.rows.fields
         ]
-        values = fields[0]
-        if len(fields) > 1:
-            names = zip(self.field_names, fields, strict=True)
-            values = pa.StructArray.from_arrays(
-                fields, fields=[pa.field(n, x.type, False) for n, x in names]
-            )
+        names = [pa.field(n, x.type, False) for n, x in zip(self.field_names, fields, strict=True)]
+        if self.rows.records is not None:
+            for name, totals in zip(RECORD_FIELDS, self.rows.records.T, strict=True):
+                fields.append(pa.array(totals.repeat(self.rows.lengths), from_pandas=True))
+                names.append(pa.field(name, pa.float64()))
+        values = pa.StructArray.from_arrays(fields, fields=names) if len(fields) > 1 else fields[0]
         kind = pa.large_list(pa.field("element", values.type, False))
         array = pa.LargeListArray.from_arrays(
             self.rows.offsets, values, kind, mask=pa.array(self.isna())
@@ -132,7 +172,11 @@ class RaggedArray(ExtensionArray):
         parts = [pc.struct_field(values, name) for name in names] if len(names) > 1 else [values]
         fields = [part.to_numpy(zero_copy_only=False) for part in parts]
         lengths = np.asarray(pc.list_value_length(array).fill_null(0))
-        return cls(cls.checked(Ragged.of_lengths(lengths, fields), where))
+        rows = Ragged.of_lengths(lengths, fields)
+        if len(names) > 1 and set(RECORD_FIELDS) <= set(values.type.names):
+            repeated = [np.asarray(pc.struct_field(values, name), float) for name in RECORD_FIELDS]
+            rows = with_repeated_records(rows, repeated, where)
+        return cls(cls.checked(rows, where))
 
     @classmethod
     def _rows_of(cls, scalars: Any) -> Ragged:
@@ -146,7 +190,7 @@ class RaggedArray(ExtensionArray):
 
     @classmethod
     def _from_sequence_of_strings(cls, strings: Any, *, dtype: Any, copy: bool = False) -> Self:
-        return cls._from_sequence(strings)
+        return cls._from_sequence(strings, dtype=dtype)
 
     @classmethod
     def _concat_same_type(cls, to_concat: Sequence[Self]) -> Self:
@@ -157,7 +201,7 @@ class RaggedArray(ExtensionArray):
 
     def _at(self, i: int) -> Any:
         cell = object.__new__(self.dtype.type)
-        cell._fields = self.rows.row(i)
+        cell._become(self, i)
         return cell if len(cell._fields[0]) else self.dtype.na_value
 
     def __iter__(self) -> Iterator[Any]:
@@ -174,16 +218,20 @@ class RaggedArray(ExtensionArray):
                 raise IndexError(f"index {key} is out of bounds for axis 0 with size {len(self)}")
             return self._at(key % len(self))
         if not isinstance(key, slice):
-            return type(self)(self.rows.take(self._positions(key)))
+            return self.with_rows(self.rows.take(self._positions(key)))
         start, stop, step = key.indices(len(self))
         if step != 1:
-            result = type(self)(self.rows.take(np.arange(start, stop, step)))
+            result = self.with_rows(self.rows.take(np.arange(start, stop, step)))
         else:
-            result = type(self)(self.rows.between(start, stop))
+            result = self.with_rows(self.rows.between(start, stop))
             if stop - start == len(self):
                 result._shared = self._shared
         result._readonly = self._readonly
         return result
+
+    def _assignable(self, values: Any) -> Ragged:
+        """Checked rows that may stand in this column."""
+        return self._from_sequence(values, dtype=self.dtype).rows
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._readonly:
@@ -192,7 +240,7 @@ class RaggedArray(ExtensionArray):
         if is_integer(key) and is_list_like(value):
             raise ValueError("setting an array element with a sequence.")
         positions = self._positions(key)
-        new = self._from_sequence(value if is_list_like(value) else [value]).rows
+        new = self._assignable(value if is_list_like(value) else [value])
         if len(new) not in (1, len(positions)):
             raise ValueError(f"Cannot assign {len(new)} cells to {len(positions)} places.")
         source = np.arange(len(self))
@@ -203,13 +251,13 @@ class RaggedArray(ExtensionArray):
         """The cells at these positions; see `ExtensionArray.take`."""
         rows, fill = self.rows, -1
         if allow_fill and not is_missing(fill_value):
-            rows, fill = Ragged.concatenate([rows, self._rows_of([fill_value])]), len(self)
+            rows, fill = Ragged.concatenate([rows, self._assignable([fill_value])]), len(self)
         source = take(np.arange(len(self)), indices, allow_fill=allow_fill, fill_value=fill)
-        return type(self)(rows.take(source))
+        return self.with_rows(rows.take(source))
 
     def copy(self) -> Self:
         """An independent array. It shares the values, which are never changed in place."""
-        return type(self)(self.rows)
+        return self.with_rows(self.rows)
 
     def isna(self) -> np.ndarray:
         """Whether each cell is missing."""
@@ -217,8 +265,9 @@ class RaggedArray(ExtensionArray):
 
     @property
     def nbytes(self) -> int:
-        """The size of the values and offsets."""
-        return self.rows.offsets.nbytes + sum(field.nbytes for field in self.rows.fields)
+        """The size of the values, offsets and records."""
+        arrays = self.rows.offsets, self.rows.records, *self.rows.fields
+        return sum(array.nbytes for array in arrays if array is not None)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -298,7 +347,11 @@ class RaggedArray(ExtensionArray):
         return pd.Series(list(values))._values
 
     def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
-        return repr
+        return self.in_brief() if boxed else repr
+
+    def in_brief(self) -> Callable[[Any], str]:
+        """The function that shows these cells in a printed table."""
+        raise NotImplementedError
 
 
 def _single_axis(key: Any) -> Any:

@@ -1,5 +1,7 @@
 """The histogram cell, its dtype and its pandas array."""
 
+from collections.abc import Callable
+from datetime import timedelta
 from numbers import Real
 from typing import Any
 
@@ -8,10 +10,11 @@ import pandas as pd
 from pandas.api.extensions import register_extension_dtype
 
 from sda_jax.tables.categories import NumberSet
-from sda_jax.tables.extension import Cell, RaggedArray, RaggedDtype, is_missing
-from sda_jax.tables.notation import read_cell, show_histogram, write_histogram
+from sda_jax.tables.display import CELL_WIDTH, MOST_BINS_SHOWN, histogram_in_brief
+from sda_jax.tables.extension import CountedCell, RaggedArray, RaggedDtype, is_missing, records_of
+from sda_jax.tables.notation import read_cell, show_histogram, write_histogram, write_records
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import Place, clean, numbers, place
+from sda_jax.tables.validation import Place, as_floats, clean, numbers, place, with_checked_records
 
 
 def _sort_keys(rows: Ragged) -> np.ndarray:
@@ -20,11 +23,11 @@ def _sort_keys(rows: Ragged) -> np.ndarray:
     return rows.reduce(np.add, weight * (lower + upper))
 
 
-class Histogram(Cell):
+class Histogram(CountedCell):
     """One cell of a histogram column: bins from `lower` to `upper`, with relative `weight`.
 
-    It is immutable. Cells are equal when their bins are, and sort by their means. `str` gives
-    every digit, and `repr` a rounded form.
+    It is immutable. Cells are equal when their bins are, whatever their `count` and `mass`, and
+    sort by their means. `str` gives every digit, and `repr` a rounded form.
     """
 
     __slots__ = ()
@@ -36,7 +39,8 @@ class Histogram(Cell):
         fields = [numbers(values, where) for values in (lower, upper, weight)]
         if len({len(field) for field in fields}) > 1:
             raise ValueError("lower, upper and weight must have one value for each bin.")
-        self._fields = clean(Ragged.of_blocks(*(field[None] for field in fields)), where).fields
+        bins = Ragged.of_blocks(*(field[None] for field in fields))
+        self._become(HistogramArray(clean(bins, where)), 0)
         if not len(self._fields[0]):
             raise ValueError("A histogram needs a bin with a positive weight.")
 
@@ -67,16 +71,17 @@ class Histogram(Cell):
         return _sort_keys(Ragged.of_blocks(*(field[None] for field in self._fields)))[0]
 
     def __str__(self) -> str:
-        return write_histogram(self._fields)
+        return write_histogram(self._fields) + write_records(*self._records)
 
     def __repr__(self) -> str:
-        return show_histogram(self._fields)
+        return show_histogram(self._fields) + write_records(*self._records, "{:.6g}".format)
 
 
 def bins_of_scalars(scalars: Any, where: Place) -> Ragged:
     """The unchecked bins of histograms, intervals, numbers, notation and missing values."""
-    blocks = [np.empty((3, 0))]
+    blocks, records = [np.empty((3, 0))], []
     for i, value in enumerate(scalars):
+        records.append(records_of(value))
         if isinstance(value, Histogram):
             blocks.append(np.array(value._fields))
             continue
@@ -90,10 +95,10 @@ def bins_of_scalars(scalars: Any, where: Place) -> Ragged:
                 raise ValueError(f"{where(i)}: {error}") from None
         elif is_missing(value):
             bins = []
-        elif isinstance(value, pd.Interval) and isinstance(value.left, Real):
-            bins = [(float(value.left), float(value.right), 1.0)]
-        elif isinstance(value, Real):
-            bins = [(float(value), float(value), 1.0)]
+        elif isinstance(value, pd.Interval) and isinstance(value.left, Real | timedelta):
+            bins = [(float(as_floats(value.left)), float(as_floats(value.right)), 1.0)]
+        elif isinstance(value, Real | timedelta):
+            bins = [(point := float(as_floats(value)), point, 1.0)]
         else:
             raise TypeError(
                 f"{where(i)}: {value!r} is not a histogram, an interval or a number. "
@@ -101,7 +106,8 @@ def bins_of_scalars(scalars: Any, where: Place) -> Ragged:
             )
         blocks.append(np.array(bins, float).reshape(-1, 3).T)
     lengths = np.array([block.shape[1] for block in blocks[1:]], np.int64)
-    return Ragged.of_lengths(lengths, list(np.ascontiguousarray(np.concatenate(blocks, axis=1))))
+    cells = Ragged.of_lengths(lengths, list(np.ascontiguousarray(np.concatenate(blocks, axis=1))))
+    return with_checked_records(cells, records, where)
 
 
 @register_extension_dtype
@@ -125,3 +131,9 @@ class HistogramArray(RaggedArray):
 
     def _values_for_argsort(self) -> np.ndarray:
         return _sort_keys(self.rows)
+
+    def in_brief(self) -> Callable[[Any], str]:
+        short = self.rows.lengths.max(initial=0) <= MOST_BINS_SHOWN
+        if short and all(len(repr(cell)) <= CELL_WIDTH for cell in self):
+            return repr
+        return lambda cell: histogram_in_brief(cell._fields, cell.count)

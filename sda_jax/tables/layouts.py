@@ -11,7 +11,17 @@ from sda_jax.tables.columns import as_table, column_of, kind_of
 from sda_jax.tables.constructors import intervals
 from sda_jax.tables.histogram import HistogramArray
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import Bounds, OnInvalid, clean, for_variable, label, numbers, place
+from sda_jax.tables.validation import (
+    RECORD_FIELDS,
+    Bounds,
+    OnInvalid,
+    clean,
+    for_variable,
+    label,
+    numbers,
+    place,
+    with_repeated_records,
+)
 
 LONG = ["unit", "variable", "lower", "upper", "weight"]
 _PAIRS = [
@@ -145,19 +155,25 @@ def from_long(
     """A table of histograms from one row for each bin: `unit, variable, lower, upper, weight`.
 
     Units and variables keep their order of first appearance, and bins may come in any order. A cell
-    without rows is missing. `on_invalid` and `bounds` are as for `from_bounds`.
+    without rows is missing. The optional columns `cell_count` and `cell_mass` repeat the count and
+    the mass of each cell's records. `on_invalid` and `bounds` are as for `from_bounds`.
     """
     frame = as_table(frame).rename(columns=lambda name: str(name).strip().lower())
     if absent := [name for name in LONG if name not in frame.columns]:
         raise ValueError(f"The frame lacks the columns {absent}. It needs all of {LONG}.")
-    frame = as_table(frame[LONG]).dropna(how="all")
+    numeric = LONG[2:]
+    if not set(RECORD_FIELDS).isdisjoint(frame.columns):
+        count, mass = RECORD_FIELDS
+        frame = frame.assign(**{count: frame.get(count), mass: frame.get(mass, frame.get(count))})
+        numeric = [*numeric, count, mass]
+    frame = as_table(frame[[*LONG[:2], *numeric]]).dropna(how="all")
     unit, units = _first_appearance(frame["unit"])
     variable, variables = _first_appearance(frame["variable"])
     if (nameless := frame["variable"].isna()).any():
         raise ValueError(f"Row {label(nameless.idxmax())} names no variable. Fill it in.")
     fields = [
         numbers(frame[name], lambda i: place(units, variables[variable[i]])(unit[i]))
-        for name in LONG[2:]
+        for name in numeric
     ]
     n, cell = len(units), variable * len(units) + unit
     order = np.argsort(cell, kind="stable")
@@ -166,14 +182,19 @@ def from_long(
     columns = {}
     for j, name in enumerate(variables):
         bins, limits = cells.between(j * n, (j + 1) * n), for_variable(bounds, name)
-        columns[name] = HistogramArray(clean(bins, place(units, name), on_invalid, limits))
+        where, repeated = place(units, name), bins.fields[3:]
+        bins = bins.with_fields(*bins.fields[:3])
+        if repeated:
+            bins = with_repeated_records(bins, repeated, where)
+        columns[name] = HistogramArray(clean(bins, where, on_invalid, limits))
     return pd.DataFrame(columns, units)
 
 
 def to_long(table: pd.DataFrame) -> pd.DataFrame:
     """One row for each bin, unit by unit, as `from_long` reads it.
 
-    An interval or a number is one bin, and a missing cell is one row of NaN.
+    An interval or a number is one bin, and a missing cell is one row of NaN. If cells know their
+    records, the columns `cell_count` and `cell_mass` repeat those for each bin.
     """
     table = as_table(table)
     if not table.index.is_unique:
@@ -186,4 +207,7 @@ def to_long(table: pd.DataFrame) -> pd.DataFrame:
     cells = cells.take(np.where(cells.lengths[by_unit] > 0, by_unit, n * p))
     unit, variable = np.divmod(cells.owners(), max(p, 1))
     names = table.index.to_flat_index().take(unit), table.columns.to_flat_index().take(variable)
-    return pd.DataFrame(dict(zip(LONG, (*names, *cells.fields), strict=True)))
+    columns = dict(zip(LONG, (*names, *cells.fields), strict=True))
+    if cells.records is not None:
+        columns |= dict(zip(RECORD_FIELDS, cells.records[cells.owners()].T, strict=True))
+    return pd.DataFrame(columns)

@@ -1,7 +1,8 @@
 """The field's notation.
 
 An interval is `[150, 200]`, a histogram `{[0, 10[, 0.25; [10, 30], 0.75}`, a set `{1, 2}` or
-`{red, black}`, and a modal cell `{red (0.3), black (0.7)}` or `{red, 0.3; black, 0.7}`.
+`{red, black}`, and a modal cell `{red (0.3), black (0.7)}` or `{red, 0.3; black, 0.7}`. The
+count and the mass of a cell's records may follow it, as in `(n=120)` or `(n=120, mass=35.5)`.
 """
 
 import json
@@ -25,7 +26,7 @@ _BIN = re.compile(rf"\s*{_RANGE}\s*{_WEIGHT}\s*(?:[;,]|$)", re.IGNORECASE)
 _SYMBOLS = str.maketrans({"−": "-", "∞": "inf", "≤": "<=", "≥": ">="})
 _MISSING = {"", "na", "nan", "<na>", "n/a", "none", "null"}
 _PLAIN = r"""[^\s,;"(){}\[\]](?:[^,;"(){}\[\]]*[^\s,;"(){}\[\]])?"""
-_LABEL = rf"""(?P<label>"(?:[^"\\]|\\.)*"|[\[\](][^\[\]()]*[\[\])]|{_PLAIN})"""
+_LABEL = rf"""(?P<label>"(?:[^"\\]|\\.)*"|[\[\](][^\[\]()]*[\[\])]|\{{[^{{}}]*\}}|{_PLAIN})"""
 _MEMBER = re.compile(rf"\s*{_LABEL}\s*(?P<end>[;,]|$)")
 _CATEGORY = re.compile(
     rf"\s*{_LABEL}\s*\(\s*(?P<weight>{_NUMBER})\s*(?:%\s*)?\)\s*(?P<end>[;,]|$)", re.IGNORECASE
@@ -34,6 +35,12 @@ _PAIR = re.compile(
     rf"\s*{_LABEL}\s*,\s*(?P<weight>{_NUMBER})\s*(?:%\s*)?(?P<end>;|$)", re.IGNORECASE
 )
 _DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d+,\d+\s*;?")
+_RECORDS = re.compile(
+    rf"\s*\(\s*(?=[nm])(?:n\s*=\s*(?P<count>{_NUMBER})\s*(?:[,;]\s*)?)?"
+    rf"(?:mass\s*=\s*(?P<mass>{_NUMBER})\s*)?\)\s*",
+    re.IGNORECASE,
+)
+UNKNOWN = (math.nan, math.nan)
 _BRACKETED = re.compile(r"[\[\](]\s*[-+−]?[\d.][-+−\d\s.,;eE]*[\[\])]?")
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
 _IS_PLAIN = re.compile(rf"(?![<>≤≥−∞]){_PLAIN}")
@@ -42,6 +49,25 @@ _IS_PLAIN = re.compile(rf"(?![<>≤≥−∞]){_PLAIN}")
 def exactly(value: Any) -> str:
     """The shortest text that reads back as this number."""
     return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def write_records(count: float, mass: float, number: Callable[[float], str] = exactly) -> str:
+    """What follows a cell that knows its records. A mass that equals the count is left out."""
+    parts = []
+    if not math.isnan(count):
+        parts.append(f"n={exactly(count)}")
+    if not math.isnan(mass) and mass != count:
+        parts.append(f"mass={number(mass)}")
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def split_records(text: str) -> tuple[str, tuple[float, float]]:
+    """A cell's text without what `write_records` adds, and the count and the mass or NaN."""
+    end = text.rfind("}") + 1
+    if not end or not (match := _RECORDS.fullmatch(text, end)):
+        return text, UNKNOWN
+    count = float(match["count"] or "nan")
+    return text[:end], (count, float(match["mass"] or count))
 
 
 def _join(
@@ -66,16 +92,22 @@ def write_histogram(fields: tuple[np.ndarray, ...]) -> str:
     return _join(fields, list(range(len(fields[0]))), exactly, exactly)
 
 
+def rounder(size: float, spread: float, digits: int) -> Callable[[float], str]:
+    """A function that writes values of this `size` so that they show `digits` of their `spread`."""
+    # Far from zero, such as with timestamps, it takes more digits to tell values apart.
+    if size > spread:
+        digits = digits + int(math.log10(size / spread)) if spread > 1e-15 * size else 15
+
+    def rounded(value: float) -> str:
+        return "0" if abs(value) <= 1e-15 * size else exactly(float(f"{value:.{min(digits, 15)}g}"))
+
+    return rounded
+
+
 def show_histogram(fields: tuple[np.ndarray, ...]) -> str:
     """A histogram for the screen: rounded, and without its middle bins if it has many."""
     k, low, high = len(fields[0]), fields[0][0], fields[1][-1]
-    size = max(abs(low), abs(high))
-    # Far from zero, such as with timestamps, it takes more digits to tell the edges apart.
-    digits = min(15, 6 + max(0, int(math.log10(size / (high - low))))) if high > low else 15
-
-    def edge(value: float) -> str:
-        return "0" if abs(value) <= 1e-15 * size else exactly(float(f"{value:.{digits}g}"))
-
+    edge = rounder(max(abs(low), abs(high)), high - low, 6)
     bins = [*range(k)] if k <= SHOWN_BINS else [0, 1, 2, None, k - 3, k - 2, k - 1]
     return _join(fields, list(bins), edge, "{:.6g}".format)
 
@@ -89,7 +121,7 @@ def _bounds(match: re.Match[str]) -> tuple[float, float]:
 
 def read_cell(text: str) -> list[tuple[float, float, float]]:
     """The (lower, upper, weight) of each bin of an interval or histogram; none if it is missing."""
-    text = text.translate(_SYMBOLS).strip()
+    text = split_records(text)[0].translate(_SYMBOLS).strip()
     if text.lower() in _MISSING:
         return []
     if match := _INTERVAL.fullmatch(text):
@@ -121,9 +153,12 @@ def write_label(value: Any) -> str:
 
 
 def write_members(
-    fields: tuple[np.ndarray, ...], number: Callable[[float], str], brief: bool = False
+    fields: tuple[np.ndarray, ...], number: Callable[[float], str], shown: int | None = None
 ) -> str:
-    """A set or a modal cell. A name is quoted if it could be taken for anything else."""
+    """A set or a modal cell, or for the screen its first `shown` members.
+
+    A name is quoted if it could be taken for anything else.
+    """
 
     def name(member: Any) -> str:
         if not isinstance(member, str):
@@ -132,12 +167,13 @@ def write_members(
         plain = _IS_PLAIN.fullmatch(member) and member.isprintable() and not numeric
         return member if plain else json.dumps(member, ensure_ascii=False)
 
-    hidden = len(fields[0]) - SHOWN_BINS if brief else 0
-    rows = zip(*(field[:SHOWN_BINS] if brief else field for field in fields), strict=True)
+    rows = zip(*(field[:shown] for field in fields), strict=True)
     parts = [name(member) + "".join(f" ({number(x)})" for x in weight) for member, *weight in rows]
-    text = "{" + ", ".join(parts + [f"… {hidden:,} more"] * (hidden > 0)) + "}"
+    if hidden := len(fields[0]) - len(parts):
+        parts.append(f"… {hidden:,} more")
+    text = "{" + ", ".join(parts) + "}"
     # A notebook would typeset whatever stands between two dollar signs.
-    return text.replace("$", "＄") if brief and text.count("$") > 1 else text
+    return text.replace("$", "＄") if shown and text.count("$") > 1 else text
 
 
 def _items(text: str, pattern: re.Pattern[str], example: str) -> list[re.Match[str]]:
@@ -163,7 +199,7 @@ def _name(match: re.Match[str]) -> str:
 
 def read_members(text: str) -> list[str]:
     """The members of a set. Text without braces is one member."""
-    if not (text := text.strip()).startswith("{"):
+    if not (text := split_records(text)[0].strip()).startswith("{"):
         return [text] if text else []
     found = _items(text, _MEMBER, "{red, black} or {1, 2.5}")
     return [x["label"].translate(_SYMBOLS) if _is_number(x) else _name(x) for x in found]
@@ -185,21 +221,36 @@ def _pairs(text: str) -> list[re.Match[str]]:
         found.append(match)
         position = match.end()
     # `{1,5; 2,5}` and `{1, 2}` are sets of numbers.
-    numbers = all(_DECIMAL_COMMA.fullmatch(match[0]) for match in found) or (
-        len(found) == 1 and _is_number(found[0]) and float(found[0]["weight"]) != 1
-    )
+    if len(found) == 1:
+        numbers = _is_number(found[0]) and not found[0]["end"]
+    else:
+        numbers = all(_DECIMAL_COMMA.fullmatch(match[0]) for match in found)
     return [] if numbers or position < len(body) else found
 
 
 def is_lone_category(text: str) -> bool:
     """Whether text is one name with all the weight, as in `{oak, 1}`. It could also be a set."""
-    found = _pairs(text.strip())
+    found = _pairs(split_records(text)[0].strip())
     return len(found) == 1 and not _is_number(found[0]) and float(found[0]["weight"]) in (1, 100)
+
+
+def among_pairs(cell: Any) -> Any:
+    """In a column of cells such as `{1, 0.25; 2, 0.75}`, `{3, 1}` is a pair too, and no set."""
+    if not isinstance(cell, str):
+        return cell
+    text, records = split_records(cell.strip())
+    closed = f"{text[:-1]};}}"
+    return closed + write_records(*records) if text.endswith("}") and _pairs(closed) else cell
+
+
+def has_pairs(text: str) -> bool:
+    """Whether text is a modal cell of several pairs, as in `{oak, 0.25; pine, 0.75}`."""
+    return len(_pairs(split_records(text)[0].strip())) > 1
 
 
 def read_modal(text: str) -> list[tuple[str, float]]:
     """The categories and weights of a modal cell. The members of a set have equal weights."""
-    found = _pairs(text := text.strip())
+    found = _pairs(text := split_records(text)[0].strip())
     if not found and notation_of(text) in ("category_set", "number_set", None):
         return [(member, 1.0) for member in read_members(text)]
     found = found or _items(text, _CATEGORY, "{red (0.3), black (0.7)}")
@@ -213,13 +264,13 @@ def looks_like_cell(text: str) -> bool:
 
 def notation_of(text: str) -> str | None:
     """The type of cell that text starts as, or None if it is not in braces or brackets."""
-    if not (text := text.strip()).startswith("{"):
+    if not (text := split_records(text)[0].strip()).startswith("{"):
         match = _INTERVAL.fullmatch(text.translate(_SYMBOLS))
         return "interval" if match and match["lower"] else None
     body = text[1:-1].strip()
     if body.translate(_SYMBOLS)[:1] in tuple("[](<>"):
         return "histogram"
-    if _CATEGORY.match(body) or (body.endswith(")") and "(" in body) or len(_pairs(text)) > 1:
+    if _CATEGORY.match(body) or (body.endswith(")") and "(" in body) or has_pairs(text):
         return "modal"
     return "number_set" if all(map(_is_number, _MEMBER.finditer(body))) else "category_set"
 

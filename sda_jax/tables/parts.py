@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.tables.backend import require_memory
-from sda_jax.tables.columns import array_of, as_table, check_not_empty, columns_of
+from sda_jax.tables.columns import as_table, check_not_empty, columns_of
 from sda_jax.tables.grouping import is_name, weights_of
 from sda_jax.tables.placement import HERE, Placement
 from sda_jax.tables.processes import ALONE, Processes
@@ -158,7 +158,7 @@ def joined_table(table: pd.DataFrame, processes: Processes) -> pd.DataFrame:
     columns = columns_of(table, categorical=True)
     joined = processes.joined([(x.cells.lengths, x.cells.fields) for x in columns])
     arrays = [
-        array_of(Ragged.of_lengths(*cells), column.kind)
+        column.array_of(Ragged.of_lengths(*cells))
         for column, cells in zip(columns, joined, strict=True)
     ]
     return pd.DataFrame(dict(enumerate(arrays))).set_axis(table.columns, axis=1)

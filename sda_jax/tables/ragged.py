@@ -1,7 +1,7 @@
 """Rows of different lengths, stored as flat values and offsets, as in Arrow's lists."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +11,13 @@ import numpy as np
 class Ragged:
     """Row `i` is `field[offsets[i]:offsets[i + 1]]` in each field. An empty row is missing.
 
+    `records`, if any row knows them, holds each row's count of records and their mass, or NaN.
     Nothing writes to the arrays once they are here, so rows and copies may share them.
     """
 
     offsets: np.ndarray
     fields: tuple[np.ndarray, ...]
+    records: np.ndarray | None = None
 
     @classmethod
     def of_lengths(cls, lengths: np.ndarray, fields: Sequence[np.ndarray]) -> "Ragged":
@@ -36,7 +38,10 @@ class Ragged:
         if len(parts) == 1:
             return parts[0]
         fields = [np.concatenate(field) for field in zip(*(p.fields for p in parts), strict=True)]
-        return cls.of_lengths(np.concatenate([part.lengths for part in parts]), fields)
+        rows = cls.of_lengths(np.concatenate([part.lengths for part in parts]), fields)
+        if all(part.records is None for part in parts):
+            return rows
+        return rows.with_records(np.concatenate([part.known_records() for part in parts]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -52,6 +57,20 @@ class Ragged:
         lengths = self.lengths
         return int(lengths[0]) if len(lengths) and (lengths == lengths[0]).all() else 0
 
+    def with_fields(self, *fields: np.ndarray) -> "Ragged":
+        """The same rows and records, with other values."""
+        return replace(self, fields=fields)
+
+    def with_records(self, records: np.ndarray | None) -> "Ragged":
+        """The same rows, with an `(n, 2)` array of counts and masses, or without any."""
+        return replace(self, records=records)
+
+    def known_records(self) -> np.ndarray:
+        """Each row's count and mass, with NaN where they are unknown or the row is missing."""
+        if self.records is None:
+            return np.full((len(self), 2), np.nan)
+        return np.where(self.lengths[:, None] > 0, self.records, np.nan)
+
     def owners(self) -> np.ndarray:
         """The row of each value."""
         return np.repeat(np.arange(len(self)), self.lengths)
@@ -64,16 +83,20 @@ class Ragged:
         """Consecutive rows, without a copy of their values."""
         offsets = self.offsets[start : max(start, stop) + 1]
         fields = tuple(field[offsets[0] : offsets[-1]] for field in self.fields)
-        return Ragged(offsets - offsets[0], fields)
+        records = None if self.records is None else self.records[start:stop]
+        return Ragged(offsets - offsets[0], fields, records)
 
     def take(self, rows: np.ndarray) -> "Ragged":
         """The rows at these positions, where −1 gives an empty row."""
+        records = None if self.records is None or not len(self) else self.records[rows]
         if self.width and (rows >= 0).all():
-            return Ragged.of_blocks(*(f.reshape(-1, self.width).take(rows, 0) for f in self.fields))
+            blocks = (field.reshape(-1, self.width).take(rows, 0) for field in self.fields)
+            return Ragged.of_blocks(*blocks).with_records(records)
         lengths = np.append(self.lengths, 0)[rows]
         shift = self.offsets[rows] - (np.cumsum(lengths) - lengths)
         index = np.repeat(shift, lengths) + np.arange(lengths.sum())
-        return Ragged.of_lengths(lengths, [field[index] for field in self.fields])
+        fields = [field[index] for field in self.fields]
+        return Ragged.of_lengths(lengths, fields).with_records(records)
 
     def select(self, keep: np.ndarray) -> "Ragged":
         """The rows where `keep` is true."""
@@ -90,7 +113,16 @@ class Ragged:
         if keep.all():
             return self
         kept = np.flatnonzero(keep)
-        return Ragged(np.searchsorted(kept, self.offsets), tuple(f[kept] for f in self.fields))
+        fields = tuple(field[kept] for field in self.fields)
+        return Ragged(np.searchsorted(kept, self.offsets), fields, self.records)
+
+    def merge_repeats(self) -> "Ragged":
+        """The same rows, with the last field added up over runs that agree in the other fields."""
+        *values, weight = self.fields
+        opens = np.logical_or.reduce([field != np.roll(field, 1) for field in values])
+        opens[self.offsets[:-1][self.lengths > 0]] = True
+        runs = self.filter(opens)
+        return runs.with_fields(*runs.fields[:-1], np.add.reduceat(weight, np.flatnonzero(opens)))
 
     def reduce(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Reduce flat `values` within each row. An empty row gives 0."""
@@ -98,19 +130,20 @@ class Ragged:
         result[present] = function.reduceat(values, self.offsets[:-1][present])
         return result
 
-    def by_length(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each length but 0: the rows that have it, and their values' positions as a block."""
+    def length_classes(self) -> Iterator[tuple[np.ndarray, int]]:
+        """For each length but 0: the rows that have it, and the length."""
         order = np.argsort(self.lengths, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(self.lengths[order])) + 1):
             if len(rows) and (length := self.lengths[rows[0]]):
-                yield rows, self.offsets[rows, None] + np.arange(length)
+                yield rows, int(length)
 
     def accumulate(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Accumulate flat `values` within each row."""
         if self.width:
             return function.accumulate(values.reshape(-1, self.width), axis=1).ravel()
         result = np.empty_like(values)
-        for _, index in self.by_length():
+        for rows, length in self.length_classes():
+            index = self.offsets[rows, None] + np.arange(length)
             result[index] = function.accumulate(values[index], axis=1)
         return result
 

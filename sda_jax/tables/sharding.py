@@ -8,6 +8,7 @@ import pandas as pd
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sda_jax import core
+from sda_jax.tables.categories import order_and_scale
 from sda_jax.tables.columns import complete_columns, is_categorical, kind_of
 from sda_jax.tables.convert import padded_cells
 from sda_jax.tables.parts import TableParts, parts_of, unit_weights
@@ -17,7 +18,9 @@ from sda_jax.tables.processes import Processes
 
 def _variables(table: pd.DataFrame) -> str:
     kinds = {
-        name: kind_of(x) or ("categories" if is_categorical(x) else str(x.dtype))
+        name: f"categories{order_and_scale(x.dtype)}"
+        if is_categorical(x)
+        else kind_of(x) or str(x.dtype)
         for name, x in table.items()
     }
     return str(kinds)

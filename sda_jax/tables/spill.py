@@ -1,18 +1,20 @@
 """Records that do not fit in memory, as parts that each hold whole groups."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from sda_jax.tables.grouping import groups_of, named_column
 from sda_jax.tables.jobs import with_progress
+from sda_jax.tables.memory import available_memory
 from sda_jax.tables.records import Needed, count_records, parquet_batches
 
 # What an aggregation needs for each value of a record, with its copies and sort orders.
@@ -29,7 +31,7 @@ class KeyColumn:
 
 def count_parts(paths: list[Path], needed: Needed, memory_limit: float | None) -> int:
     """Into how many parts these Parquet files must be cut."""
-    limit = psutil.virtual_memory().available / 2 if memory_limit is None else memory_limit
+    limit = available_memory() / 2 if memory_limit is None else memory_limit
     count = int(np.ceil(count_records(paths) * len(needed.names) * BYTES_A_VALUE / limit))
     if count > MOST_PARTS:
         raise ValueError(f"memory_limit is too low. Allow {limit * count / MOST_PARTS:,.0f} bytes.")
@@ -73,12 +75,18 @@ def _with_keys(paths: list[Path], needed: Needed, keys: list[Any], size: int) ->
         yield batch
 
 
+def _read_part(path: Path, n_pieces: int) -> pd.DataFrame:
+    with path.open("rb") as file:
+        return pd.concat([pickle.load(file) for _ in range(n_pieces)], ignore_index=True)
+
+
+@contextmanager
 def partitions(
     paths: list[Path], needed: Needed, keys: list[Any], count: int
-) -> Iterator[pd.DataFrame]:
-    """The records in at most `count` parts, by a hash of `keys`, through a temporary folder."""
+) -> Iterator[list[Callable[[], pd.DataFrame]]]:
+    """Store the records in at most `count` parts, by a hash of `keys`, and give their readers."""
     size = int(np.clip(count_records(paths) // count // 2, 2**10, 2**21))
-    used = needed.numbers + needed.keys[len(keys) :]
+    used = [*needed.numbers, *needed.categories]
     unused = [name for name in needed.names if name not in used]
     with TemporaryDirectory(prefix="sda_jax-") as folder:
         pieces = np.zeros(count, int)
@@ -94,11 +102,7 @@ def partitions(
                 with Path(folder, str(i)).open("ab") as file:
                     pickle.dump(piece, file, 5)
                 pieces[i] += 1
-        filled = np.flatnonzero(pieces)
-        for i in with_progress(filled, "Summarising", len(filled)):
-            with Path(folder, str(i)).open("rb") as file:
-                yield pd.concat([pickle.load(file) for _ in range(pieces[i])], ignore_index=True)
-            Path(folder, str(i)).unlink()
+        yield [partial(_read_part, Path(folder, str(i)), pieces[i]) for i in np.flatnonzero(pieces)]
 
 
 def joined(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_integer
+from pandas.api.types import infer_dtype, is_integer
 
 from sda_jax.tables.ragged import Ragged
 
@@ -15,6 +15,8 @@ Place = Callable[[int], str]
 EPS = float(np.finfo(np.float64).eps)
 # Sums of squares of larger values could overflow.
 LARGEST = 1e100
+# In files, the names of a cell's count of records and of their mass.
+RECORD_FIELDS = ("cell_count", "cell_mass")
 _OR_MISSING = "or pass on_invalid='missing' to leave such cells empty"
 
 
@@ -63,9 +65,26 @@ def for_variable(option: Any, variable: Hashable) -> Any:
     return option.get(variable) if isinstance(option, Mapping) else option
 
 
+def holds_durations(values: pd.Series | np.ndarray) -> bool:
+    """Whether one-dimensional `values` are lengths of time."""
+    if values.dtype == object:
+        return infer_dtype(values) in ("timedelta", "timedelta64")
+    return values.dtype.kind == "m"
+
+
+def as_floats(values: Any) -> np.ndarray:
+    """Numbers of any shape as float64. Durations are seconds, whatever their resolution."""
+    array = np.asarray(values)
+    if holds_durations(array.ravel()):
+        return pd.to_timedelta(array.ravel()).total_seconds().to_numpy().reshape(array.shape)
+    if array.dtype.kind == "M":
+        raise TypeError(f"{array.dtype} values are not numbers. Subtract a date from them.")
+    return array.astype(float)
+
+
 def check_edges(edges: Any, what: str) -> np.ndarray:
     """`edges` as an array, if they are finite and increasing."""
-    values = np.asarray(edges, float)
+    values = np.zeros(0) if isinstance(edges, str) else as_floats(edges)
     if values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
         raise ValueError(f"{what} must be two or more finite numbers, not {edges!r}.")
     if (np.diff(values) <= 0).any():
@@ -74,11 +93,16 @@ def check_edges(edges: Any, what: str) -> np.ndarray:
 
 
 def numbers(values: Any, where: Place) -> np.ndarray:
-    """A float64 copy of one-dimensional `values`, with NaN for the missing ones."""
+    """A float64 copy of one-dimensional `values`, with NaN for the missing ones.
+
+    Durations are seconds.
+    """
     array = values if isinstance(values, pd.Series | np.ndarray) else pd.Series(values)
     if array.ndim != 1:
         raise ValueError(f"Expected one number for each unit, not an array of shape {array.shape}.")
-    if len(array) and array.dtype.kind in "mMc":
+    if holds_durations(array):
+        return pd.to_timedelta(pd.Series(array)).dt.total_seconds().to_numpy(float, True, np.nan)
+    if len(array) and array.dtype.kind in "Mc":
         raise TypeError(f"{where(0)}: {array.dtype} values are not real numbers. Convert them.")
     if array.dtype.kind not in "fiub":
         given = pd.Series(array, dtype=object)
@@ -124,7 +148,7 @@ def clean(
     )
     lower, upper, weight = bins.fields
     if on_invalid == "swap":
-        bins = Ragged(bins.offsets, (np.minimum(lower, upper), np.maximum(lower, upper), weight))
+        bins = bins.with_fields(np.minimum(lower, upper), np.maximum(lower, upper), weight)
     bins = reject(
         bins.fields[0] > bins.fields[1],
         "the lower bound {0} is above the upper bound {1}. Check that the bounds are paired "
@@ -132,7 +156,7 @@ def clean(
     )
     if _overlap(bins).any():
         order = np.lexsort((bins.fields[1], bins.fields[0], bins.owners()))
-        bins = Ragged(bins.offsets, tuple(field[order] for field in bins.fields))
+        bins = bins.with_fields(*(field[order] for field in bins.fields))
         bins = reject(
             _overlap(bins) > 4 * EPS * np.abs(bins.fields[0]),
             "the bins [{3}, {4}] and [{0}, {1}] overlap. Correct their edges",
@@ -165,7 +189,7 @@ def _close_ends(bins: Ragged, bounds: Bounds | None) -> Ragged:
     lower, upper, weight = bins.fields
     lower = np.where(lower == -np.inf, bounds[0], lower)
     upper = np.where(upper == np.inf, bounds[1], upper)
-    return Ragged(bins.offsets, (lower, upper, weight))
+    return bins.with_fields(lower, upper, weight)
 
 
 def _overlap(bins: Ragged) -> np.ndarray:
@@ -185,7 +209,7 @@ def in_order(bins: Ragged) -> Ragged:
     edges = Ragged(2 * bins.offsets, ()).accumulate(
         np.maximum, np.column_stack([lower, upper]).ravel()
     )
-    return Ragged(bins.offsets, (edges[::2].copy(), edges[1::2].copy(), weight))
+    return bins.with_fields(edges[::2].copy(), edges[1::2].copy(), weight)
 
 
 def normalized(bins: Ragged) -> Ragged:
@@ -195,7 +219,28 @@ def normalized(bins: Ragged) -> Ragged:
     total[(np.abs(total - 1) <= np.maximum(bins.lengths, 4) * EPS) | (bins.lengths == 0)] = 1
     if (total == 1).all():
         return bins
-    return Ragged(bins.offsets, (*others, weight / np.repeat(total, bins.lengths)))
+    return bins.with_fields(*others, weight / np.repeat(total, bins.lengths))
+
+
+def with_checked_records(cells: Ragged, records: Any, where: Place) -> Ragged:
+    """The cells with a pair of count and mass for each. NaN stands for an unknown one."""
+    records = np.reshape(np.asarray(records, float), (len(cells), 2))
+    if np.isnan(records).all():
+        return cells.with_records(None)
+    bad = np.any((records <= 0) | (records > LARGEST), axis=1) & (cells.lengths > 0)
+    problem = "its count or mass is not a finite number above 0. Correct it, or make it missing."
+    refuse(bad, where, problem)
+    return cells.with_records(records)
+
+
+def with_repeated_records(cells: Ragged, repeated: Sequence[np.ndarray], where: Place) -> Ragged:
+    """The cells with the count and the mass that a file repeats beside each of their values."""
+    records = np.column_stack([cells.reduce(np.fmax, values) for values in repeated])
+    lowest = np.column_stack([cells.reduce(np.fmin, values) for values in repeated])
+    problem = f"its rows differ in {' or '.join(RECORD_FIELDS)}, which are of the whole cell."
+    refuse(np.asarray(np.any(lowest < records, axis=1)), where, f"{problem} Repeat one value.")
+    records[cells.lengths == 0] = np.nan
+    return with_checked_records(cells, records, where)
 
 
 def check_tolerance(tol: Any) -> None:

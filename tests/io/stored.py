@@ -1,4 +1,4 @@
-"""The table in `version1.parquet`, which has every type. Neither may ever change."""
+"""The tables in `version1.parquet` and `version2.parquet`. None of them may ever change."""
 
 import numpy as np
 import pandas as pd
@@ -26,3 +26,12 @@ def every_type():
     table = pd.DataFrame(columns, pd.MultiIndex.from_arrays(units, names=["name", "date"]))
     table.attrs["source"] = {"made": ["for", "tests"]}
     return table
+
+
+def with_records():
+    """Every type, and what version 2 adds."""
+    grades = sda.modal([{"high": 1, "low": 3}, None, {"low": 1}], counts=[10, 5, 2])
+    return every_type().assign(
+        counted=sda.parse(["{[0, 1], 1; [2, 3], 2} (n=3, mass=0.75)", "[1, 2]", None]),
+        graded=grades.astype(sda.ModalDtype(["low", "middle", "high"], 0.25)),
+    )

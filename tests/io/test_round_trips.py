@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,10 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
-from tests.io.stored import every_type
+from tests.io.stored import every_type, with_records
 from tests.samples import any_cell, column
 
 FIXTURE = Path(__file__).with_name("version1.parquet")
@@ -115,12 +118,41 @@ def test_version_1_opens_whole_and_without_the_package():
     assert printed == "[{'lower': 1.0, 'upper': 2.0, 'weight': 1.0}]\n"
 
 
+def test_version_2_holds_counts_orders_and_scales():
+    for table in (sda.read(FIXTURE.with_name("version2.parquet")), again(with_records(), "t.pq")):
+        assert_frame_equal(table, with_records(), check_exact=True)
+        assert table["graded"].dtype == sda.ModalDtype(["low", "middle", "high"], 0.25)
+        assert_array_equal(table["counted"].sda.count(), [3, np.nan, np.nan])
+        assert_array_equal(table["counted"].sda.mass(), [0.75, np.nan, np.nan])
+        assert_array_equal(table["graded"].sda.mass(), [10, np.nan, 2])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    "columns", [["text", "binned", "modal"], ["numbers", "ordinal", "histogram"]]
+)
+def test_another_program_may_reorder_and_drop_columns(version, columns, tmp_path):
+    stored = pq.read_table(FIXTURE.with_name(f"version{version}.parquet"))
+    pq.write_table(stored.select(["date", *columns, "name"]), path := tmp_path / "t.parquet")
+    assert_frame_equal(sda.read(path), every_type()[columns])
+    assert_frame_equal(sda.scan(path, 2).to_pandas(), every_type()[columns])
+    pq.write_table(stored.select(columns).slice(1), path)
+    assert_frame_equal(sda.read(path), every_type()[columns][1:].reset_index(drop=True))
+
+
+def test_writing_in_threads_leaves_the_warning_filters(tmp_path):
+    before, table = list(warnings.filters), with_records()
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda i: sda.write(table, tmp_path / f"{i}.parquet"), range(100)))
+    assert warnings.filters == before
+
+
 def test_a_newer_version_and_a_cut_file_are_refused(tmp_path):
     stored, path = pq.read_table(FIXTURE), tmp_path / "t.parquet"
     pq.write_table(
-        stored.replace_schema_metadata({"sda_jax": json.dumps({"format_version": 2})}), path
+        stored.replace_schema_metadata({"sda_jax": json.dumps({"format_version": 3})}), path
     )
-    with pytest.raises(ValueError, match="format version 2.*Upgrade"):
+    with pytest.raises(ValueError, match="format version 3.*Upgrade"):
         sda.read(path)
     path.write_bytes(FIXTURE.read_bytes()[:-40])
     with pytest.raises(ValueError, match="cannot be read as Parquet"):

@@ -79,16 +79,16 @@ def test_centers_project_each_box():
         sda.PCA(4, "centers").fit(table.assign(constant=0.1))
 
 
-def test_scaler_keeps_types_gaps_and_categories():
+def test_scaler_keeps_types_gaps_and_weights():
     table = with_categories(MIXES[4], 20)[0].assign(
         constant=0.1, i=mixed(["interval"], 20)[0]["x0"]
     )
     table.loc[3, ["x0", "x2", "i"]] = np.nan
     scaler = sda.StandardScaler().fit(table)
     scaled, numeric = scaler.transform(table), ["x0", "x1", "x2", "i"]
-    assert scaled.dtypes.equals(table.dtypes)
+    assert scaled[numeric].dtypes.equals(table[numeric].dtypes)
     assert scaled.isna().equals(table.isna())
-    assert scaled["modal"].equals(table["modal"])
+    assert (scaled["modal"] == table["modal"]).all()
     assert_allclose(sda.var(scaled[numeric]), 1)
     assert_allclose(sda.mean(scaled[[*numeric, "constant"]]), 0, atol=1e-12)
     assert_allclose(

@@ -90,7 +90,7 @@ def test_results_have_no_needless_bins():
         {"x": sda.histograms([[0, 1, 2, 3], [0, 2, 3]], [[0.1, 0.2, 0.7], [0.3, 0.7]])}
     )
     assert_allclose(sda.barycenter(frame).iloc[0, 0].weight, [0.1, 0.2, 0.7])
-    assert repr(sda.pool(pd.Series([1, 2, 1, 1])).iloc[0, 0]) == "{[1, 1], 0.75; [2, 2], 0.25}"
+    assert repr(sda.pool(pd.Series([1, 2, 1, 1]))) == "{[1, 1], 0.75; [2, 2], 0.25}"
     atoms = sda.pool(sda.intervals([1, 1, 0], [1, 1, 2])).iloc[0, 0]
     assert_allclose(atoms.weight, [1 / 6, 2 / 3, 1 / 6])
 

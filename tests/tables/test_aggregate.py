@@ -37,7 +37,8 @@ def edges(cell):
 @pytest.mark.parametrize(
     ("options", "levels"),
     [
-        ({}, sda.DEFAULT_LEVELS),
+        ({"levels": sda.DEFAULT_LEVELS}, sda.DEFAULT_LEVELS),
+        ({"keep_mean": False}, sda.DEFAULT_LEVELS),
         ({"bins": 3}, [0, 1 / 3, 2 / 3, 1]),
         ({"levels": [0.1, 0.5]}, [0, 0.1, 0.5, 1]),
     ],
@@ -75,7 +76,7 @@ def test_fixed_edges_are_numpys(records, weights):
     for shop, group in records.dropna().groupby("shop"):
         counts = np.histogram(group["x"], cuts, weights=group.get(weights))[0]
         assert_allclose(table.loc[shop, "x"].weight, counts / counts.sum())
-    assert len(table.loc["a", "y"].weight) == 22
+    assert len(table.loc["a", "y"].weight) == 24
 
 
 def test_intervals(records):

@@ -93,10 +93,10 @@ def test_aggregate(tmp_path):
     records.to_csv(path := tmp_path / "records.csv", index=False)
     for data in (records, path):
         table = sda.aggregate(data, "k", modal="x", sets="n", weights="w")
-        assert texts(table["x"]) == ["{u (0.5), v (0.5)}", "{v (1)}", None]
+        assert texts(table["x"]) == ["{u (0.5), v (0.5)} (n=3, mass=4)", "{v (1)} (n=1)", None]
         assert texts(table["n"]) == ["{1, 2}", "{7}", "{7}"]
     table = sda.aggregate(records, "k", modal="n", sets="x")
-    assert texts(table.loc["a"]) == ["{1 (0.25), 2 (0.5), 3 (0.25)}", "{u, v}"]
+    assert texts(table.loc["a"]) == ["{1 (0.25), 2 (0.5), 3 (0.25)} (n=4)", "{u, v}"]
 
 
 def test_statistics_treat_categories_as_their_weights():
@@ -188,6 +188,7 @@ def test_conversions():
         (["{oak, 0.25; pine, 0.75}", "{oak, 5}"], [{"oak": 0.25, "pine": 0.75}, {"oak": 1}]),
         (["{red oak,25%;pine,75%}"], [{"red oak": 0.25, "pine": 0.75}]),
         (["{1, 0.25; 2, 0.75}", "{3, 1}"], [{"1": 0.25, "2": 0.75}, {"3": 1}]),
+        (["{{1,2}, 0.25; {>=6}, 0.75}"], [{"{1,2}": 0.25, "{>=6}": 0.75}]),
         (["{oak, 1}", "{pine, 1.0}"], [{"oak": 1}, {"pine": 1}]),
     ],
 )
@@ -198,6 +199,7 @@ def test_textbook_notation_of_modal_cells(cells, expected):
 def test_textbook_notation_leaves_sets_and_decimal_commas_alone():
     assert sda.parse(["{oak, 1}", "{oak, pine}"])[0].members == ("oak", "1")
     assert sda.parse(["{3, 1}"])[0].members == (1, 3)
+    assert sda.modal(["{0, 1}"])[0].to_dict() == {"0": 0.5, "1": 0.5}
     assert sda.parse(["[0 : 10]"])[0] == pd.Interval(0, 10, "both")
     assert sda.parse(["{[0:10], 1; [10 : 30], 3}"])[0] == sda.Histogram([0, 10], [10, 30], [1, 3])
     with pytest.raises(ValueError, match="decimal points"):

@@ -1,0 +1,44 @@
+"""A response or other values for the units of a table, matched to them by index."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sda_jax.tables.columns import as_series
+from sda_jax.tables.parts import TableParts, in_memory
+from sda_jax.tables.validation import label
+
+
+def like_the_table(values: Any, table: Any) -> Any:
+    """`values`, numbered by position if the `table` is an array or a pytree and so has no index."""
+    indexed = isinstance(table, pd.DataFrame | pd.Series | TableParts)
+    if isinstance(values, pd.Series | pd.DataFrame) and not indexed:
+        return values.reset_index(drop=True)
+    return values
+
+
+def target_of(y: Any, units: pd.Index, names: tuple[str, str] = ("X", "y")) -> pd.Series:
+    """`y` as a Series over the `units`. If it has an index, that must be theirs.
+
+    `names` are those of the table and of `y`, for errors.
+    """
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    series, (table, target) = as_series(y := in_memory(y)), names
+    if len(series) != len(units):
+        raise ValueError(
+            f"{table} has {len(units):,} units and {target} has {len(series):,}. They must match."
+        )
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        series = series.set_axis(units)
+    elif not series.index.equals(units):
+        own, wanted = (index.to_flat_index().astype(object) for index in (series.index, units))
+        if (differs := (own != wanted) & ~(own.isna() & wanted.isna())).any():
+            i = int(np.argmax(differs))
+            raise ValueError(
+                f"Row {i} is unit {label(units[i])} in {table} but {label(series.index[i])} in "
+                f"{target}. Align their index with {target}.loc[{table}.index], or pass "
+                f"{target}.array to pair them by position."
+            )
+    return series.rename(target) if series.name is None else series
