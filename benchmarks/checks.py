@@ -136,8 +136,8 @@ def check_components(data, ours, _):
     assert_allclose(np.cov(scores.T, bias=True), np.diag(ours.explained_variance_), atol=1e-9)
 
 
-def check_omega(data, ours, _):
-    assert_allclose(ours.score(data.iloc[:, 1:], data.iloc[:, 0]), ours.omega_)
+def check_score(data, ours, _):
+    assert_allclose(ours.score(data.iloc[:, 1:], data.iloc[:, 0]), ours.r2_)
 
 
 def check_records(_, ours, __):
@@ -151,7 +151,7 @@ def check_china_mixture(data, ours, theirs):
 
 
 def check_interval_regression(data, ours, theirs):
-    check_omega(data, ours, None)
+    check_score(data, ours, None)
     return theirs and within(1e-8, np.column_stack([ours.intercept_, ours.coef_]), theirs)
 
 

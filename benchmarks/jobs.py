@@ -260,7 +260,7 @@ SMALL = {
         lambda data, ours, _: checks.check_variances(data, ours.by_variable["total"] / 20),
     ),
     "dsd": (fit, checks.check_fit),
-    "two-component": (partial(fit, model=sda.TwoComponentRegression), checks.check_omega),
+    "two-component": (partial(fit, model=sda.TwoComponentRegression), checks.check_score),
     "ward": (fitter(sda.AgglomerativeClustering), checks.check_ward),
 }
 JOBS |= {
@@ -293,7 +293,7 @@ JOBS |= {
         **CLOSED_FORM,
     ),
     "small-interval-regression": Job(
-        run=partial(fit, model=sda.IntervalRegression), check=checks.check_omega, **CLOSED_FORM
+        run=partial(fit, model=sda.IntervalRegression), check=checks.check_score, **CLOSED_FORM
     ),
     "small-mixture": Job(interval_table(20), fit_mixture, checks.check_mixture, max_cold=4),
     "small-robust": Job(interval_table(20), JOBS["9-robust"].run, checks.check_robust, max_cold=4),

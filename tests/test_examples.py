@@ -18,8 +18,8 @@ def test_flights_example():
     found = run("flights.py")
     model = found["model"]
     assert [len(found[name]) for name in ("flights", "routes", "complete")] == [336_776, 224, 223]
-    figures = [model.intercept_, *model.alpha_, *model.beta_, model.omega_]
-    assert figures == pytest.approx([-5.06109, 1.03558, 0.14172, 0.96791], abs=5e-6)
+    figures = [model.intercept_, *model.alpha_, *model.beta_, model.omega_, model.r2_]
+    assert figures == pytest.approx([-5.130266, 1.033673, 0.139216, 0.966301, 0.756944], abs=1e-6)
 
 
 def test_hematocrit_example(capsys):

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.barycenters import weighted_sum
@@ -22,6 +23,7 @@ from sda_jax.core.cells import (
     shift,
     symmetric,
 )
+from sda_jax.core.distribution import mean
 from sda_jax.core.embedded import refine
 from sda_jax.core.layout import block_size
 from sda_jax.core.moments import (
@@ -53,32 +55,61 @@ class DSDFit(NamedTuple):
 
 
 def _normal_equations(moments: Moments, within: Within) -> tuple[Array, Array, Array]:
-    """Mean inner products of the centred terms Ψⱼ and Ψ̃ⱼ: together, with the response, and the
-    response's with itself. The response is the last variable of `moments`."""
-    plain, mirrored = SPREAD[within] * moments.within
-    same = (plain + moments.between) / moments.count
-    opposite = (mirrored - moments.between) / moments.count
-    means, variance = moments.mean[:, 0], jnp.diagonal(same)
-    same, opposite = (without_constants(m, means, variance) for m in (same, opposite))
-    a, b = same[:-1, :-1], opposite[:-1, :-1]
-    moment = jnp.concatenate([same[:-1, -1], opposite[:-1, -1]])
-    return jnp.block([[a, b], [b, a]]), moment, same[-1, -1]
+    """Mean inner products of the centred terms Ψⱼ + Ψ̃ⱼ, Ψⱼ and Ψ̃ⱼ: together, with the response,
+    and the response's with itself. The response is the last variable of `moments`.
+
+    The first terms are redundant, but the cells' means cancel in them. So they fit the spread
+    even where it is lost to rounding in the others, beside units that are very far apart.
+    """
+    plain, mirrored = SPREAD[within] * moments.within / moments.count
+    between, means = moments.between / moments.count, moments.mean[:, 0]
+    same, opposite = (
+        without_constants(products, means, jnp.diagonal(plain + between))
+        for products in (plain + between, mirrored - between)
+    )
+    spread = without_constants(plain + mirrored, means)
+    a, b, c = same[:-1, :-1], opposite[:-1, :-1], spread[:-1, :-1]
+    moment = jnp.concatenate([spread[:-1, -1], same[:-1, -1], opposite[:-1, -1]])
+    return jnp.block([[2 * c, c, c], [c, a, b], [c, b, a]]), moment, same[-1, -1]
+
+
+def _shape_error(fit: DSDFit, moments: Moments, within: Within) -> Array:
+    """The mean squared Mallows distance between the centred response and the centred fit."""
+    products, means = SPREAD[within] * moments.within / moments.count, moments.mean[:, 0]
+    plain, mirrored = (without_constants(x, means, jnp.diagonal(products[0])) for x in products)
+    a, b = jnp.append(fit.alpha, -1), jnp.append(fit.beta, 0)
+    error = einsum("si,ij,sj->", jnp.stack([a, b]), plain, jnp.stack([a, b]))
+    return jnp.maximum(error + 2 * einsum("i,ij,j->", a, mirrored, b), 0)
 
 
 def dsd_errors(fit: DSDFit, moments: Moments, within: Within = "uniform") -> tuple[Array, Array]:
     """Mean squared Mallows distances from the response to the fit, and to its own scalar mean."""
-    gram, moment, total = _normal_equations(moments, within)
-    x, means = jnp.concatenate([fit.alpha, fit.beta]), moments.mean[:, 0]
-    bias = means[-1] - fit.intercept - einsum("j,j->", fit.alpha - fit.beta, means[:-1])
-    error = total + einsum("i,i->", x, einsum("ij,j->i", gram, x) - 2 * moment)
-    return jnp.maximum(error, 0) + without_noise(bias**2, means[-1]), total
+    position = position_error(fit.intercept, fit.alpha - fit.beta, moments)
+    return position + _shape_error(fit, moments, within), _normal_equations(moments, within)[2]
+
+
+def position_error(intercept: Array, slopes: Array, moments: Moments) -> Array:
+    """The mean squared error of a line that predicts the response's means from the predictors'."""
+    means, residual = moments.mean[:, 0], jnp.append(-slopes, 1)
+    between = without_constants(moments.between / moments.count, means)
+    bias = without_noise((einsum("j,j->", residual, means) - intercept) ** 2, means[-1])
+    return jnp.maximum(einsum("i,ij,j->", residual, between, residual), 0) + bias
+
+
+def position_error_of_cells(
+    intercept: Array, slopes: Array, x: Cells, y: Cells, weights: Array
+) -> Array:
+    """As `position_error`, from each unit's residual, so that a far unit hides no other's."""
+    residuals = mean(y) - intercept - einsum("nj,j->n", mean(x), slopes)
+    return divide(einsum("n,n->", weights, residuals**2), weights.sum())
 
 
 def solve_dsd(moments: Moments, within: Within = "uniform") -> DSDFit:
     """The fit, from the mirrored `cell_moments` of the predictors and then the response."""
     gram, moment, total = _normal_equations(moments, within)
     x, converged, n_iter = nonnegative_quadratic(gram, moment)
-    (alpha, beta), means = x.reshape(2, -1), moments.mean[:, 0]
+    (both, alpha, beta), means = x.reshape(3, -1), moments.mean[:, 0]
+    alpha, beta = alpha + both, beta + both
     intercept = means[-1] - einsum("j,j->", alpha - beta, means[:-1])
     explained = einsum("i,ij,j->", x, gram, x)
     omega = jnp.where(total == 0, 1, divide(explained, total))
@@ -87,7 +118,12 @@ def solve_dsd(moments: Moments, within: Within = "uniform") -> DSDFit:
 
 
 def regression_moments(
-    x: Cells, y: Cells, weights: Array, grid: Array | None = None, mirrored: bool = True
+    x: Cells,
+    y: Cells,
+    weights: Array,
+    grid: Array | None = None,
+    mirrored: bool = True,
+    dtype: DTypeLike | None = None,
 ) -> Moments:
     """The `cell_moments` of predictors and response, in blocks of units to bound the memory."""
     x, y = normalized(x), jax.tree.map(lambda leaf: leaf[:, None], normalized(y))
@@ -95,7 +131,7 @@ def regression_moments(
     size = max(1, block_size(BLOCK_BINS, 64) // ((p + 1) * max(k, y.lower.shape[-1], p)))
 
     def block(cells: list[Cells], weights: Array) -> Moments:
-        return cell_moments(concatenate(cells, axis=1), weights, grid, mirrored)
+        return cell_moments(concatenate(cells, axis=1), weights, grid, mirrored, dtype)
 
     return over_blocks(block, [x, y], weights, size, merge_moments)
 
@@ -131,7 +167,10 @@ def fit_dsd(
             f"x and y must hold (n, p) and (n,) cells, not {xs.shape[:-1]} and {ys.shape[:-1]}."
         )
     weights = unit_weights(weights, len(xs), jnp.result_type(xs, ys))
-    return solve_dsd(regression_moments(x, y, weights, grid), within)
+    moments = regression_moments(x, y, weights, grid)
+    fit = solve_dsd(moments, within)
+    position = position_error_of_cells(fit.intercept, fit.alpha - fit.beta, x, y, weights)
+    return fit._replace(squared_error=position + _shape_error(fit, moments, within))
 
 
 @partial(jax.jit, static_argnames="prune")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from sda_jax.core.cells import Cells, normalized, symmetric
@@ -27,11 +28,18 @@ class Moments(NamedTuple):
     within: Float[Array, "... s q q"]
 
 
-def vector_moments(vectors: Float[Array, "n q d"], weights: Float[Array, "... n"]) -> Moments:
-    """The moments of plain vectors, for one row of unit weights or for several."""
+def vector_moments(
+    vectors: Float[Array, "n q d"], weights: Float[Array, "... n"], dtype: DTypeLike | None = None
+) -> Moments:
+    """The moments of plain vectors, for one row of unit weights or for several.
+
+    With a `dtype`, the products are in that precision once the vectors are centred.
+    """
     count, overall = weights.sum(-1), weights.reshape(-1, len(vectors)).sum(0)
     origin = lax.stop_gradient(divide(einsum("n,nqd->qd", overall, vectors), overall.sum()))
     vectors = vectors - origin
+    if dtype is not None:
+        vectors, weights = vectors.astype(dtype), weights.astype(dtype)
     offset = divide(einsum("...n,nqd->...qd", weights, vectors), count[..., None, None])
     between = einsum("...n,njd,nld->...jl", weights, vectors, vectors) - einsum(
         "...,...jd,...ld->...jl", count, offset, offset
@@ -53,16 +61,20 @@ def cell_moments(
     weights: Float[Array, "... n"],
     grid: Float[Array, " levels"] | None = None,
     mirrored: bool = False,
+    dtype: DTypeLike | None = None,
 ) -> Moments:
     """The moments of `(n, q)` cells about each variable's scalar mean.
 
     `between` comes from the cells' means. `within[0]` sums the inner products of their centred
     quantile functions and, if `mirrored`, `within[1]` those with the symmetric ones. A `grid` that
-    holds all the levels of cells with shared weights makes these one matrix product.
+    holds all the levels of cells with shared weights makes these one matrix product. With a
+    `dtype`, `within` is summed in that precision once the cells are centred.
     """
     n, q = cells.lower.shape[:2]
     cells = normalized(cells)
-    shapes = centered(cells)
+    shapes, between = centered(cells), vector_moments(mean(cells)[..., None], weights)
+    if dtype is not None:
+        shapes, weights = jax.tree.map(lambda leaf: leaf.astype(dtype), (shapes, weights))
     if mirrored:
         each_variable = (len(shapes.weight), *shapes.lower.shape[1:])
         shapes = shapes._replace(weight=jnp.broadcast_to(shapes.weight, each_variable))
@@ -76,7 +88,7 @@ def cell_moments(
         vector = embed(shapes, grid).vector
         vector = vector.reshape(n, -1, q, vector.shape[-1])
         within = einsum("...n,njd,nsld->...sjl", weights, vector[:, 0], vector)
-    return vector_moments(mean(cells)[..., None], weights)._replace(within=within)
+    return between._replace(within=within.astype(between.mean.dtype))
 
 
 def without_noise(variance: Array, magnitude: Array, cancelled: Array | float = 0.0) -> Array:

@@ -5,14 +5,15 @@ from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.barycenters import weighted_sum
 from sda_jax.core.cells import Cells, Intervals, SameCells, normalized, shift
 from sda_jax.core.distribution import mean
-from sda_jax.core.dsd import regression_moments
+from sda_jax.core.dsd import position_error, position_error_of_cells, regression_moments
 from sda_jax.core.embedded import refine
-from sda_jax.core.moments import Moments, vector_moments, without_constants, without_noise
+from sda_jax.core.moments import Moments, vector_moments, without_constants
 from sda_jax.core.nnls import nonnegative_quadratic, quadratic
 from sda_jax.core.numerics import divide, einsum, floats, unit_weights
 
@@ -52,13 +53,17 @@ def _components(moments: Moments) -> tuple[Array, Array, Array]:
     return position, dispersion, means
 
 
+def _shape_error(fit: TwoComponentFit, moments: Moments) -> Array:
+    """The mean squared Mallows distance between the centred response and the centred fit."""
+    residual = jnp.append(-fit.coef_centered, 1)
+    return jnp.maximum(einsum("i,ij,j->", residual, _components(moments)[1], residual), 0)
+
+
 def two_component_errors(fit: TwoComponentFit, moments: Moments) -> tuple[Array, Array]:
     """Mean squared Mallows distances from the response to the fit, and to its own scalar mean."""
-    position, dispersion, means = _components(moments)
-    a, b = (jnp.append(-x, 1) for x in (fit.coef_mean, fit.coef_centered))
-    error = einsum("i,ij,j->", a, position, a) + einsum("i,ij,j->", b, dispersion, b)
-    bias = without_noise((einsum("j,j->", a, means) - fit.intercept) ** 2, means[-1])
-    return jnp.maximum(error, 0) + bias, position[-1, -1] + dispersion[-1, -1]
+    position, dispersion, _ = _components(moments)
+    error = position_error(fit.intercept, fit.coef_mean, moments) + _shape_error(fit, moments)
+    return error, position[-1, -1] + dispersion[-1, -1]
 
 
 def solve_two_component(moments: Moments) -> TwoComponentFit:
@@ -83,7 +88,10 @@ def fit_two_component(
     The arguments are those of `fit_dsd`.
     """
     weights = unit_weights(weights, len(x.lower), normalized(x).lower.dtype)
-    return solve_two_component(regression_moments(x, y, weights, grid, mirrored=False))
+    moments = regression_moments(x, y, weights, grid, mirrored=False)
+    fit = solve_two_component(moments)
+    position = position_error_of_cells(fit.intercept, fit.coef_mean, x, y, weights)
+    return fit._replace(squared_error=position + _shape_error(fit, moments))
 
 
 @jax.jit
@@ -119,14 +127,20 @@ def _sides(cells: Intervals, method: IntervalMethod) -> list[Array]:
     return [sides[name] for name in SIDES[method]]
 
 
-def interval_moments(x: Intervals, y: Intervals, weights: Array, method: IntervalMethod) -> Moments:
+def interval_moments(
+    x: Intervals,
+    y: Intervals,
+    weights: Array,
+    method: IntervalMethod,
+    dtype: DTypeLike | None = None,
+) -> Moments:
     """The moments of each side's predictors and response, one side after the other."""
     both = Intervals(*(jnp.column_stack(pair) for pair in zip(x, y, strict=True)))
-    return vector_moments(jnp.hstack(_sides(both, method))[..., None], weights)
+    return vector_moments(jnp.hstack(_sides(both, method))[..., None], weights, dtype)
 
 
 def solve_interval(moments: Moments, method: IntervalMethod) -> IntervalFit:
-    """The fit, from `interval_moments`."""
+    """The fit, from `interval_moments`. The precision of `between` tells what is redundant."""
     names, rows, status = SIDES[method], [], [jnp.array(True), jnp.array(0)]
     q = len(moments.mean) // len(names)
     for i, name in enumerate(names):
@@ -135,6 +149,7 @@ def solve_interval(moments: Moments, method: IntervalMethod) -> IntervalFit:
         # A range is only as precise as the bounds that it comes from.
         size = jnp.hypot(means, moments.mean[:q, 0])
         covariance = without_constants(moments.between[own, own] / moments.count, size)
+        covariance = covariance.astype(moments.between.dtype)
         if method == "constrained" and name == "range":
             first = jnp.append(1, means)
             gram = jnp.pad(covariance, [(1, 0), (1, 0)]) + jnp.outer(first, first)

@@ -2,23 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.tables.columns import as_series, as_table, same_variables
+from sda_jax.models.summary import Summary, brief  # noqa: F401
+from sda_jax.tables.backend import compute
+from sda_jax.tables.columns import as_table, complete_columns, same_variables
 from sda_jax.tables.constructors import intervals
+from sda_jax.tables.convert import padded_cells
 from sda_jax.tables.histogram import HistogramArray
-from sda_jax.tables.parts import TableParts, in_memory, parts_of, unit_weights
+from sda_jax.tables.parts import TableParts, parts_of, unit_weights
 from sda_jax.tables.processes import ALONE, Processes
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import clean, label, place
+from sda_jax.tables.targets import target_of  # noqa: F401
+from sda_jax.tables.validation import LARGEST, clean, place
 
 Result = TypeVar("Result")
 
@@ -33,22 +39,50 @@ def pytree_shape(cells: Any) -> tuple[int, ...]:
     return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
 
 
-def table_of(X: Any) -> pd.DataFrame:
-    """A table, or core cells of shape `(n, p)`, as a DataFrame."""
+def table_of(X: Any, names: list[str] | None = None) -> pd.DataFrame:
+    """A table, or core cells of shape `(n, p)` with these `names` or x0, x1, …, as a DataFrame."""
     if not is_pytree(X):
         return as_table(X)
     if len(shape := pytree_shape(X)) != 2:
         raise ValueError(f"Core cells must have the shape (n, p), not {shape}.")
     leaves, columns = np.broadcast_arrays(*(np.asarray(leaf) for leaf in X)), {}
-    for j in range(shape[1]):
+    for j, name in enumerate(names or [f"x{j}" for j in range(shape[1])]):
         fields = [leaf[:, j].astype(float) for leaf in leaves]
         if isinstance(X, core.Intervals):
-            columns[f"x{j}"] = intervals(*fields)
+            columns[name] = intervals(pd.Series(fields[0], name=name), fields[1])
         else:
             bins = Ragged.of_blocks(*fields)
-            bins = clean(bins.filter(bins.fields[2] != 0), place(None, f"x{j}"))
-            columns[f"x{j}"] = HistogramArray(bins)
+            bins = clean(bins.filter(bins.fields[2] != 0), place(None, name))
+            columns[name] = HistogramArray(bins)
     return pd.DataFrame(columns)
+
+
+def _all_valid(cells: core.Histograms | core.Intervals) -> jax.Array:
+    """Whether all cells have a weight, and bounds that are finite and in order."""
+    if isinstance(cells, core.Intervals):
+        cells = core.Histograms(cells.lower[..., None], cells.upper[..., None], 1)
+    lower, upper, weight = (leaf.astype(float) for leaf in jnp.broadcast_arrays(*cells))
+    reached = jax.lax.cummax(jnp.where(weight == 0, -jnp.inf, upper), axis=lower.ndim - 1)
+    rounding = 4 * jnp.finfo(jnp.result_type(cells.lower, 1.0)).eps * jnp.abs(lower)
+    in_order = (weight[..., 1:] == 0) | (reached[..., :-1] <= (lower + rounding)[..., 1:])
+    sound = (lower >= -LARGEST) & (lower <= upper + rounding) & (upper <= LARGEST)
+    sound = (weight == 0) | (sound & (weight > 0) & (weight <= LARGEST))
+    return sound.all() & in_order.all() & (weight > 0).any(-1).all()
+
+
+def checked_cells(cells: Any, name: str | None = None) -> Any:
+    """Core cells of shape `(n, p)`, or those of the one variable `name`, checked as tables are.
+
+    Valid cells stay on their device. Any others go through a table, which sorts bins and names a
+    bad cell.
+    """
+    if compute(_all_valid, cells):
+        return cells
+    if name is not None:
+        cells = type(cells)(*(leaf[:, None] for leaf in np.broadcast_arrays(*cells)))
+    columns = complete_columns(table_of(cells, None if name is None else [name]))
+    found = padded_cells([column.cells for column in columns], cells.lower.shape[-1])
+    return found if name is None else core.Histograms(*(leaf[:, 0] for leaf in found))
 
 
 @contextmanager
@@ -85,26 +119,6 @@ def weighted_totals(
 def seed_of(random_state: Any, processes: Processes = ALONE) -> int:
     """A seed for JAX, from a seed, a NumPy generator or None. All processes get the same."""
     return int(processes.first(np.random.default_rng(random_state).integers(2**31)))
-
-
-def target_of(y: Any, units: pd.Index) -> pd.Series:
-    """`y` as a Series with one value for each of the `units`, in their order."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    series = as_series(y := in_memory(y))
-    if len(series) != len(units):
-        raise ValueError(f"X has {len(units):,} units and y has {len(series):,}. They must match.")
-    if not isinstance(y, pd.Series | pd.DataFrame):
-        series = series.set_axis(units)
-    elif not series.index.equals(units):
-        positional = any(i.equals(pd.RangeIndex(len(units))) for i in (series.index, units))
-        if not positional or series.index.isin(units).all():
-            i = int(np.argmax(series.index.to_flat_index() != units.to_flat_index()))
-            raise ValueError(
-                f"Row {i} is unit {label(units[i])} in X but {label(series.index[i])} in y. "
-                "Align them with y.loc[X.index], or pass y.array to pair them by position."
-            )
-    return series.rename("y") if series.name is None else series
 
 
 class SymbolicEstimator(BaseEstimator):
@@ -152,27 +166,3 @@ class SymbolicEstimator(BaseEstimator):
     def _same_table(self, X: Any) -> pd.DataFrame:
         """As `_same_variables`, with core cells as a table too."""
         return table_of(self._same_variables(X)).set_axis(pd.Index(self._variables), axis=1)
-
-
-def brief(table: pd.DataFrame) -> pd.DataFrame:
-    """The cells as short text, for a summary."""
-
-    def text(cell: Any) -> str:
-        return (
-            f"[{cell.left:.5g}, {cell.right:.5g}]" if isinstance(cell, pd.Interval) else repr(cell)
-        )
-
-    return table.astype(object).map(text)
-
-
-@dataclass(frozen=True)
-class Summary:
-    """A model's summary. It prints as text, and `coefficients` is its main table."""
-
-    heading: str
-    coefficients: pd.DataFrame
-    notes: str
-
-    def __repr__(self) -> str:
-        table = self.coefficients.to_string(float_format="{:.6g}".format)
-        return f"{self.heading}\n\n{table}\n\n{self.notes}"

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.knots import Knots, knots_of_bins
-from sda_jax.models.base import Summary, SymbolicEstimator, table_of
+from sda_jax.models.base import SymbolicEstimator, table_of
+from sda_jax.models.summary import Summary, table_text
 from sda_jax.stats.geometry import Geometry, geometry_of, vectors_of
 from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.columns import Column, complete_columns, refuse_kinds
@@ -216,8 +217,8 @@ class PCA(TransformerMixin, SymbolicEstimator):
             "cumulative": ratio.cumsum(),
         }
         notes = (
-            f"Contributions\n{self.contributions_.round(3).to_string()}\n\n"
-            f"Loadings of the means\n{self.loadings_.round(3).to_string()}"
+            f"Contributions\n{table_text(self.contributions_.round(3))}\n\n"
+            f"Loadings of the means\n{table_text(self.loadings_.round(3))}"
         )
         heading = f"Principal components of {len(self._shares):,} units, method {self.method}"
         return Summary(heading, pd.DataFrame(columns, self.get_feature_names_out()), notes)

@@ -7,12 +7,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.models.base import target_of
 from sda_jax.plot.style import COLOURS, GREY, PLAIN, axes, legend, matplotlib, shown, words
 from sda_jax.tables.categories import weight_matrix
 from sda_jax.tables.columns import Column, as_series, as_table, column_of, columns_of
 from sda_jax.tables.convert import per_cell
 from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.targets import like_the_table, target_of
 
 # A cell is drawn from LEFT to RIGHT and up to HEIGHT, in a box of size 1.
 LEFT, RIGHT, HEIGHT = 0.06, 0.94, 0.78
@@ -153,10 +153,11 @@ def prototypes(model: Any, *, ax: Any = None) -> Any:
 
 def predictions(observed: Any, predicted: Any, *, max_units: int = 15, ax: Any = None) -> Any:
     """Each unit's observed histogram, filled, under the outline of its predicted one."""
-    observed = as_series(observed)
+    predicted, observed = like_the_table(predicted, observed), as_series(observed)
+    predicted = target_of(predicted, observed.index, ("observed", "predicted"))
     ax = axes(ax, (6.4, 1.2 + 0.4 * min(len(observed), max_units)))
     rows = shown(ax, np.zeros(len(observed)), max_units)
-    both = [column_of(x.iloc[rows]) for x in (observed, target_of(predicted, observed.index))]
+    both = [column_of(x.iloc[rows]) for x in (observed, predicted)]
     span = _span(Ragged.concatenate([column.cells for column in both]))
     heights = np.array([_densities(column, span) for column in both])
     heights /= np.maximum(heights.max((0, 2), keepdims=True), 1e-12)

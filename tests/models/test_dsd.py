@@ -47,7 +47,10 @@ def test_fit_predictions_and_errors(kinds):
     (x, y), weights = split(frame), np.arange(25) % 3 / 7
     model = sda.DSDRegression().fit(x, y, weights)
     expected = d.dsd([row[1:] for row in rows], [row[0] for row in rows], weights)
-    assert_allclose([model.omega_, model.score(x, y, weights)], expected[3], 1e-9)
+    assert_allclose(model.omega_, expected[3], 1e-9)
+    r2 = 1 - expected[4] / d.covariance([row[:1] for row in rows], weights)[0, 0]
+    scores = model.score(x, y, weights), sda.r2_score(y, model.predict(x), sample_weight=weights)
+    assert_allclose([model.r2_, *scores], r2, 1e-9)
     assert model.rmse_**2 == pytest.approx(expected[4])
     assert_allclose(model.alpha_ - model.beta_, expected[1] - expected[2], atol=1e-9)
     if "number" in kinds:
@@ -76,10 +79,10 @@ def test_triangular_is_least_squares_on_triangular_quantiles():
     terms = [*(curves(x[name]) for name in x), *(-curves(x[name], 1 - shape) for name in x)]
     design, target = np.column_stack(terms), curves(y)
     best, residual = optimize.nnls(design - design.mean(0), target - target.mean())
-    model = sda.DSDRegression("triangular").fit(x, y)
+    model, spread = sda.DSDRegression("triangular").fit(x, y), target.reshape(30, -1).var(0).mean()
     assert_allclose(coefficients(model)[1:], best, atol=1e-4)
     assert model.rmse_ == pytest.approx(residual / np.sqrt(len(target)), rel=1e-4)
-    assert model.score(x, y) == pytest.approx(model.omega_)
+    assert model.score(x, y) == pytest.approx(1 - residual**2 / 4000 / 30 / spread, abs=1e-4)
     with pytest.raises(TypeError, match="'x1' holds histograms"):
         model.predict(x.astype({"x1": "histogram"}))
 
@@ -108,7 +111,7 @@ def test_constant_response(data):
     x, y = data[0], np.full(40, 0.1)
     model = sda.DSDRegression().fit(x, y)
     assert_allclose(coefficients(model), [0.1, 0, 0, 0, 0])
-    assert model.omega_ == model.score(x, y) == 1
+    assert model.omega_ == model.r2_ == model.score(x, y) == 1
     with pytest.raises(ValueError, match="constant"):
         model.score(x, y + 1)
 
@@ -116,12 +119,7 @@ def test_constant_response(data):
 def test_score_on_new_data(data):
     model = sda.DSDRegression().fit(*data)
     x, y = split(sda.datasets.make_histograms(15, random_state=1))
-    cells, predicted = d.cells_of(y), d.cells_of(model.predict(x))
-    centre = np.mean([d.moment(cell, 1) for cell in cells])
-    error = sum(d.mallows(a, b) ** 2 for a, b in zip(cells, predicted, strict=True))
-    assert model.score(x, y) == pytest.approx(
-        1 - error / sum(d.moment(c, 2, centre) for c in cells)
-    )
+    assert model.score(x, y) == pytest.approx(d.r2(d.cells_of(y), d.cells_of(model.predict(x))))
 
 
 @pytest.mark.parametrize("kind", ["own", "shared"])
@@ -162,9 +160,13 @@ def test_predict_matches_columns_by_name(data):
         (lambda x, y: (x.assign(big=np.arange(40) * 1e200), y), "Unit 1, variable 'big'.*beyond"),
         (
             lambda x, y: (core.Intervals(*np.full((2, 40, 1), np.nan)), sda.as_histograms(y)),
-            "finite",
+            "Unit 0, variable 'x0'.*missing",
         ),
         (lambda x, y: (sda.as_histograms(x), y), "both"),
+        (lambda x, y: (x.set_axis(x.index + 100), y), "unit 100 in X but 0 in y"),
+        (lambda x, y: (x, y.set_axis(y.index[::-1] * 2)), "unit 0 in X but 78 in y"),
+        (lambda x, y: (x.apply(lambda column: column.sda.mean()), y), "cannot predict a spread"),
+        (lambda x, y: (x.apply(lambda c: c.sda.mean().astype("histogram")), y), "a spread"),
     ],
 )
 def test_bad_input(data, change, message):
@@ -206,7 +208,8 @@ def test_pytrees_in_and_out(data):
     model = sda.DSDRegression().fit(cells, response)
     assert_allclose(coefficients(model), coefficients(expected), atol=1e-12)
     assert model.rmse_upper_ == pytest.approx(expected.rmse_upper_)
-    assert model.score(cells, response) == pytest.approx(expected.omega_)
+    assert model.score(cells, response) == pytest.approx(expected.r2_)
+    assert model.r2_ == pytest.approx(expected.r2_)
     assert_allclose(core.mean(model.predict(cells)), expected.predict(x).sda.mean(), atol=1e-5)
     assert_allclose(model.bootstrap(20), expected.bootstrap(20), atol=1e-10)
 

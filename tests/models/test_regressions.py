@@ -46,7 +46,7 @@ def check_measures(model, X, y, weights):
     centre = np.average([d.moment(cell, 1) for cell in observed], weights=weights)
     total = np.average([d.moment(cell, 2, centre) for cell in observed], weights=weights)
     assert_allclose([model.rmse_**2, model.omega_], [error, 1 - error / total], atol=1e-10)
-    assert_allclose(model.score(X, y, weights), model.omega_)
+    assert_allclose([model.score(X, y, weights), model.r2_], d.r2(observed, predicted, weights))
     gaps = [d.quantile(a, 0) - d.quantile(b, 0) for a, b in zip(predicted, observed, strict=True)]
     assert_allclose(model.rmse_lower_**2, np.average(np.square(gaps), weights=weights))
 

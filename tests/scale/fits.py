@@ -50,7 +50,7 @@ def regressions(table):
     boxes = sda.IntervalRegression("minmax").fit(table[["a"]], table["b"], w)
     return {
         "dsd": [dsd.intercept_, *dsd.alpha_, *dsd.beta_, dsd.omega_, dsd.rmse_, dsd.rmse_lower_],
-        "score": dsd.score(X, y),
+        "score": [dsd.score(X, y), dsd.r2_, boxes.r2_],
         "two": [*two.coef_mean_, *two.coef_centered_, two.rmse_upper_],
         "boxes": [*boxes.coef_.ravel(), boxes.omega_, boxes.n_reversed_],
         "each predicted": boxes.predict(table[["a"]]).array.left,

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,22 +15,26 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.core.moments import Moments
-from sda_jax.models.base import Summary, SymbolicEstimator, by_batch, is_pytree, seed_of
+from sda_jax.core.dsd import SPREAD
+from sda_jax.core.moments import Moments, without_noise
+from sda_jax.models.base import SymbolicEstimator, by_batch, checked_cells, is_pytree, seed_of
 from sda_jax.models.regression.data import (
     RegressionData,
     Weigher,
     pytree_kind,
     regression_data,
 )
+from sda_jax.models.summary import WIDTH, Summary
+from sda_jax.stats.scores import explained_share
 from sda_jax.tables.backend import compute, launch
 from sda_jax.tables.columns import Kind, array_of, complete_columns, wrong_kind
 from sda_jax.tables.convert import batches, common_grid, tidy
 from sda_jax.tables.placement import cast
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import check_count, label
+from sda_jax.tables.targets import like_the_table
+from sda_jax.tables.validation import EPS, check_count, label
 
-_NOT_FINITE = "The sums of squares are not finite. Remove cells with NaN, infinity or no weight."
+_NOT_FINITE = "The sums of squares are not finite. Rescale the variables."
 
 
 def _solve_each(moments: Moments, solve: Callable[..., Any], **options: Any) -> Any:
@@ -40,6 +44,29 @@ def _solve_each(moments: Moments, solve: Callable[..., Any], **options: Any) -> 
 def _predict(fit: Any, cells: Any, grid: Any, predict: Callable[..., Any], **options: Any) -> Any:
     predicted = predict(fit, cast(cells, float), grid, **options)
     return type(predicted)(*jnp.broadcast_arrays(*predicted))
+
+
+def _summed_squares(
+    cells: Any, weights: Array, grid: Any, fit: Any, predict: Callable[..., Any], **options: Any
+) -> tuple[Array, Array]:
+    """The weighted sum of each unit's squared distance from its prediction, and of the weights."""
+    if isinstance(cells, list):
+        x, y = cells
+    else:
+        x, y = (core.Histograms(*(leaf[:, j] for leaf in cells)) for j in (slice(-1), -1))
+    predicted, size = predict(fit, x, grid, **options), core.support(y)
+    position = (core.mean(predicted) - core.mean(y)) ** 2
+    shape = SPREAD[options.get("within", "uniform")] * (
+        core.squared_mallows(predicted, y) - position
+    )
+    squares = without_noise(position + shape, jnp.abs(size.lower) + jnp.abs(size.upper))
+    return (weights * squares).sum(), weights.sum()
+
+
+def formula(start: str, terms: list[str]) -> str:
+    """A model's equation: on one line if it fits, and else with a line for each term."""
+    line = " ".join([start, *terms])
+    return line if len(line) <= WIDTH else "\n    ".join([start, *terms])
 
 
 def bound_errors(predicted: core.Intervals, y: core.Intervals, weights: Array) -> Array:
@@ -54,6 +81,23 @@ def refuse_histograms(names: list[Any], kinds: list[Kind], why: str) -> None:
         raise wrong_kind(names[kinds.index("histogram")], "histogram", why)
 
 
+def no_spread_to_predict_from(response: Any) -> ValueError:
+    """The error for a response with a spread, where the model could only predict points."""
+    return ValueError(
+        f"The cells of {label(response)} have a spread, and the predictors are only numbers. "
+        "Numbers cannot predict a spread in this model. Add an interval or a histogram as a "
+        "predictor, or regress a number such as y.sda.mean()."
+    )
+
+
+class Measures(NamedTuple):
+    """Ω, the mean squared Mallows error, and the `bound_errors` of the training units."""
+
+    omega: float
+    error: float
+    bounds: np.ndarray
+
+
 class SymbolicRegression(RegressorMixin, SymbolicEstimator):
     """A linear model that is solved from the moments of its cells.
 
@@ -62,24 +106,50 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
 
     _solve: ClassVar[Any]
     _predict: ClassVar[Any]
+    # Whether the model also uses the symmetric cells.
+    _mirrored: ClassVar[bool] = False
     dtype: Any
 
     def _check_kinds(self, names: list[Any], kinds: list[Kind]) -> None:
         """Refuse options and columns that the model cannot take."""
 
     def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
-        return data.moments(weigh, mirrored=False)
+        return data.moments(weigh, self._mirrored)
 
-    def _rounded_moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
-        """The solvers must know the moments' precision, to tell which predictors are redundant."""
-        return cast(self._moments(data, weigh), data.where.dtype)
+    def _check_spread(self, data: RegressionData, moments: Moments) -> None:
+        """Refuse to predict points for a response whose cells have a spread."""
+        spread = np.sqrt(np.diag(moments.within[0]) / moments.count)
+        has_spread = spread > 4 * EPS * np.abs(moments.mean[:, 0])
+        if has_spread[-1] and not has_spread[:-1].any():
+            raise no_spread_to_predict_from(data.names[-1])
 
-    def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
-        """Mean squared distances from the response to the fit, and to its scalar mean."""
+    def _errors(self, fit: Any, moments: Moments) -> tuple[Any, Any]:
+        """From `moments`: the mean squared distances to the fit, and to the scalar mean."""
         raise NotImplementedError
 
-    def _store(self, fit: Any, data: RegressionData) -> tuple[Any, Any, Any]:
-        """Keep the coefficients. Give Ω, the mean squared error and the `bound_errors`."""
+    def _mean_squared_error(self, fit: Any, data: RegressionData, moments: Moments) -> float:
+        """The error from the moments, or unit by unit if most of its digits cancel in those."""
+        error, total = self._errors(fit, moments)
+        if not np.isfinite(error):
+            raise ValueError(_NOT_FINITE)
+        if error >= (1e-6 if data.dtype == "float64" else 1e-2) * total:
+            return float(error)
+        blocks = data.blocks(data.own_weights, self._mirrored)
+        squares, weight = data.where.total(
+            _summed_squares, blocks, fit, predict=self._predict, **self._options
+        )
+        return float(squares / weight)
+
+    def _response_variance(self, data: RegressionData) -> float:
+        """The mean squared distance from the response to its barycenter."""
+        return data.response_variance()
+
+    def _undetermined(self, moments: Moments) -> np.ndarray:
+        """Whether the data leave each coefficient open, in the order of `_terms`."""
+        raise NotImplementedError
+
+    def _store(self, fit: Any, data: RegressionData, moments: Moments) -> Measures:
+        """Keep the coefficients, and measure their fit."""
         raise NotImplementedError
 
     def _estimates(self, fit: Any) -> list[Any]:
@@ -108,11 +178,16 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
                     "A regression needs at least 2 units with a weight, and has 1 sample."
                 )
             options = {name: value for name, value in self.get_params().items() if name != "dtype"}
-            fit = cast(compute(self._solve, self._rounded_moments(data), **options), float)
+            self._check_spread(data, moments := self._moments(data))
+            fit = cast(compute(self._solve, moments, **options), float)
             if not np.isfinite(np.hstack(self._estimates(fit))).all():
                 raise ValueError(_NOT_FINITE)
             self._fit, self._data, self._options = fit, data, options
-            omega, error, bounds = self._store(fit, data)
+            self._training_moments = moments
+            omega, error, bounds = self._store(fit, data, moments)
+            # Files may go, and other processes take no part in a later call.
+            self._variance = None if data.whole else self._response_variance(data)
+        self._error = error
         self.omega_, self.rmse_ = min(float(omega), 1.0), float(np.sqrt(error))
         self.rmse_lower_, self.rmse_upper_ = np.sqrt(bounds[:2] / bounds[2]).tolist()
         self.n_iter_ = int(fit.n_iter)
@@ -124,6 +199,19 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
                 stacklevel=2,
             )
         return self
+
+    @property
+    def r2_(self) -> float:
+        """The `score` of the training units, or NaN if they have one response that the fit misses.
+
+        It can cost more than the fit, so for a table in memory it is computed on first use.
+        """
+        check_is_fitted(self)
+        if self._variance is None:
+            self._variance = self._response_variance(self._data)
+        if self._variance == 0 and self._error > 0:
+            return np.nan
+        return explained_share(self._error, self._variance, self._data.names[-1])
 
     @by_batch
     def predict(self, X: Any) -> Any:
@@ -137,7 +225,7 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
         predict = partial(compute, _predict, self._fit, predict=self._predict, **self._options)
         if is_pytree(X):
             self._check_kinds(names, [pytree_kind(X)])
-            return predict(X, None)
+            return predict(checked_cells(X), None)
         columns = complete_columns(X)
         kinds, cells = [column.kind for column in columns], [column.cells for column in columns]
         self._check_kinds(names, kinds)
@@ -153,21 +241,19 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
         return pd.Series(array_of(predicted, kind), X.index, name=names[-1])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """1 − SSE/SST in the Mallows distance, where SST is about the scalar mean of this `y`.
+        """R²: 1 − SSE/SST in the Mallows distance, where SST is about the barycenter of this `y`.
 
-        On the training data it is `omega_`. On new data it may be negative.
+        On the training data it is `r2_`. It is negative if that barycenter predicts better.
         """
+        y, sample_weight = like_the_table(y, X), like_the_table(sample_weight, X)
         with regression_data(self._same_variables(X), y, sample_weight, self.dtype) as data:
             self._check_kinds(data.names, data.kinds)
-            error, total = self._errors(self._fit, data)
-        if not np.isfinite(error):
-            raise ValueError(_NOT_FINITE)
-        if total == 0 and error > 0:
-            raise ValueError(
-                f"The response {label(data.names[-1])} is one constant number here, so the score "
-                "is not defined. Score units that differ, or use larger folds."
-            )
-        return float(1 - error / total) if total else 1.0
+            error = self._error_on(data)
+            return explained_share(error, self._response_variance(data), data.names[-1])
+
+    def _error_on(self, data: RegressionData) -> float:
+        """The fitted model's mean squared error on these units."""
+        return self._mean_squared_error(self._fit, data, self._moments(data))
 
     def bootstrap(self, n_resamples: int = 1000, random_state: Any = 0) -> pd.DataFrame:
         """The coefficients refitted on resamples of the training units, one row for each."""
@@ -177,7 +263,7 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
         data, processes = self._data, self._data.where.processes
         with processes.together():
             weighers = data.resamplers(n_resamples, seed_of(random_state, processes))
-            fits = [solve(self._rounded_moments(data, weigh)) for weigh in weighers]
+            fits = [solve(self._moments(data, weigh)) for weigh in weighers]
         draws = np.vstack([np.column_stack(self._estimates(fit)) for fit in fits])
         return pd.DataFrame(draws[:n_resamples], columns=self._terms(), dtype=float)
 
@@ -191,7 +277,8 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
             raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
         table = pd.DataFrame({"estimate": np.hstack(self._estimates(self._fit))}, self._terms())
         notes = [
-            f"Ω = {self.omega_:.5f}",
+            f"R² = {self.r2_:.6f}, against the barycenter",
+            f"Ω = {self.omega_:.6f}, against one number",
             f"Root mean square error: Mallows {self.rmse_:.6g}, lower bound "
             f"{self.rmse_lower_:.6g}, upper bound {self.rmse_upper_:.6g}",
         ]
@@ -202,6 +289,9 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
             notes.append(
                 f"Percentile intervals from {bootstrap:,} bootstrap resamples of the units"
             )
+        if (undetermined := self._undetermined(self._training_moments)).any():
+            table["note"] = np.where(undetermined, "not determined", "")
+            notes.append("Where a coefficient is not determined, other values fit just as well")
         units = f"{self._data.n_units:,} units"
         return Summary(*self._describe(table, units), "\n".join(notes))
 

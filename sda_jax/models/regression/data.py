@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import starmap
 from operator import itemgetter
@@ -17,13 +17,15 @@ from sda_jax import core
 from sda_jax.core.dsd import regression_moments
 from sda_jax.core.layout import block_size
 from sda_jax.core.moments import Moments, cell_moments, merge_moments
-from sda_jax.models.base import in_parts, is_pytree, pytree_shape, target_of
+from sda_jax.models.base import checked_cells, in_parts, is_pytree, pytree_shape, table_of
+from sda_jax.models.regression.baseline import response_variance
 from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.columns import Column, Kind, complete_columns, ends
 from sda_jax.tables.convert import batches, common_grid, per_cell
 from sda_jax.tables.grouping import weights_of
 from sda_jax.tables.parts import TableParts, located, unit_names, unit_weights
 from sda_jax.tables.placement import HERE, Block, Placement, cast
+from sda_jax.tables.targets import like_the_table, target_of
 
 RESAMPLES_AT_ONCE = 250
 BATCH_UNITS = 2**14
@@ -49,34 +51,53 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class RegressionData:
-    """This process's checked `pieces` and weights, and the count of all weighted units."""
+    """This process's checked `pieces` and weights, and the count of all weighted units.
+
+    `response` is that of the pieces, as a table of one column or as a pytree. Cells are centred in
+    float64, and their products are then summed in `dtype`.
+    """
 
     pieces: Iterable[Piece]
+    response: TableParts | core.Histograms | core.Intervals
     names: list[Any]
     kinds: list[Kind]
     weights: np.ndarray
     where: Placement
+    dtype: str
     n_units: int
 
     def own_weights(self, rows: np.ndarray, size: int) -> np.ndarray:
         """The `Weigher` of the data themselves."""
         return pad(self.weights[rows], size)
 
+    @property
+    def whole(self) -> bool:
+        """Whether all units are in this process's memory."""
+        return not isinstance(self.response, TableParts) or self.response.whole
+
+    def response_variance(self) -> float:
+        """The response's mean squared distance to its barycenter."""
+        if isinstance(response := self.response, TableParts):
+            return response_variance(response, self.weights)
+        column = type(response)(*(leaf[:, None] for leaf in np.broadcast_arrays(*response)))
+        return response_variance(TableParts(table_of(column)), self.weights)
+
     def moments(self, weigh: Weigher | None, mirrored: bool) -> Moments:
         """The `cell_moments`, under the units' own weights or those of `weigh`."""
-        weigh = weigh or self.own_weights
+        blocks = self.blocks(weigh or self.own_weights, mirrored)
+        options = {"mirrored": mirrored, "dtype": self.dtype}
+        return self.where.total(_moments, blocks, merge=merge_moments, **options)
 
-        def blocks() -> Iterator[Block]:
-            for rows, cells in self.pieces:
-                if is_pytree(cells[0]):
-                    yield Block(cells, weigh(rows, len(rows)), (None,))
-                    continue
-                grid = common_grid(cells, mirrored=mirrored)
-                for batch in batches(cells, shared=grid is not None, pairs=grid is None):
-                    weights = weigh(rows[batch.span], len(batch.cells.lower))
-                    yield Block(batch.cells, weights, (grid,))
-
-        return self.where.total(_moments, blocks(), merge=merge_moments, mirrored=mirrored)
+    def blocks(self, weigh: Weigher, mirrored: bool) -> Iterator[Block]:
+        """Batches of cells, or two pytrees, with their weights and any grid of their levels."""
+        for rows, cells in self.pieces:
+            if is_pytree(cells[0]):
+                yield Block(cells, weigh(rows, len(rows)), (None,))
+                continue
+            grid = common_grid(cells, mirrored=mirrored)
+            for batch in batches(cells, shared=grid is not None, pairs=grid is None):
+                weights = weigh(rows[batch.span], len(batch.cells.lower))
+                yield Block(batch.cells, weights, (grid,))
 
     def over_bounds(
         self,
@@ -133,10 +154,10 @@ class _Resampler:
         return counts
 
 
-def _moments(cells: Any, weights: Array, grid: Any, mirrored: bool) -> Moments:
+def _moments(cells: Any, weights: Array, grid: Any, mirrored: bool, dtype: str) -> Moments:
     if isinstance(cells, list):
-        return regression_moments(cells[0], cells[1], weights, grid, mirrored)
-    return cell_moments(cells, weights, grid, mirrored)
+        return regression_moments(cells[0], cells[1], weights, grid, mirrored, dtype)
+    return cell_moments(cells, weights, grid, mirrored, dtype)
 
 
 def _pytree_bounds(x: Any, y: Any, with_means: bool) -> list[Any]:
@@ -164,6 +185,12 @@ class _Batches:
             y = self._y.iloc[span] if responses is None else target_of(next(responses), table.index)
             yield span, [*complete_columns(table), *complete_columns(y.to_frame())]
 
+    @property
+    def response(self) -> TableParts:
+        """The response as a table in the same place as the predictors."""
+        stored = isinstance(self._y, TableParts)
+        return replace(self._X, source=self._y.source if stored else self._y.to_frame())
+
     def __iter__(self) -> Iterator[Piece]:
         return starmap(_piece, self.columns())
 
@@ -172,7 +199,7 @@ def _piece(span: slice, columns: list[Column]) -> Piece:
     return Piece(np.arange(span.start, span.stop), [column.cells for column in columns])
 
 
-def _of_pytrees(X: Any, y: Any, sample_weight: Any, where: Placement) -> RegressionData:
+def _of_pytrees(X: Any, y: Any, sample_weight: Any, dtype: str) -> RegressionData:
     shape = pytree_shape(X)
     if len(shape) != 2 or pytree_shape(y) != shape[:1] or 0 in shape:
         raise ValueError(
@@ -182,8 +209,9 @@ def _of_pytrees(X: Any, y: Any, sample_weight: Any, where: Placement) -> Regress
     weights = weights_of(pd.DataFrame(index=pd.RangeIndex(shape[0])), weights, "sample_weight")
     names = [*(f"x{j}" for j in range(shape[1])), "y"]
     kinds = [*[pytree_kind(X)] * shape[1], pytree_kind(y)]
+    X, y, n_units = checked_cells(X), checked_cells(y, "y"), int(np.count_nonzero(weights))
     pieces = [Piece(np.arange(shape[0]), [X, y])]
-    return RegressionData(pieces, names, kinds, weights, where, int(np.count_nonzero(weights)))
+    return RegressionData(pieces, y, names, kinds, weights, HERE, dtype, n_units)
 
 
 @contextmanager
@@ -191,18 +219,22 @@ def regression_data(X: Any, y: Any, sample_weight: Any, dtype: Any) -> Iterator[
     """A checked table and column, or two pytrees, for work in which all processes take part."""
     if is_pytree(X) != is_pytree(y):
         raise TypeError("Pass X and y both as pandas objects, or both as core pytrees.")
+    dtype = HERE.with_dtype(dtype).dtype
     if is_pytree(X):
-        yield _of_pytrees(X, y, sample_weight, HERE.with_dtype(dtype))
+        yield _of_pytrees(X, y, sample_weight, dtype)
         return
-    with in_parts(X, dtype) as parts:
+    y, sample_weight = like_the_table(y, X), like_the_table(sample_weight, X)
+    with in_parts(X) as parts:
         all_batches = _Batches(parts, y)
         span, columns = next(all_batches.columns())
         weights = unit_weights(parts, sample_weight)
         yield RegressionData(
             all_batches if parts.stored else [_piece(span, columns)],
+            all_batches.response,
             [column.name for column in columns],
             [column.kind for column in columns],
             weights,
             parts.placement,
+            dtype,
             int(parts.processes.summed(np.count_nonzero(weights))),
         )

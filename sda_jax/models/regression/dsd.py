@@ -9,16 +9,19 @@ from sda_jax import core
 from sda_jax.core.dsd import SPREAD, Within, dsd_errors, solve_dsd
 from sda_jax.core.moments import Moments
 from sda_jax.models.regression.base import (
+    Measures,
     SymbolicRegression,
     bound_errors,
+    formula,
     refuse_histograms,
 )
-from sda_jax.models.regression.data import RegressionData, Weigher
+from sda_jax.models.regression.data import RegressionData
+from sda_jax.models.regression.identification import undetermined
 from sda_jax.tables.backend import compute
 from sda_jax.tables.columns import Kind
 from sda_jax.tables.convert import common_grid
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import check_choice
+from sda_jax.tables.validation import EPS, check_choice
 
 
 def _predict(fit: core.DSDFit, cells: Any, grid: Any, within: Within) -> Any:
@@ -34,7 +37,8 @@ class DSDRegression(SymbolicRegression):
 
     The predicted quantile function is `intercept + Σ alpha·Ψ + beta·Ψ̃`, where Ψ is a predictor's
     quantile function and Ψ̃(t) = −Ψ(1 − t) its symmetric one. It minimises the squared Mallows
-    distances over `alpha, beta ≥ 0`. Columns may be any mix of histograms, intervals and numbers.
+    distances over `alpha, beta ≥ 0`. Columns may be any mix of histograms, intervals and numbers,
+    but numbers alone cannot predict a spread.
 
     Parameters
     ----------
@@ -47,8 +51,10 @@ class DSDRegression(SymbolicRegression):
     ----------
     intercept_ : float
     alpha_, beta_ : ndarray of shape (n_features_in_,)
+    r2_ : float
+        The share of the response's variation about its barycenter that the model explains.
     omega_ : float
-        The share of the response's variation about its scalar mean that the model explains.
+        The paper's Ω: the same about the scalar mean, and so high for any model of wide cells.
     rmse_, rmse_lower_, rmse_upper_ : float
         Root mean square errors on the training units: in the Mallows distance, and at the lowest
         and the highest value of each cell.
@@ -68,6 +74,7 @@ class DSDRegression(SymbolicRegression):
 
     _solve = staticmethod(solve_dsd)
     _predict = staticmethod(_predict)
+    _mirrored = True
 
     def __init__(self, within: Within = "uniform", *, dtype: Any = "float64") -> None:
         self.within = within
@@ -79,17 +86,38 @@ class DSDRegression(SymbolicRegression):
             why = "within='triangular' needs intervals or numbers. Use within='uniform'"
             refuse_histograms(names, kinds, why)
 
-    def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
-        return data.moments(weigh, mirrored=True)
+    def _errors(self, fit: Any, moments: Moments) -> tuple[Any, Any]:
+        return compute(dsd_errors, fit, moments, **self._options)
 
-    def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
-        return compute(dsd_errors, fit, self._moments(data), **self._options)
-
-    def _store(self, fit: Any, data: RegressionData) -> tuple[Any, Any, Any]:
+    def _store(self, fit: Any, data: RegressionData, moments: Moments) -> Measures:
         self.intercept_ = float(fit.intercept)
         self.alpha_, self.beta_ = fit.alpha.copy(), fit.beta.copy()
-        bounds = data.over_bounds(_bound_errors, fit)
-        return fit.omega, fit.squared_error, bounds
+        error = self._mean_squared_error(fit, data, moments)
+        return Measures(fit.omega, error, data.over_bounds(_bound_errors, fit))
+
+    def _response_variance(self, data: RegressionData) -> float:
+        """Within intervals that are not uniform, differences of their ranges count for less."""
+        variance, spread = data.response_variance(), SPREAD[self._options["within"]]
+        if spread == 1:
+            return variance
+        moments = self._training_moments if data is self._data else self._moments(data)
+        position = float(moments.between[-1, -1] / moments.count)
+        return position + spread * max(variance - position, 0) if variance else 0.0
+
+    def _undetermined(self, moments: Moments) -> np.ndarray:
+        """The data fix α − β through position and asymmetry, and α + β through the spread.
+
+        A number has no spread, and by convention one of its α and β is 0.
+        """
+        plain, mirrored = moments.within[:, :-1, :-1] / moments.count
+        between, means = moments.between[:-1, :-1] / moments.count, moments.mean[:-1, 0]
+        asymmetry = (plain - mirrored) / 2
+        noise = np.diag(asymmetry) <= 64 * np.finfo(self._data.dtype).eps * np.diag(plain)
+        asymmetry[noise] = asymmetry[:, noise] = 0
+        intercept, *differences = undetermined(between + asymmetry, means, means)
+        has_spread = np.sqrt(np.diag(plain)) > 4 * EPS * np.abs(means)
+        either = np.array(differences) | (undetermined(plain + mirrored, means) & has_spread)
+        return np.r_[intercept, either, either]
 
     def _grid(self, cells: list[Ragged]) -> np.ndarray | None:
         if common_grid(cells, mirrored=True) is None:
@@ -110,13 +138,11 @@ class DSDRegression(SymbolicRegression):
             for a, b in zip(self.alpha_, self.beta_, strict=True)
         ]
         table["relation"] = ["", *relations, *[""] * len(names)]
-        formula = "".join(
-            f" + {a:.6g} Ψ[{name}](t) − {b:.6g} Ψ[{name}](1 − t)"
+        terms = [
+            f"+ {a:.6g} Ψ[{name}](t) − {b:.6g} Ψ[{name}](1 − t)"
             for name, a, b in zip(names, self.alpha_, self.beta_, strict=True)
-        )
-        heading = (
-            f"DSD regression on {units}, {self.within} "
-            f"within bins\n\nΨ[{response}](t) = {self.intercept_:.6g}{formula}"
-        )
+        ]
+        equation = formula(f"Ψ[{response}](t) = {self.intercept_:.6g}", terms)
+        heading = f"DSD regression on {units}, {self.within} within bins\n\n{equation}"
         paired = [0, *(1 + j + len(names) * side for j in range(len(names)) for side in (0, 1))]
         return heading, table.iloc[paired]

@@ -12,11 +12,14 @@ from sda_jax.core.blocks import add_up
 from sda_jax.core.moments import Moments, cell_moments, merge_moments, without_noise
 from sda_jax.core.regressions import SIDES, IntervalMethod, interval_moments, solve_interval
 from sda_jax.models.regression.base import (
+    Measures,
     SymbolicRegression,
     bound_errors,
+    no_spread_to_predict_from,
     refuse_histograms,
 )
 from sda_jax.models.regression.data import RegressionData, Weigher
+from sda_jax.models.regression.identification import undetermined
 from sda_jax.tables.backend import compute
 from sda_jax.tables.columns import Kind
 from sda_jax.tables.validation import check_choice
@@ -29,8 +32,8 @@ def _predict(fit: Any, x: Any, grid: Any, method: IntervalMethod) -> Any:
     return core.Histograms(lower[:, None], upper[:, None], jnp.ones((1, 1)))
 
 
-def _moments(bounds: Any, weights: Any, method: IntervalMethod) -> Moments:
-    return interval_moments(bounds[0], bounds[1], weights, method)
+def _moments(bounds: Any, weights: Any, method: IntervalMethod, dtype: str) -> Moments:
+    return interval_moments(bounds[0], bounds[1], weights, method, dtype)
 
 
 def _sums(bounds: Any, weights: Any, fit: Any, method: IntervalMethod) -> tuple[Any, ...]:
@@ -76,8 +79,8 @@ class IntervalRegression(SymbolicRegression):
         A value and a row for each of the `sides_`.
     n_reversed_ : int
         The training units whose predicted bounds had to be exchanged.
-    omega_, rmse_, rmse_lower_, rmse_upper_, n_iter_
-        As for `DSDRegression`. `omega_` is the `score` of the training units.
+    r2_, omega_, rmse_, rmse_lower_, rmse_upper_, n_iter_
+        As for `DSDRegression`.
 
     Examples
     --------
@@ -101,21 +104,38 @@ class IntervalRegression(SymbolicRegression):
         refuse_histograms(names, kinds, f"this model takes intervals or numbers. {remedy}")
 
     def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
-        return data.over_bounds(_moments, weigh=weigh, merge=merge_moments, method=self.method)
+        moments = data.over_bounds(
+            _moments, weigh=weigh, merge=merge_moments, method=self.method, dtype=data.dtype
+        )
+        return moments._replace(between=moments.between.astype(data.dtype))
+
+    def _check_spread(self, data: RegressionData, moments: Moments) -> None:
+        """Only the method `"center"` has no intercept of its own for the range."""
+        if self.method == "center" and set(data.kinds[:-1]) == {"number"} != {data.kinds[-1]}:
+            raise no_spread_to_predict_from(data.names[-1])
+
+    def _undetermined(self, moments: Moments) -> np.ndarray:
+        means, q = moments.mean[:, 0], self.n_features_in_ + 1
+        found = []
+        for first in range(0, len(means), q):
+            own = slice(first, first + q - 1)
+            sizes = np.hypot(means[own], means[: q - 1])  # a range is as precise as its bounds
+            found.append(undetermined(moments.between[own, own] / moments.count, sizes, means[own]))
+        return np.concatenate(found)
 
     def _measures(self, fit: Any, data: RegressionData) -> tuple[Any, ...]:
         """The mean squared error and the total, the errors of the bounds, and the reversals."""
         sums = data.over_bounds(_sums, fit, merge=_merge_sums, **self._options)
         return *compute(_mean_squares, *sums[:2]), *sums[2:]
 
-    def _errors(self, fit: Any, data: RegressionData) -> tuple[Any, Any]:
-        return self._measures(fit, data)[:2]
+    def _error_on(self, data: RegressionData) -> float:
+        return float(self._measures(self._fit, data)[0])
 
-    def _store(self, fit: Any, data: RegressionData) -> tuple[Any, Any, Any]:
+    def _store(self, fit: Any, data: RegressionData, moments: Moments) -> Measures:
         error, total, bounds, count = self._measures(fit, data)
         self.sides_, self.n_reversed_ = SIDES[self.method], int(count)
         self.intercept_, self.coef_ = fit.coefficients[:, 0].copy(), fit.coefficients[:, 1:].copy()
-        return 1 - error / total if total else 1, error, bounds
+        return Measures(1 - error / total if total else 1, float(error), bounds)
 
     def _estimates(self, fit: Any) -> list[Any]:
         return list(np.moveaxis(np.asarray(fit.coefficients), -2, 0))

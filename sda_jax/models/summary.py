@@ -1,0 +1,59 @@
+"""A model's summary, as text that fits a screen."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from sda_jax.tables.extension import RaggedArray
+from sda_jax.tables.notation import rounder
+
+WIDTH = 120
+_LONGEST_NAME = 48
+
+
+def _short(name: Any) -> Any:
+    """A long name without its middle, since names often differ only at one end."""
+    if not isinstance(name, str) or len(name) <= _LONGEST_NAME:
+        return name
+    half = _LONGEST_NAME // 2
+    return f"{name[:half]}…{name[1 - half :]}"
+
+
+def table_text(table: pd.DataFrame, digits: int = 6) -> str:
+    """A table in blocks of as many columns as fit the `WIDTH`."""
+    table = table.rename(index=_short, columns=_short)
+    return table.to_string(float_format=f"{{:.{digits}g}}".format, line_width=WIDTH - 4)
+
+
+def _interval_text(cell: pd.Interval) -> str:
+    bound = rounder(max(abs(cell.left), abs(cell.right)), cell.length, 4)
+    return f"[{bound(cell.left)}, {bound(cell.right)}]"
+
+
+def brief(table: pd.DataFrame) -> pd.DataFrame:
+    """Symbolic cells as short text, for a summary."""
+    table = table.copy(deep=False)
+    for j, (_, series) in enumerate(table.items()):
+        if isinstance(series.array, RaggedArray):
+            table.isetitem(j, series.astype(object).map(series.array.in_brief(), "ignore"))
+        elif isinstance(series.dtype, pd.IntervalDtype):
+            table.isetitem(j, series.astype(object).map(_interval_text, "ignore"))
+    return table
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A model's summary. It prints as text, and `coefficients` is its main table."""
+
+    heading: str
+    coefficients: pd.DataFrame
+    notes: str
+
+    def __repr__(self) -> str:
+        text = f"{self.heading}\n\n{table_text(self.coefficients)}\n\n{self.notes}"
+        return "\n".join(
+            line if len(line) <= WIDTH else textwrap.fill(line, WIDTH, subsequent_indent="    ")
+            for line in text.splitlines()
+        )
