@@ -61,7 +61,20 @@ def check_fit(data, ours, _):
     return within(1e-8, found, np.hstack(expected[:4]), "the definition")
 
 
-def check_aggregate(data, ours, theirs):
+def check_two_component(data, ours, theirs):
+    check_score(data, ours, None)
+    return theirs and within(
+        1e-6, [ours.intercept_, *ours.coef_mean_, *ours.coef_centered_], theirs
+    )
+
+
+def check_default_cells(data, ours, _):
+    expected = data.groupby("key")["x"].agg(["min", "max", "mean"])
+    found = ours["x"].sda.quantile([0, 1]).assign(mean=ours["x"].sda.mean())
+    return within(1e-12, found, expected, "the records' extremes and means")
+
+
+def check_deciles(data, ours, theirs):
     levels = np.arange(11) / 10
     found = ours["x"].sda.quantile(levels).to_numpy()
     assert_allclose(found[0], np.quantile(data["x"][data["key"] == 0], levels), rtol=1e-12)

@@ -42,7 +42,7 @@ seconds <- system.time(answer <- switch(arguments[1],
   sn = msn.mle(y = y)$logL,
   mle = MAINT.Data::mle(table, Model = "SKNormal")@logLiks,
   Idtmclust = Idtmclust(table, G = 1:9, Mxt = "HomandHet")@bic,
-  fasttle = fasttle(table)@rawSet,
+  fasttle = fasttle(table, CovCase = 1, alpha = 0.75, getalpha = "NO")@rawSet,
   em = em_step(),
   ccrm = regression()
 ))

@@ -31,8 +31,8 @@ from sda_jax import core
 from tests import definitions
 
 
-def aggregate(data):
-    return sda.aggregate(data, by="key", histograms=["x"], bins=10)
+def aggregate(data, **options):
+    return sda.aggregate(data, by="key", histograms=["x"], **options)
 
 
 def fit_skew_normal(data, configuration="C1"):
@@ -71,7 +71,7 @@ def histdawass(job):
 MILLION = {"data": table(10**6), "max_gigabytes": 4, "repeats": 1}
 JOBS = {
     "1-distances-own": Job(
-        table(2000), sda.pairwise_distances, checks.check_distances, peers.pot, "POT", 150
+        table(2000), sda.pairwise_distances, checks.check_distances, peers.pot, "POT", 200
     ),
     "2-distances-shared": Job(
         table(5000, shared=True),
@@ -79,7 +79,7 @@ JOBS = {
         checks.check_distances,
         peers.scikit_learn,
         "scikit-learn",
-        1,
+        2,
     ),
     "3-barycenter": Job(
         table(1000),
@@ -94,6 +94,13 @@ JOBS = {
     "3-barycenter-million": Job(run=sda.barycenter, check=checks.check_barycenter, **MILLION),
     "3-covariance-million": Job(run=sda.cov, check=checks.check_covariance, **MILLION),
     "4-dsd": Job(table(1000), fit, checks.check_fit, **histdawass("regression"), min_ratio=1000),
+    "4-two-component": Job(
+        table(1000),
+        partial(fit, model=sda.TwoComponentRegression),
+        checks.check_two_component,
+        **histdawass("regression"),
+        min_ratio=1000,
+    ),
     "4-dsd-million": Job(run=fit, check=checks.check_fit, **MILLION),
     "5-skew-normal": Job(
         interval_table(10**6),
@@ -142,7 +149,7 @@ JOBS = {
     ),
     "9-robust": Job(
         interval_table(10**4),
-        lambda data: sda.RobustIntervalGaussian().fit(data),
+        fitter(sda.RobustIntervalGaussian, "C1", 0.25),
         checks.check_robust,
         partial(peers.interval_model, "fasttle"),
         "MAINT.Data",
@@ -199,7 +206,20 @@ JOBS = {
         stored_records, fit_records, checks.check_records, max_gigabytes=4, repeats=1
     ),
     "12-aggregate": Job(
-        records(10**7, 10**5), aggregate, checks.check_aggregate, peers.pandas, "pandas", 1.2
+        records(10**7, 10**5),
+        aggregate,
+        checks.check_default_cells,
+        partial(peers.grouped_quantiles, sda.DEFAULT_LEVELS),
+        "pandas, Polars or DuckDB",
+        2,
+    ),
+    "12-aggregate-deciles": Job(
+        records(10**7, 10**5),
+        partial(aggregate, bins=10),
+        checks.check_deciles,
+        partial(peers.grouped_quantiles, [i / 10 for i in range(11)]),
+        "pandas, Polars or DuckDB",
+        1.2,
     ),
 }
 
@@ -209,7 +229,7 @@ FROM_FILE = {
     for names, takes in [
         (["1-distances-own", "3-barycenter", "3-covariance", "10-kmeans-own"], {"takes": cells_of}),
         (["2-distances-shared", "11-kmeans-shared"], {"takes": shared_cells_of}),
-        (["4-dsd"], {"takes": cells_of, "least": 2}),
+        (["4-dsd", "4-two-component"], {"takes": cells_of, "least": 2}),
         (["5-skew-normal", "6-skew-normal-china", "9-robust"], {"takes": intervals_of}),
         (
             ["7-em-step", "7-em-step-mclust"],
@@ -296,7 +316,9 @@ JOBS |= {
         run=partial(fit, model=sda.IntervalRegression), check=checks.check_score, **CLOSED_FORM
     ),
     "small-mixture": Job(interval_table(20), fit_mixture, checks.check_mixture, max_cold=4),
-    "small-robust": Job(interval_table(20), JOBS["9-robust"].run, checks.check_robust, max_cold=4),
+    "small-robust": Job(
+        interval_table(20), fitter(sda.RobustIntervalGaussian), checks.check_robust, max_cold=4
+    ),
     "small-skew-normal": Job(
         interval_table(20),
         partial(fit_skew_normal, configuration="bic"),

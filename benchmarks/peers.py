@@ -3,6 +3,7 @@
 import io
 import shutil
 import subprocess
+import sys
 import time
 import warnings
 from contextlib import contextmanager
@@ -11,8 +12,11 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import duckdb
+import jax
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.cluster import KMeans
@@ -45,7 +49,10 @@ def _warm(function, argument):
 
 
 def pot(table):
-    """POT on each cell's bin centres as atoms. It runs 200,000 pairs, and is scaled to all n²·p."""
+    """POT on each cell's bin centres as atoms, under `jit` or on NumPy, whichever is quicker.
+
+    It runs 100,000 pairs, and is scaled to the pairs of one triangle, as we compute them.
+    """
     try:
         import ot
     except ImportError:
@@ -54,12 +61,19 @@ def pot(table):
     k = max(map(len, cells))
     cells = np.array([np.vstack([x, np.tile(x[-1] * [1, 1, 0], (k - len(x), 1))]) for x in cells])
     atoms, weights = cells[..., :2].mean(-1).T, cells[..., 2].T
-    i, j = np.random.default_rng(0).integers(len(table), size=(2, 200_000))
+    i, j = np.random.default_rng(0).integers(len(table), size=(2, 100_000))
     pairs = [
         np.ascontiguousarray(x) for x in (atoms[:, i], atoms[:, j], weights[:, i], weights[:, j])
     ]
-    seconds, _ = _warm(lambda x: ot.wasserstein_1d(*x, p=2, require_sort=False), pairs)
-    return seconds / len(i) * len(table) * table.size, None
+
+    def distances(pairs):
+        return ot.wasserstein_1d(*pairs, p=2, require_sort=False)
+
+    with jax.enable_x64(True):
+        compiled = jax.jit(distances)
+        seconds, _ = _warm(lambda x: compiled(x).block_until_ready(), jax.device_put(pairs))
+    seconds = min(seconds, _warm(distances, pairs)[0])
+    return seconds / len(i) * (len(table) - 1) / 2 * table.size, None
 
 
 def embedding(table):
@@ -77,8 +91,13 @@ def scikit_learn(table):
 
 
 def kmeans(table):
-    """scikit-learn's `KMeans` with ten starts, on an embedding that is made beforehand."""
-    seconds, model = timed(KMeans(8, n_init=10, random_state=0).fit, embedding(table))
+    """The quicker algorithm of scikit-learn's `KMeans`, with ten starts, on a ready embedding."""
+    vectors = embedding(table)
+    fits = [
+        timed(KMeans(8, n_init=10, algorithm=name, random_state=0).fit, vectors)
+        for name in ("lloyd", "elkan")
+    ]
+    seconds, model = min(fits, key=lambda fit: fit[0])
     return seconds, model.labels_
 
 
@@ -90,10 +109,22 @@ def pyarrow(table):
         return _warm(lambda x: pq.write_table(x, path) or pq.read_table(path), flat)[0], None
 
 
-def pandas(records):
-    """`groupby.quantile` at the deciles."""
-    seconds, answer = _warm(lambda x: x.groupby("key")["x"].quantile(np.arange(11) / 10), records)
-    return seconds, answer.to_numpy()
+def grouped_quantiles(levels, records):
+    """The quickest of pandas, Polars and DuckDB at plain quantiles, each on its own kind of table."""
+    levels, arrow, database = list(levels), pa.table(records), duckdb.connect()
+    database.register("arrow", arrow).execute("CREATE TABLE records AS FROM arrow")
+    query = f"SELECT quantile_cont(x, {levels}::DOUBLE[]) FROM records GROUP BY key ORDER BY key"
+    in_polars = pl.col("x").quantile(levels, "linear")
+    seconds, answer = _warm(lambda x: x.groupby("key")["x"].quantile(levels), records)
+    times = {
+        "pandas": seconds,
+        "Polars": _warm(
+            lambda x: x.group_by("key").agg(in_polars).sort("key"), pl.from_arrow(arrow)
+        )[0],
+        "DuckDB": _warm(lambda x: database.sql(x).to_arrow_table(), query)[0],
+    }
+    print(", ".join(f"{name} {x:.2f} s" for name, x in times.items()), file=sys.stderr)
+    return min(times.values()), answer.to_numpy()
 
 
 @contextmanager

@@ -104,6 +104,7 @@ def setting(_):
         "pandas",
         "scikit-learn",
         "duckdb",
+        "polars",
         *packages_distributions().get("ot", []),
     ]
     return {

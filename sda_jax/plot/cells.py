@@ -83,7 +83,7 @@ def _numeric(ax: Any, j: int, column: Column) -> None:
 
 
 def _categorical(ax: Any, j: int, column: Column) -> None:
-    n, (weights, names) = len(column.cells), weight_matrix(column.cells)
+    n, (weights, names) = len(column.cells), weight_matrix(column.cells, column.modal_dtype.order)
     if column.single:
         for i, name in zip(column.cells.owners(), column.cells.fields[0], strict=True):
             ax.text(

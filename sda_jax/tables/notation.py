@@ -95,8 +95,10 @@ def write_histogram(fields: tuple[np.ndarray, ...]) -> str:
 def rounder(size: float, spread: float, digits: int) -> Callable[[float], str]:
     """A function that writes values of this `size` so that they show `digits` of their `spread`."""
     # Far from zero, such as with timestamps, it takes more digits to tell values apart.
-    if size > spread:
-        digits = digits + int(math.log10(size / spread)) if spread > 1e-15 * size else 15
+    if size > spread > 1e-15 * size:
+        digits += int(math.log10(size / spread))
+    elif size > spread:  # a single value shows its whole part
+        digits = max(2 * digits, len(f"{size:.0f}"))
 
     def rounded(value: float) -> str:
         return "0" if abs(value) <= 1e-15 * size else exactly(float(f"{value:.{min(digits, 15)}g}"))

@@ -147,7 +147,7 @@ def unit_weights(parts: TableParts, weights: Any, what: str = "sample_weight") -
 
 def require_collectable(n_bytes: float) -> None:
     """Refuse to collect cells that, with their sorted knots, would not fit in memory."""
-    remedy = "Give the histograms shared weights with .sda.rebin(20), and store them so."
+    remedy = "Give them shared weights with .sda.rebin(20, keep_mean=True), and store them so."
     require_memory(int(n_bytes), "The exact barycenter of cells with their own weights", remedy)
 
 
