@@ -110,7 +110,7 @@ def pyarrow(table):
 
 
 def grouped_quantiles(levels, records):
-    """The quickest of pandas, Polars and DuckDB at plain quantiles, each on its own kind of table."""
+    """The quickest of pandas, Polars and DuckDB at plain quantiles, each on its own table."""
     levels, arrow, database = list(levels), pa.table(records), duckdb.connect()
     database.register("arrow", arrow).execute("CREATE TABLE records AS FROM arrow")
     query = f"SELECT quantile_cont(x, {levels}::DOUBLE[]) FROM records GROUP BY key ORDER BY key"
