@@ -14,11 +14,14 @@ import pyarrow.parquet as pq
 from sda_jax.io.reading import Options
 from sda_jax.tables.categories import ModalArray, ModalDtype
 from sda_jax.tables.columns import column_of, holds_modal, kind_of
+from sda_jax.tables.constructors import intervals
 from sda_jax.tables.extension import RaggedArray, RaggedDtype
+from sda_jax.tables.histogram import HistogramArray
 from sda_jax.tables.validation import RECORD_FIELDS, label, place
 
 FORMAT_VERSION = 2
 _KEY = b"sda_jax"
+_LISTED = {HistogramArray.field_names: "histogram", ModalArray.field_names: "modal"}
 
 
 def _packed(dtype: pd.CategoricalDtype) -> dict[str, Any]:
@@ -70,6 +73,9 @@ def _restored(entry: dict[str, Any], stored: pa.ChunkedArray, values: Any, units
     """A column of the type in its `entry`, from its Arrow form or from pandas' reading of that."""
     if entry["type"] == "category":
         return values.astype(_unpacked(entry)).array
+    if entry["type"] == "interval":
+        lower, upper = (bound.to_numpy() for bound in stored.flatten())
+        return intervals(pd.Series(lower, units, name=values.name), upper)
     where = place(units, values.name)
     if not isinstance(dtype := pd.api.types.pandas_dtype(entry["type"]), RaggedDtype):
         raise ValueError(f"variable {label(values.name)} has the unknown type {entry['type']!r}.")
@@ -154,6 +160,22 @@ def _types_by_name(about: dict[str, Any], schema: pa.Schema) -> dict[str, dict[s
     }
 
 
+def _evident_types(schema: pa.Schema) -> dict[str, dict[str, Any]]:
+    """The columns whose Arrow type says what they are, even in a file without our metadata."""
+    types = {}
+    for field in schema:
+        listed = pa.types.is_list(field.type) or pa.types.is_large_list(field.type)
+        struct = field.type.value_type if listed else field.type
+        if not pa.types.is_struct(struct):
+            continue
+        names = tuple(name for name in struct.names if name not in RECORD_FIELDS)
+        if listed and names in _LISTED:
+            types[field.name] = {"type": _LISTED[names]}
+        elif not listed and names == ("left", "right") and pa.types.is_floating(struct[0].type):
+            types[field.name] = {"type": "interval"}
+    return types
+
+
 class StoredFile:
     """An open file from `write_parquet`, or any other Parquet file."""
 
@@ -165,7 +187,7 @@ class StoredFile:
                 f"it has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade sda_jax."
             )
-        self._types = _types_by_name(self._about, self._schema)
+        self._types = _evident_types(self._schema) | _types_by_name(self._about, self._schema)
         index = (self._schema.pandas_metadata or {}).get("index_columns", [])
         self._levels = [x for x in index if isinstance(x, str) and x in self._schema.names]
         self.n_units = file.metadata.num_rows

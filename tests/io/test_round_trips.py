@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -138,6 +139,14 @@ def test_another_program_may_reorder_and_drop_columns(version, columns, tmp_path
     assert_frame_equal(sda.scan(path, 2).to_pandas(), every_type()[columns])
     pq.write_table(stored.select(columns).slice(1), path)
     assert_frame_equal(sda.read(path), every_type()[columns][1:].reset_index(drop=True))
+
+
+def test_cells_outlast_a_program_that_drops_the_metadata(tmp_path):
+    source, path = FIXTURE.with_name("version2.parquet"), tmp_path / "t.parquet"
+    columns = ["modal", "counted", "interval"]
+    duckdb.connect().read_parquet(str(source)).select(*columns).write_parquet(str(path))
+    assert_frame_equal(table := sda.read(path), with_records()[columns].reset_index(drop=True))
+    assert table["counted"].iloc[0].mass == 0.75
 
 
 def test_writing_in_threads_leaves_the_warning_filters(tmp_path):
