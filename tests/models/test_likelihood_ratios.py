@@ -12,6 +12,7 @@ from benchmarks import levels
 from sda_jax.datasets import make_intervals
 from sda_jax.models.interval.wilks import exact_pvalue
 from tests import definitions as d
+from tests.samples import interval_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::sda_jax.BoundaryWarning")
 
@@ -30,7 +31,7 @@ def test_two_groups_give_hotellings_test(separation):
     y = d.coordinates(table.drop(columns="group"))
     gap, pooled = y[::2].mean(0) - y[1::2].mean(0), (np.cov(y[::2].T) + np.cov(y[1::2].T)) / 2
     t2 = 3.5 * gap @ np.linalg.solve(pooled, gap)
-    found = sda.manova(table, "group", configuration="C1")
+    found = sda.manova(table, "group", configuration="C1", equal_covariances=True)
     assert (found.df, found.method) == (6, "exact")
     assert found.statistic == pytest.approx(14 * np.log1p(t2 / 12))
     assert found.pvalue == pytest.approx(stats.f.sf(t2 * 7 / (12 * 6), 6, 7), rel=1e-7)
@@ -48,9 +49,33 @@ def test_gaussian_tests_hold_their_level(name):
     assert 0.02 <= levels.rejections(levels.GAUSSIAN_TESTS[name], 30, 400)[0] <= 0.085
 
 
+@pytest.mark.parametrize("case", ["Twice the spread", "In one coordinate"])
+def test_unequal_spreads_are_no_difference_of_means(case):
+    test = levels.UNEQUAL_TESTS["MANOVA, Gaussian by BIC"]
+    assert 0.02 <= levels.unequal_rejections(test, case, 200) <= 0.085
+
+
+def test_flips_have_most_of_the_power_of_the_exact_test():
+    test = levels.UNEQUAL_TESTS["MANOVA, Gaussian C1"]
+    flips, exact = (levels.unequal_rejections(test, "Power", 100, x) for x in (False, True))
+    assert flips >= 0.8 * exact >= 0.55
+
+
+def test_skew_normal_manova_allows_unequal_spreads():
+    """The smaller group is five times as spread, and its mean is within its own noise."""
+    y = d.coordinates(make_intervals(60, 1, alpha_star=3, random_state=0))
+    y[:10] = 5 * (y[:10] - y[:10].mean(0)) + 1.5
+    found = sda.manova(
+        interval_table(y), levels.UNEQUAL, distribution="skew_normal", configuration="C1"
+    )
+    assert found.pvalue_chi2 < 0.01 < 0.2 < found.pvalue
+
+
 def test_permutation_and_bootstrap_agree_with_the_exact_distribution():
     table = make_intervals(100, 2, 3, correlation=0.9, separation=0.07, random_state=2)
-    permuted, exact = (sda.manova(table, "group", configuration=c) for c in ("bic", "C1"))
+    permuted, exact = (
+        sda.manova(table, "group", configuration=c, equal_covariances=True) for c in ("bic", "C1")
+    )
     assert (permuted.configuration, permuted.method) == ("C1", "permutation")
     assert permuted.pvalue == pytest.approx(exact.pvalue, abs=0.04)
     table, pvalues = make_intervals(20, 2, configuration="C3", random_state=0), []
@@ -72,8 +97,8 @@ def test_anova_is_manova_of_each_variable():
 def test_skew_normal_manova():
     table = make_intervals(60, 1, 3, alpha_star=3, random_state=0)
     labels, options = table.pop("group"), {"distribution": "skew_normal", "configuration": "C1"}
-    found = sda.manova(table, labels, n_resamples=39, **options)
-    apart = sda.IntervalDiscriminant(**options).fit(table, labels).log_likelihood_
+    found = sda.manova(table, labels, n_resamples=39, equal_covariances=True, **options)
+    apart = sda.IntervalDiscriminant(penalized=False, **options).fit(table, labels).log_likelihood_
     together = sda.IntervalSkewNormal("C1").fit(table).log_likelihood_
     assert_allclose([found.statistic, found.resampled[0]], 2 * (apart - together), 1e-6)
     assert found.pvalue == 1 / 40

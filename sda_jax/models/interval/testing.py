@@ -17,8 +17,9 @@ class LikelihoodRatio:
 
     `pvalue` holds its level in small samples, by the stated `method`. `pvalue_chi2`, from the χ²
     distribution with `df` degrees of freedom, does not. `resampled` holds the statistics behind a
-    resampled p-value, starting with the data's own, all from one shorter search. `at_boundary` and
-    `converged` describe the two fits.
+    resampled p-value, starting with the data's own. They are Welch's for groups that may differ in
+    spread, and otherwise −2 ln λ from a shorter search. `at_boundary` and `converged` describe the
+    two fits.
     """
 
     statistic: float
@@ -38,28 +39,39 @@ class LikelihoodRatio:
 
     def __repr__(self) -> str:
         count = "" if self.resampled is None else f", {len(self.resampled) - 1:,} resamples"
-        return (
-            f"{self.hypothesis}\n−2 ln λ = {self.statistic:.6g}, df = {self.df}, "
-            f"p = {self.pvalue:.4g} ({self.method}{count}); χ² p = {self.pvalue_chi2:.4g}"
-            + "\nA fit ended on the bound of its skewness." * self.at_boundary
-            + "\nA fit did not converge." * (not self.converged)
-        )
+        lines = [
+            self.hypothesis,
+            f"−2 ln λ = {self.statistic:.6g}, df = {self.df}, "
+            f"p = {self.pvalue:.4g} ({self.method}{count}); χ² p = {self.pvalue_chi2:.4g}",
+        ]
+        if self.at_boundary:
+            lines.append("A fit ended on the bound of its skewness.")
+        if not self.converged:
+            lines.append("A fit did not converge.")
+        return "\n".join(lines)
+
+
+def count_of(n_resamples: int | None, costly: bool = False) -> int:
+    """The number of resamples: by default 999, or 199 if each is a `costly` search."""
+    if n_resamples is None:
+        return 199 if costly else 999
+    check_count("n_resamples", n_resamples)
+    return n_resamples
 
 
 def resample(
     statistics: Callable[[int, bool], np.ndarray],
     problem: Problem,
     search: Search,
-    count: int | None,
+    n_resamples: int | None,
 ) -> tuple[float, np.ndarray]:
-    """The p-value, and the statistics of the data and of `count` resamples.
+    """The p-value, and the statistics of the data and of the resamples.
 
     `statistics(size, first)` gives those of a stack of resamples. The first stack must start with
     the data themselves, so that all statistics come from the same search.
     """
     gaussian = search.distribution == "gaussian"
-    count = (999 if gaussian else 199) if count is None else count
-    check_count("n_resamples", count)
+    count = count_of(n_resamples, costly=not gaussian)
     size = min(count + 1, 1000 if gaussian else 4, max(1, 2**22 // problem.y.size))
     stacks = [statistics(size, first == 0) for first in range(0, count + 1, size)]
     values = np.concatenate(stacks)[: count + 1]

@@ -1,18 +1,22 @@
 """Analysis of variance for interval data (Brito and Duarte Silva, 2012)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import solve_triangular
 
 from sda_jax.models.base import seed_of, table_of
 from sda_jax.models.interval.configurations import fit_one
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search
 from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, check_group_sizes, choose
-from sda_jax.models.interval.testing import LikelihoodRatio, resample
+from sda_jax.models.interval.testing import LikelihoodRatio, count_of, resample
 from sda_jax.models.interval.wilks import exact_pvalue, n_regressors
+from sda_jax.stats.resampling import permuted
+from sda_jax.stats.welch import equal_means
 from sda_jax.tables.columns import check_not_empty
 from sda_jax.tables.grouping import Groups, groups_of, keys_of, without_columns
 from sda_jax.tables.validation import place, refuse
@@ -32,12 +36,19 @@ def _variables_and_groups(table: Any, groups: Any) -> tuple[pd.DataFrame, Groups
     return without_columns(table, keys), found
 
 
+def _whitened(centred: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Coordinates of equal variance, without the correlations that `mask` leaves free."""
+    cholesky = np.linalg.cholesky(mask * (centred.T @ centred) / len(centred))
+    return centred @ solve_triangular(cholesky, np.eye(len(mask)), lower=True).T
+
+
 def manova(
     table: Any,
     groups: Any,
     *,
     distribution: str = "gaussian",
     configuration: str = "bic",
+    equal_covariances: bool = False,
     n_resamples: int | None = None,
     n_init: int = 64,
     min_range: Any = None,
@@ -45,16 +56,21 @@ def manova(
 ) -> LikelihoodRatio:
     """Test whether groups have the same mean midpoints and log-ranges, over all variables.
 
-    For a Gaussian in a given configuration the p-value is exact. Otherwise the groups are permuted,
-    and a criterion chooses the configuration without seeing them.
+    The statistic is the likelihood ratio. The p-value comes from flipping the signs of the
+    residuals, and holds its level even if the groups differ in size and spread. A criterion
+    chooses the configuration without seeing the groups.
 
     Parameters
     ----------
     groups
         The name of a column or an index level, or a label for each unit.
     distribution : {"gaussian", "skew_normal"}
+    equal_covariances
+        Whether to assume that the groups differ at most in their means. The p-value is then that
+        of the likelihood ratio itself: exact for a Gaussian in a given configuration, and
+        otherwise from permutations.
     n_resamples
-        The number of permutations: by default 999 for the Gaussian, and 199 for the Skew-Normal.
+        By default 999, or 199 permutations of a Skew-Normal.
     configuration, n_init, min_range, random_state
         As for `IntervalSkewNormal`.
 
@@ -74,20 +90,27 @@ def manova(
     alternative = fit_one(apart, chosen, search, null)
     statistic = 2 * max(float(alternative.log_likelihood - null.log_likelihood), 0)
 
-    def statistics(size: int, first: bool) -> np.ndarray:
+    def permuted_ratios(size: int, first: bool) -> np.ndarray:
         labels = np.zeros((size, len(apart.weights)), codes.dtype)
-        labels[:, : apart.n] = rng.permuted(np.tile(codes, (size, 1)), axis=1)
+        labels[:, : apart.n] = permuted(codes, None, size, rng)
         if first:
             labels[0, : apart.n] = codes
         fits = fit_one(replace(apart, groups=labels), chosen, search.quick(), null)
         return 2 * (fits.log_likelihood - null.log_likelihood)
 
-    if distribution == "gaussian" and (configuration not in CRITERIA or apart.n > _PERMUTED_UNITS):
+    values: np.ndarray | None
+    if not equal_covariances:
+        whiten = partial(_whitened, mask=apart.mask(chosen))
+        y, count = apart.y[: apart.n], count_of(n_resamples)
+        pvalue, values, method = equal_means(y, codes, count, rng, whiten=whiten)
+    elif distribution == "gaussian" and (
+        configuration not in CRITERIA or apart.n > _PERMUTED_UNITS
+    ):
         fewer, more = (n_regressors(apart.mask(chosen), k) for k in (1, len(names)))
         method, pvalue, values = "exact", exact_pvalue(statistic, apart.n, fewer, more), None
     else:
         method = "permutation"
-        pvalue, values = resample(statistics, apart, search, n_resamples)
+        pvalue, values = resample(permuted_ratios, apart, search, n_resamples)
     return LikelihoodRatio(
         statistic,
         apart.y.shape[1] * (len(names) - 1),
