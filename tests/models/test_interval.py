@@ -11,6 +11,7 @@ from scipy import special, stats
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
 
 import sda_jax as sda
@@ -90,7 +91,7 @@ def test_no_model_is_worse_than_one_nested_in_it(seed):
     assert (
         found["C1"] >= max(found["C2"], found["C3"]) >= min(found["C2"], found["C3"]) >= found["C4"]
     )
-    models = sda.compare_models(table, n_init=1)
+    models = sda.compare_models(table, penalized=False, n_init=1)
     assert_allclose(models.loc["skew_normal", "log_likelihood"], list(found.values()))
     assert (
         models.loc["skew_normal", "log_likelihood"] >= models.loc["gaussian", "log_likelihood"]
@@ -238,12 +239,66 @@ def test_linear_rule_is_scikit_learns(grouped):
 def test_separate_groups_are_their_own_fits(grouped, estimator, configuration):
     table, labels = grouped
     priors = {"c": 5, "a": 2, "b": 3}
-    model = sda.IntervalDiscriminant(estimator.distribution, False, configuration, priors=priors)
+    model = sda.IntervalDiscriminant(
+        estimator.distribution, False, configuration, priors=priors, penalized=False
+    )
     each = [estimator(configuration).fit(table[labels == g]) for g in "abc"]
     joint = np.transpose([x.score_samples(table) for x in each]) + np.log([2, 3, 5])
     found = model.fit(table, labels).predict_log_proba(table)
     assert_allclose(found, special.log_softmax(joint, 1), 1e-4, 1e-5)
     assert model.log_likelihood_ == pytest.approx(sum(x.log_likelihood_ for x in each))
+
+
+def test_the_classifier_penalises_only_the_groups_on_the_bound(table):
+    labels, options = np.arange(200) < 15, {"pooled": False, "configuration": "C1"}
+    model = sda.IntervalDiscriminant("skew_normal", **options).fit(table, labels)
+    large = sda.IntervalSkewNormal("C1").fit(table[~labels])
+    small = sda.IntervalSkewNormal("C1", penalized=True).fit(table[labels])
+    assert_allclose(model.skewness_, [large.skewness_, small.skewness_], atol=1e-4)
+    assert (model.penalized_, model.at_boundary_) == (True, False)
+    plain = sda.IntervalDiscriminant("skew_normal", penalized=False, **options).fit(table, labels)
+    assert (plain.penalized_, plain.at_boundary_) == (False, True)
+    # The labels mean nothing, so no unit should be ruled out of the small group.
+    sure, modest = (x.predict_log_proba(table)[:, 1].mean() for x in (plain, model))
+    assert sure < -10 < -5 < modest
+    with pytest.raises(ValueError, match="penalized must be"):
+        sda.IntervalDiscriminant("skew_normal", penalized="no").fit(table, labels)
+
+
+def test_the_penalty_grows_until_the_classifier_is_modest():
+    weather = sda.datasets.load_weather().sample(frac=1, random_state=4)
+    X, y = weather[["temperature", "humidity"]], weather["season"]
+    losses = []
+    for penalized in ("auto", True):
+        model = sda.IntervalDiscriminant("skew_normal", True, "C1", penalized=penalized)
+        losses.append(log_loss(y[100:], model.fit(X[:100], y[:100]).predict_proba(X[100:])))
+    assert losses[0] < np.log(4) < losses[1]
+
+
+def test_no_fit_on_the_bound_is_the_best_model(table):
+    models, plain = (sda.compare_models(table.iloc[:15], penalized=x) for x in ("auto", False))
+    assert plain["at_boundary"].any()
+    assert models["penalized"].equals(plain["at_boundary"])
+    assert not sda.compare_models(table.iloc[:15])["at_boundary"].any()
+
+
+def test_classes_and_weights_are_not_paired_against_their_index(grouped):
+    table, labels = grouped
+    model, weights = sda.IntervalDiscriminant().fit(table, labels), pd.Series(np.arange(200.0))
+    expected = np.average(model.predict(table) == labels, weights=weights)
+    assert model.score(table, labels, weights[::-1]) == pytest.approx(expected)
+    for method in (model.score, model.fit):
+        with pytest.raises(ValueError, match="index"):
+            method(table, labels[::-1])
+    assert sda.anova(table, labels[::-1]).equals(sda.anova(table, labels))
+
+
+def test_wide_tables_in_summaries_continue_below():
+    table = make_intervals(20, 12, random_state=0).add_prefix("long name " * 15)
+    notes = sda.IntervalGaussian().fit(table).summary().notes
+    assert max(map(len, notes.splitlines())) <= 120
+    assert "x11_log_range" in notes
+    assert "C1: singular covariance: it needs at least 25 units" in notes
 
 
 def test_location_model_shifts_one_distribution(grouped):

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax.models.base import seed_of, table_of
 from sda_jax.models.interval.configurations import fit_one
 from sda_jax.models.interval.distributions import IntervalDistribution
-from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search
+from sda_jax.models.interval.fitting import DISTRIBUTIONS, Penalized, Search
 from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, best_of, choose
 from sda_jax.models.interval.testing import LikelihoodRatio, resample
@@ -24,7 +24,7 @@ def compare_models(
     table: Any,
     criterion: str = "bic",
     *,
-    penalized: bool = False,
+    penalized: Penalized = "auto",
     n_init: int = 64,
     min_range: Any = None,
     sample_weight: Any = None,
@@ -32,8 +32,8 @@ def compare_models(
 ) -> pd.DataFrame:
     """Both distributions in all four configurations, with `best` marking the lowest `criterion`.
 
-    A Skew-Normal fit that is `at_boundary` may win on the criterion and still predict new units
-    badly; compare with `penalized=True`. The other parameters are those of `IntervalSkewNormal`.
+    A Skew-Normal fit on the bound of its skewness could win and yet predict new units badly, so by
+    default it is replaced by the `penalized` one. The parameters are those of `IntervalSkewNormal`.
     """
     check_choice("criterion", criterion, CRITERIA)
     problem, _ = problem_of(table_of(table), min_range, sample_weight)
@@ -57,7 +57,7 @@ def _nested(a: IntervalDistribution, b: IntervalDistribution) -> tuple[Any, Any]
             raise ValueError(
                 "A test needs models of a table in one process's memory. Compare their bic_."
             )
-        if model._fitted_search.penalized:
+        if model.penalized_:
             raise ValueError("A penalised fit is not at the maximum. Fit it with penalized=False.")
     one: Any = a._problem
     other: Any = b._problem
@@ -99,10 +99,11 @@ def likelihood_ratio_test(
     """
     smaller, larger = _nested(smaller, larger)
     problem, rng = replace(smaller._problem), np.random.default_rng(random_state)
+    searches = [replace(model._fitted_search, penalized=False) for model in (smaller, larger)]
     likelihood = larger.log_likelihood_
     if likelihood < smaller.log_likelihood_ and larger.distribution == "skew_normal":
         # Searched with other settings, it has missed the smaller model's maximum.
-        again = fit_one(problem, larger.configuration_, larger._fitted_search, smaller._fits[0])
+        again = fit_one(problem, larger.configuration_, searches[1], smaller._fits[0])
         likelihood = float(again.log_likelihood)
     statistic = 2 * max(likelihood - smaller.log_likelihood_, 0)
 
@@ -111,8 +112,8 @@ def likelihood_ratio_test(
         if first:
             y[0] = problem.y
         null, alternative = (
-            fit_one(replace(problem, y=y), model.configuration_, model._fitted_search.quick())
-            for model in (smaller, larger)
+            fit_one(replace(problem, y=y), model.configuration_, search.quick())
+            for model, search in zip((smaller, larger), searches, strict=True)
         )
         return 2 * (alternative.log_likelihood - null.log_likelihood)
 

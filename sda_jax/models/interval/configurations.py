@@ -18,6 +18,10 @@ from sda_jax.tables.backend import compute
 from sda_jax.tables.jobs import run_jobs
 
 _NESTED = {"C1": ("C2", "C3"), "C2": ("C4",), "C3": ("C4",), "C4": ()}
+# The published penalty often leaves a fit on or near the bound. Beyond this α* the density all but
+# ends at a plane, and so is sure and wrong about new units. A stronger penalty is then tried.
+STEEP_ALPHA = 10
+PENALTY_MULTIPLES = 1.0, 2.0, 4.0
 _likelihood = attrgetter("log_likelihood")
 
 
@@ -45,7 +49,7 @@ def _skew_normal(
 def _at_once(problem: Problem, configuration: str, search: Search, start: Any) -> Fit:
     d = problem.y.shape[-1]
     options = {
-        "penalized": bool(search.penalized),
+        "penalized": search.strength,
         "max_iter": int(search.max_iter),
         "tol": float(search.tol),
     }
@@ -85,10 +89,10 @@ class _SkewFitter:
         if key in search.memory and search.memory[key][1].any():
             search, start = replace(search, n_init=1), search.memory[key]
         if self._passes:
-            return self._processes.first(
-                compute(_with_moments, self._passes.fit(configuration, start, key))
-            )
-        return self._processes.first(_at_once(self._problem, configuration, search, start))
+            found = compute(_with_moments, self._passes.fit(configuration, start, key))
+        else:
+            found = _at_once(self._problem, configuration, search, start)
+        return self._processes.first(found)._replace(strength=search.strength)
 
 
 def fit_one(problem: Problem, configuration: str, search: Search, start: Fit | None = None) -> Fit:
@@ -98,10 +102,28 @@ def fit_one(problem: Problem, configuration: str, search: Search, start: Fit | N
     return _SkewFitter(problem, search).fit(configuration, start)
 
 
+def _penalized_on_bound(
+    part: str, problem: Problem, configurations: Sequence[str], search: Search
+) -> dict[str, Fit]:
+    """The plain fits, with a penalised one in place of each that ends on the bound."""
+    fits = fit_configurations(part, problem, configurations, replace(search, penalized=False))
+    steep = [name for name, fit in fits.items() if fit.at_boundary]
+    for multiple in PENALTY_MULTIPLES:
+        if not steep:
+            break
+        # Under names of their own, the search's memory keeps all these fits for a warm start.
+        penalised = replace(search, penalized=True, multiple=multiple)
+        fits |= fit_configurations(f"{part}, penalty {multiple}", problem, steep, penalised)
+        steep = [name for name in steep if np.linalg.norm(fits[name].a) > STEEP_ALPHA]
+    return fits
+
+
 def fit_configurations(
     part: str, problem: Problem, configurations: Sequence[str], search: Search
 ) -> dict[str, Fit]:
     """The Skew-Normal fits of configurations that are not singular, for the named part."""
+    if search.penalized == "auto":
+        return _penalized_on_bound(part, problem, configurations, search)
     fitter, needed = _SkewFitter(problem, search), set(configurations)
     nested = {name: () if search.penalized else inside for name, inside in _NESTED.items()}
     for name, inside in nested.items():  # from the largest down

@@ -10,15 +10,17 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import Summary, in_parts, seed_of, target_of, weighted_totals
+from sda_jax.models.base import in_parts, seed_of, weighted_totals
 from sda_jax.models.interval.estimator import Posterior
-from sda_jax.models.interval.fitting import Search
+from sda_jax.models.interval.fitting import Penalized, Search
 from sda_jax.models.interval.problem import Problem, problem_of
 from sda_jax.models.interval.selection import check_group_sizes, choose
 from sda_jax.models.interval.trimming import Trimming, choose_robust
+from sda_jax.models.summary import Summary
 from sda_jax.tables.backend import padded_size
 from sda_jax.tables.parts import TableParts, in_memory, unit_names
 from sda_jax.tables.processes import Processes
+from sda_jax.tables.targets import like_the_table, target_of
 from sda_jax.tables.validation import label, place, refuse
 
 SHARED_SIZE = 4096
@@ -45,9 +47,12 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         Relative prior probabilities. The default is each class's share of the weights.
     robust, trimming
         Whether Gaussian rules use the estimates of `RobustIntervalGaussian`, and its `trimming`.
+    penalized : "auto" or bool
+        Whether Skew-Normal fits are penalised. By default, those are that would otherwise end on
+        the bound of their skewness, where a rule is sure and wrong.
     dtype, warm_start, progress
         As for `IntervalSkewNormal`.
-    configuration, min_range, penalized, n_init, max_iter, tol, random_state
+    configuration, min_range, n_init, max_iter, tol, random_state
         As for `IntervalSkewNormal`. All groups have the same configuration.
 
     Attributes
@@ -57,8 +62,10 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         One for each class, over `coordinates_`.
     log_likelihood_ : float
         Given the groups, without the priors.
-    configuration_, n_parameters_, bic_, aic_, selection_, at_boundary_, converged_, n_iter_
+    configuration_, n_parameters_, bic_, aic_, selection_, converged_, n_iter_
         As for `IntervalSkewNormal`.
+    at_boundary_, penalized_ : bool
+        Whether any group's fit is so.
 
     Examples
     --------
@@ -79,7 +86,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         robust: bool = False,
         trimming: float = 0.25,
         min_range: Any = None,
-        penalized: bool = False,
+        penalized: Penalized = "auto",
         n_init: int = 64,
         max_iter: int = 200,
         tol: float = 1e-8,
@@ -143,6 +150,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a table of intervals, or to core `Intervals`, and each unit's class."""
+        y, sample_weight = like_the_table(y, X), like_the_table(sample_weight, X)
         with in_parts(X, self.dtype) as table:
             labels = target_of(y, units := unit_names(table))
             refuse(labels.isna().to_numpy(), place(units), "it has no class. Leave it out.")
@@ -175,10 +183,14 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the units whose class is predicted."""
+        y, sample_weight = like_the_table(y, X), like_the_table(sample_weight, X)
+        with in_parts(X) as table:
+            if not isinstance(y := in_memory(y), pd.Series | pd.DataFrame):
+                y = np.ravel(y)
+            given = target_of(y, unit_names(table)).to_numpy()
 
         def right(X: Any) -> np.ndarray:
             predicted = self.predict(X)
-            given = target_of(np.ravel(in_memory(y)), pd.RangeIndex(len(predicted))).to_numpy()
             unique_labels(given, predicted)  # it refuses text against numbers
             return predicted == given
 
@@ -190,8 +202,5 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         rows = ["prior", *self.coordinates_]
         table = pd.DataFrame(np.vstack([self.priors_, self.means_.T]), rows, self.classes_)
         differ = "only in location" if len(self._fits) == 1 else "in all their parameters"
-        return Summary(
-            self._heading("robust " * self.robust + "discriminant"),
-            table,
-            self._notes(f"Groups differ {differ}."),
-        )
+        heading = self._heading("robust discriminant" if self.robust else "discriminant")
+        return Summary(heading, table, self._notes(f"Groups differ {differ}."))

@@ -11,12 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax import core
 from sda_jax.core.gaussian import gaussian_standard_errors
 from sda_jax.core.skew_information import information, information_sums, standard_errors
-from sda_jax.models.base import Summary, in_parts, seed_of
+from sda_jax.models.base import in_parts, seed_of
 from sda_jax.models.interval.estimator import Density
+from sda_jax.models.interval.fitting import Penalized
 from sda_jax.models.interval.problem import mask_of, problem_of
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
+from sda_jax.models.summary import Summary
 from sda_jax.tables.backend import compute, require_memory
 from sda_jax.tables.coordinates import draw_table
+from sda_jax.tables.screen import table_text
 from sda_jax.tables.validation import check_count
 
 
@@ -43,7 +46,7 @@ class OneDistribution(Density):
     def _correlations(self) -> str:
         spread, names = np.sqrt(np.diag(self.covariance_)), self.coordinates_
         matrix = pd.DataFrame(self.covariance_ / np.outer(spread, spread), names, names)
-        return f"Correlations\n{matrix.round(3).to_string()}"
+        return f"Correlations\n{table_text(matrix.round(3))}"
 
 
 class IntervalDistribution(OneDistribution):
@@ -79,7 +82,7 @@ class IntervalDistribution(OneDistribution):
         size = 4 * self.n_features_in_ + len(entries[0])
         require_memory(8 * size**2, f"The information of {size:,} parameters", "Use C2 or C4.")
         sums = self._sums or self._information_sums(replace(self._problem))  # type: ignore[type-var]
-        options = entries, self._free.a, self._fitted_search.penalized
+        options = entries, self._free.a, self._fits[0].strength
         matrix = compute(information, sums, *options, heavy=size > 100)
         try:
             spread = solve_triangular(np.linalg.cholesky(matrix), np.eye(size), lower=True)
@@ -171,13 +174,15 @@ class IntervalSkewNormal(IntervalDistribution):
     """A Skew-Normal for the midpoints and log-ranges of intervals (Brito and Duarte Silva, 2012).
 
     In small samples the skewness often ends on its bound, α* = √999, and the fit then predicts new
-    units badly. `penalized=True` prevents that. The other parameters and attributes are those of
+    units badly. `penalized="auto"` prevents that. The other parameters and attributes are those of
     `IntervalGaussian`.
 
     Parameters
     ----------
-    penalized : bool
-        Whether to use the penalty of Azzalini and Arellano-Valle (2013).
+    penalized : bool or "auto"
+        Whether to use the penalty of Azzalini and Arellano-Valle (2013). With "auto", it is used
+        only if the fit would otherwise end on the bound, and is doubled, at most twice, while α*
+        stays above 10.
     n_init, random_state
         The number of starts, and their seed. The likelihood has several maxima.
     max_iter, tol
@@ -193,7 +198,7 @@ class IntervalSkewNormal(IntervalDistribution):
         Each coordinate's skewness γ₁.
     location_, scale_, shape_, alpha_star_
         The direct parameters ξ, Ω and α, and the overall skewness α*.
-    at_boundary_, converged_, n_iter_
+    at_boundary_, penalized_, converged_, n_iter_
         The status of the best start.
     """
 
@@ -202,7 +207,7 @@ class IntervalSkewNormal(IntervalDistribution):
     def __init__(
         self,
         configuration: str = "bic",
-        penalized: bool = False,
+        penalized: Penalized = False,
         *,
         n_init: int = 64,
         max_iter: int = 200,

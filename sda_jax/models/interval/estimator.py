@@ -16,6 +16,7 @@ from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
 from sda_jax.tables.backend import by_rows
 from sda_jax.tables.coordinates import coordinate_names, coordinates_of
 from sda_jax.tables.parts import TableParts, parts_of
+from sda_jax.tables.screen import table_text
 
 LISTED_CANDIDATES = 8
 
@@ -59,6 +60,7 @@ class IntervalEstimator(SymbolicEstimator):
         self.n_parameters_ = int(row["n_parameters"])
         self.bic_, self.aic_ = float(row["bic"]), float(row["aic"])
         self.converged_, self.at_boundary_ = bool(row["converged"]), bool(row.get("at_boundary"))
+        self.penalized_ = any(fit.strength for fit in choice.fits)
         self.n_iter_ = int(max(fit.n_iter for fit in choice.fits))
 
     def _units(self, X: Any) -> tuple[np.ndarray, int]:
@@ -76,10 +78,11 @@ class IntervalEstimator(SymbolicEstimator):
         return self._under_each_fit(_log_densities, *self._units(X))
 
     def _heading(self, what: str) -> str:
-        search = self._fitted_search
+        model = DISTRIBUTIONS[self._fitted_search.distribution]
+        if self.penalized_:
+            model = f"Penalised {model}"
         return (
-            f"{'Penalised ' * search.penalized}{DISTRIBUTIONS[search.distribution]} {what} for "
-            f"{self.n_units_:,} units, configuration {self.configuration_}\n"
+            f"{model} {what} for {self.n_units_:,} units, configuration {self.configuration_}\n"
             f"Log-likelihood {self.log_likelihood_:.3f} with {self.n_parameters_} parameters; "
             f"BIC {self.bic_:.3f}, AIC {self.aic_:.3f}"
         )
@@ -88,12 +91,16 @@ class IntervalEstimator(SymbolicEstimator):
         notes = list(tables)
         if len(self.selection_) > LISTED_CANDIDATES:
             best = self.selection_.nsmallest(LISTED_CANDIDATES, "bic").drop(columns="reason")
-            notes.append(f"Best candidates\n{best.dropna().round(3).to_string()}")
+            notes.append(f"Best candidates\n{table_text(best.dropna().round(3))}")
         elif len(self.selection_) > 1:
-            notes.append(f"Candidates\n{self.selection_.round(3).to_string()}")
+            candidates, reasons = self.selection_.drop(columns="reason"), self.selection_["reason"]
+            skipped = [f"{name}: {reason}" for name, reason in reasons.items() if reason]
+            notes.append("\n".join(["Candidates", table_text(candidates.round(3)), *skipped]))
         if not self.converged_:
             notes.append("The fit did not converge.")
-        return "\n\n".join(notes + [BOUNDARY_NOTE] * self.at_boundary_)
+        if self.at_boundary_:
+            notes.append(BOUNDARY_NOTE)
+        return "\n\n".join(notes)
 
 
 class Density(DensityMixin, IntervalEstimator):

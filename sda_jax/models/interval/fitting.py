@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -16,6 +16,8 @@ from sda_jax.tables.validation import check_choice, check_count, check_tolerance
 DISTRIBUTIONS = {"gaussian": "Gaussian", "skew_normal": "Skew-Normal"}
 # Starts for the many fits of a resampling test.
 QUICK_STARTS = 16
+# With "auto", a Skew-Normal fit is penalised only if it would otherwise end on the bound.
+Penalized = bool | Literal["auto"]
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,13 @@ class Search:
 
     distribution: str = "gaussian"
     n_init: int = 64
-    penalized: bool = False
+    penalized: Penalized = False
     max_iter: int = 200
     tol: float = 1e-8
     seed: int = 0
     progress: bool = False
+    # A penalised fit subtracts this multiple of the published penalty.
+    multiple: float = 1.0
     # The latest parameters of each model. A fit continues from any that it finds here.
     memory: dict[Any, Any] = field(default_factory=dict, compare=False)
 
@@ -37,6 +41,13 @@ class Search:
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
         check_tolerance(self.tol)
+        if isinstance(self.penalized, str) and self.penalized != "auto":
+            raise ValueError(f"penalized must be True, False or 'auto', not {self.penalized!r}.")
+
+    @property
+    def strength(self) -> float:
+        """The multiple of the penalty that a fit subtracts."""
+        return self.multiple if self.penalized else 0.0
 
     def kept(self, n: int) -> int:
         """How many of `n` units a fit uses."""
@@ -48,7 +59,10 @@ class Search:
 
 
 class Fit(NamedTuple):
-    """A fit with a row of `mean` for each group. A Gaussian has `a = 0`."""
+    """A fit with a row of `mean` for each group. A Gaussian has `a = 0`.
+
+    `strength` is the multiple of the penalty on the skewness that the search subtracted.
+    """
 
     mean: Any
     cholesky: Any
@@ -60,6 +74,7 @@ class Fit(NamedTuple):
     at_boundary: Any
     converged: Any
     n_iter: Any
+    strength: Any = 0.0
 
 
 def gaussian_fit(mean: Any, covariance: Any, likelihood: Any, converged: Any, n_iter: Any) -> Fit:

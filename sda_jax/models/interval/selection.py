@@ -49,7 +49,7 @@ class Choice(NamedTuple):
 
 BOUNDARY_NOTE = (
     "The Skew-Normal fit ended on the bound of its skewness. Such a fit has no standard errors and "
-    "predicts new units badly. Use penalized=True, or the Gaussian model."
+    "predicts new units badly. Use penalized=True or 'auto', or the Gaussian model."
 )
 
 
@@ -163,6 +163,7 @@ def choose(
         return criteria(likelihood, count, sum(problem.n for problem in problems)) | {
             "converged": bool(fits) and all(fit.converged for fit in fits),
             "at_boundary": any(fit.at_boundary for fit in fits),
+            "penalized": any(fit.strength for fit in fits),
             "reason": reasons.get(name, ""),
         }
 

@@ -89,7 +89,7 @@ class SkewPasses:
         self._sums = self._total(raw_sums, self._regression[0])
         self._eps = float(np.finfo(problem.where.dtype).eps)
         tol = max(search.tol / self._count, 8 * self._eps)
-        strength = np.float64(search.penalized / self._count)
+        strength = np.float64(search.strength / self._count)
         self._plan = Plan(strength, np.float64(tol), int(search.max_iter))  # type: ignore[arg-type]
 
     def _total(self, of: Callable[..., Any], *args: Any) -> Any:
@@ -124,7 +124,7 @@ class SkewPasses:
 
     def _ascend(self, frame: Frame, point: np.ndarray, keep: Callable[[Any, Any], None]) -> Ascent:
         climb, slope = compute(_set_out, point, frame)
-        title = "Skew-Normal" * self._search.progress
+        title = "Skew-Normal" if self._search.progress else None
         for _ in with_progress(range(self._search.max_iter), title):
             sums = self._total(tilt_sums, frame.gaussian.mean, slope)
             step = compute(_advance, climb, frame, sums, self._count, self._plan, self._eps)
