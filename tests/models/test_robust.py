@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 import sda_jax as sda
-from benchmarks.outliers import flagged
+from benchmarks.outliers import detected, flagged
 from sda_jax.models.interval.trimming import consistency
 from tests import definitions
 from tests.samples import interval_table
@@ -19,6 +19,11 @@ def clean(n=2000, seed=0):
 @pytest.mark.parametrize(("n", "configuration"), [(30, "C1"), (30, "C4"), (3000, "C1")])
 def test_clean_units_are_flagged_at_the_level(n, configuration):
     assert_allclose(flagged(n, configuration, configuration, 6000), 0.025, atol=0.011)
+
+
+def test_correlations_that_the_criterion_misses_make_no_outliers():
+    assert (flagged(30, "C1", "bic", 6000) <= 0.035).all()
+    assert detected(30, "C1", "bic", 9, 900) > 0.95
 
 
 def test_consistency_factor():

@@ -11,11 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.trimmed import blame
-from sda_jax.models.base import Summary, by_batch, seed_of, table_of
+from sda_jax.models.base import by_batch, seed_of, table_of
 from sda_jax.models.interval.distributions import OneDistribution
 from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.trimming import Trimming, choose_robust
+from sda_jax.models.summary import Summary
 from sda_jax.tables.backend import by_rows
+from sda_jax.tables.screen import table_text
 
 LISTED_OUTLIERS = 10
 
@@ -37,7 +39,8 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
     trimming : float
         The share of units to trim, from 0 to 0.5. It must exceed the share of outliers.
     level : float
-        The share of clean Gaussian units that is flagged.
+        The share of clean Gaussian units that is flagged. In a small table it is that of new units,
+        and fewer of its own are flagged.
     n_init, max_iter, random_state
         The number of starts, the most concentration steps for each, and their seed.
 
@@ -157,10 +160,10 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         outliers = self.explain().drop(columns="variables")
         count = (
             f"{len(outliers):,} outliers beyond the distance {self.threshold_:.4g}, which "
-            f"{100 * self.level:g}% of clean units exceed"
+            f"about {100 * self.level:g}% of clean units exceed"
         )
         if len(outliers):
-            count += f"\n{outliers.head(LISTED_OUTLIERS).round(2).to_string()}"
+            count += f"\n{table_text(outliers.head(LISTED_OUTLIERS).round(2))}"
         columns = {"mean": self.mean_, "std": np.sqrt(np.diag(self.covariance_))}
         heading = self._heading(f"model, trimmed by {100 * self.trimming:g}%,")
         table = pd.DataFrame(columns, self.coordinates_)

@@ -11,9 +11,9 @@ import pandas as pd
 from scipy.stats import chi2
 
 from sda_jax import core
-from sda_jax.models.interval.fitting import Fit, Search, gaussian_fit
+from sda_jax.models.interval.fitting import Fit, Search, gaussian_fit, gaussian_fits
 from sda_jax.models.interval.problem import Problem
-from sda_jax.models.interval.selection import Choice, best_of, choose
+from sda_jax.models.interval.selection import CRITERIA, Choice, best_of, choose
 from sda_jax.tables.backend import compute
 from sda_jax.tables.jobs import run_jobs
 
@@ -61,7 +61,7 @@ class Robust(NamedTuple):
     threshold: float
 
 
-def consistency(share: float, d: int) -> float:
+def consistency(share: float, d: float) -> float:
     """The covariance of a Gaussian, beside that of its central `share`."""
     return float(share / chi2.cdf(chi2.ppf(share, d), d + 2))
 
@@ -130,11 +130,27 @@ class _Corrections(NamedTuple):
     limit: float
 
 
-def _asymptotic(n: int, d: int, search: Trimming) -> _Corrections:
-    raw, final = consistency(search.kept(n) / n, d), consistency(1 - search.dropped, d)
-    return _Corrections(
-        raw, raw * chi2.isf(search.dropped, d), final, final * chi2.isf(search.level, d)
-    )
+def _asymptotic(n: int, d: int, search: Trimming, freedom: float) -> _Corrections:
+    """The corrections if squared distances are χ² with this `freedom`, scaled to the mean d."""
+    raw, final = consistency(search.kept(n) / n, freedom), consistency(1 - search.dropped, freedom)
+    raw_limit, limit = chi2.isf([search.dropped, search.level], freedom) * d / freedom
+    return _Corrections(raw, raw * raw_limit, final, final * limit)
+
+
+def _freedom(near: Problem, configuration: str) -> float:
+    """The degrees of freedom of the squared distances, if a configuration misses correlations.
+
+    It is Satterthwaite's: d for uncorrelated blocks, and less the more they are correlated, which
+    lengthens the distances' tail. A criterion drops just those correlations that the units leave
+    in doubt, so this takes them two standard errors above their estimate.
+    """
+    mask, covariance = near.mask(configuration), gaussian_fits(near)["C1"].covariance
+    spread = np.sqrt(np.diag(covariance))
+    correlation, d = covariance / np.outer(spread, spread), len(mask)
+    missed = np.linalg.solve(mask * correlation, ~mask * correlation)
+    entries, n = np.count_nonzero(~mask), near.n**2 / (near.weights**2).sum()
+    chance = (entries - 4 * np.sqrt(entries)) / n
+    return d**2 / (d + max(np.trace(missed @ missed) - chance, 0))
 
 
 @lru_cache(maxsize=256)
@@ -143,7 +159,8 @@ def _simulated(
 ) -> _Corrections:
     """The corrections for which the same search is right on clean Gaussian data of this design.
 
-    The factors make the covariances' generalised variances unbiased.
+    The factors make the covariances' generalised variances unbiased. The limit flags at most the
+    `level` of the fitted units, and of new ones.
     """
     padded, rng = np.frombuffer(weights), np.random.default_rng(0)
     design = Problem(np.empty(0), padded, n, n, list(range(p)), np.zeros(2 * p))
@@ -154,42 +171,70 @@ def _simulated(
     quick = search.quick() if p >= WIDE else search
     fits = run_jobs(lambda x: trimmed_fit(x, configuration, quick), tables)
     pairs = [pair for pair in zip(tables, fits, strict=True) if not pair[1].singular]
+    tables, raw = [table for table, _ in pairs], [fit for _, fit in pairs]
 
-    def correction(share: float) -> tuple[float, float]:
-        sizes = [np.exp(2 * np.log(np.diag(fit.cholesky)).mean()) for _, fit in pairs]
-        squares = np.concatenate([squares_of(*pair)[:n] for pair in pairs])
-        limit = float(np.quantile(squares, 1 - share)) if share else np.inf
-        return 1 / float(np.mean(sizes)), limit
+    def factor(fits: list[Fit]) -> float:
+        return 1 / float(np.mean([np.exp(2 * np.log(np.diag(x.cholesky)).mean()) for x in fits]))
 
-    raw = correction(search.dropped)
-    pairs = [(table, _reweighted(table, configuration, fit, raw[1])) for table, fit in pairs]
-    return _Corrections(*raw, *correction(search.level))
+    def limit(tables: list[Problem], fits: list[Fit], share: float) -> float:
+        squares = [squares_of(*pair)[:n] for pair in zip(tables, fits, strict=True)]
+        return float(np.quantile(squares, 1 - share)) if share else np.inf
+
+    raw_limit = limit(tables, raw, search.dropped)
+    final = [_reweighted(x, configuration, fit, raw_limit) for x, fit in pairs]
+    # Each table serves as new units for another's fit. They lie further out than its own.
+    limits = [limit(units, final, search.level) for units in (tables, tables[1:] + tables[:1])]
+    return _Corrections(factor(raw), raw_limit, factor(final), max(limits))
 
 
-def corrected(problem: Problem, configuration: str, search: Trimming, raw: Fit) -> Robust:
-    """The estimates from a `trimmed_fit`, consistent at the Gaussian and unbiased in size."""
+def corrected(
+    problem: Problem, configuration: str, search: Trimming, raw: Fit, freedom: float
+) -> Robust:
+    """The estimates from a `trimmed_fit`, consistent at the Gaussian and unbiased in size.
+
+    `freedom` is that of the squared distances: the number of coordinates, or their `_freedom`.
+    """
     n, weights, p = problem.n, problem.weights, len(problem.variables)
+    large = _asymptotic(n, 2 * p, search, freedom)
     if n**2 / (weights**2).sum() >= LARGE * (problem.block(configuration) + problem.n_groups):
-        found = _asymptotic(n, 2 * p, search)
+        found = large
     else:  # the order of the units does not matter, so many designs are the same
         codes = np.zeros(n, np.int64) if problem.groups is None else problem.groups[:n]
         order = np.lexsort((weights[:n], codes))
         groups = None if problem.groups is None else codes[order].astype(np.int64).tobytes()
         design = np.r_[weights[order], weights[n:]].tobytes(), groups
         found = _simulated(p, n, *design, configuration, replace(search, seed=0, memory={}))
+        # The simulation knows no missed correlations. They act as they do in a large sample.
+        without = _asymptotic(n, 2 * p, search, 2 * p)
+        ratios = np.divide(large, without, out=np.ones(4), where=np.isfinite(large))
+        found = _Corrections(*(ratios * found))
     fit = _reweighted(problem, configuration, raw, found.raw_limit)
     return Robust(
         _scaled(raw, found.raw_factor), _scaled(fit, found.factor), found.limit / found.factor
     )
 
 
-def _without_far_units(problem: Problem, search: Trimming, raw: Fit) -> Problem:
-    """The units within twice the squared distance that would make an outlier in a large sample."""
-    d = problem.y.shape[1]
-    limit = 2 * consistency(search.kept(problem.n) / problem.n, d) * chi2.isf(search.level, d)
-    weights = problem.weights * (squares_of(problem, raw) <= limit if search.trimming else 1)
+def _only(problem: Problem, kept: np.ndarray) -> Problem:
+    weights = problem.weights * kept
     n = int(np.count_nonzero(weights))
     return replace(problem, weights=weights * n / weights.sum(), n=n)
+
+
+def _without_far_units(problem: Problem, search: Trimming, raw: Fit) -> Problem:
+    """The units within twice the squared distance that would make an outlier in a large sample.
+
+    That is from the trimmed fit, or else from the unrestricted fit to the units near it. A trimmed
+    fit with too many zeros puts those units far away that best show the correlations.
+    """
+    if not search.trimming:
+        return problem
+    d = problem.y.shape[1]
+    limit = 2 * chi2.isf(search.level, d)
+    kept = squares_of(problem, raw) <= limit * consistency(search.kept(problem.n) / problem.n, d)
+    near = _only(problem, kept)
+    if near.n == problem.n or (unrestricted := gaussian_fits(near)["C1"]).singular:
+        return near
+    return _only(problem, kept | (squares_of(problem, unrestricted) <= limit))
 
 
 def choose_robust(
@@ -211,9 +256,10 @@ def choose_robust(
     table["converged"] = trimmed.table["converged"]
     table.insert(1, "trimmed_log_likelihood", trimmed.table["log_likelihood"])
     best = best_of(table[configuration]) if len(table) > 1 else configuration
-    choice = Choice(best, table.drop(columns="at_boundary"), trimmed.candidates)
-    found = [
-        corrected(problem, best, search, raw)
-        for problem, raw in zip(parts.values(), choice.fits, strict=True)
-    ]
+    choice = Choice(best, table.drop(columns=["at_boundary", "penalized"]), trimmed.candidates)
+    found = []
+    for (where, problem), raw in zip(parts.items(), choice.fits, strict=True):
+        doubtful = configuration in CRITERIA and not problem.mask(best).all()
+        freedom = _freedom(near[where], best) if doubtful else problem.y.shape[1]
+        found.append(corrected(problem, best, search, raw, freedom))
     return choice._replace(candidates={best: [each.fit for each in found]}), found
