@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from sda_jax.core.lloyd import Adaptive, Descent, Method, Sums, score_of
 from sda_jax.core.numerics import unit_weights
 from sda_jax.core.points import Points
-from sda_jax.core.racing import Runs, either, race
+from sda_jax.core.racing import Runs, either, race, stacked
 from sda_jax.core.sampling import even_sample
 
 SAMPLED_UNITS = 8192
@@ -19,6 +19,8 @@ FINALISTS = LANES = 5
 # Up to this many units, the starts are followed by rounds that vary the best result.
 FEW_UNITS, ROUNDS = 2048, 7
 LEAN = 0.15
+# A move to strays must lower the criterion by this share.
+LEAST_GAIN = 1e-6
 
 
 class KMeansFit(NamedTuple):
@@ -78,6 +80,12 @@ def from_seeds(
     return _run_each(method, points, weights, limits, method.starts(points, weights, key, n_init))
 
 
+def _unscored(starts: Sums) -> Runs:
+    """The first start, as a result that any other beats."""
+    zero = jnp.zeros_like(starts.sizes[:, 0])
+    return Runs(starts, zero - jnp.inf, zero > 0, zero.astype(int)).take(0)
+
+
 def _with_variations(
     method: Method, points: Points, weights: Array, limits: Any, key: Array, n_init: int
 ) -> Runs:
@@ -97,21 +105,45 @@ def _with_variations(
         found = _run_each(method, points, weights, limits, varied).best(1).take(0)
         return either(found.score > best.score, found, best)
 
-    status = jnp.zeros(n_init, bool), jnp.zeros(n_init, int)
-    none = Runs(starts, jnp.full(n_init, -jnp.inf, weights.dtype), *status).take(0)
-    return jax.tree.map(lambda leaf: leaf[None], lax.fori_loop(0, ROUNDS, vary, none))
+    return stacked(lax.fori_loop(0, ROUNDS, vary, _unscored(starts)))
 
 
-def _through_a_sample(
+def _finalists_of_a_sample(
     method: Method, points: Points, weights: Array, limits: Any, key: Array, n_init: int
-) -> Runs:
-    """`from_seeds` on a weighted sample, with the best few finished on all units."""
+) -> Sums:
+    """The best few results of `from_seeds` on a weighted sample."""
     norms = (points.vectors**2).sum(1)
     chances = coreset_chances(weights, norms, weights.sum(), (weights * norms).sum())
     rows = even_sample(chances, sample_size(len(method.real)))
     few = Points(points.vectors[rows]), weights[rows] / chances[rows]
-    runs = from_seeds(method, *few, limits, key, n_init).best(FINALISTS)
-    return _run_each(method, points, weights, limits, runs.state)
+    return from_seeds(method, *few, limits, key, n_init).best(FINALISTS).state
+
+
+def _with_moves(
+    method: Method, points: Points, weights: Array, limits: Any, key: Array, n_init: int
+) -> Runs:
+    """Finish the starts, and move a cluster to any clump of strays for as long as that gains.
+
+    Seeds and samples can both miss a few units among many.
+    """
+    if len(weights) > 4 * sample_size(len(method.real)):
+        starts = _finalists_of_a_sample(method, points, weights, limits, key, n_init)
+    else:
+        starts = method.starts(points, weights, key, n_init)
+
+    def attempt(state: tuple[Runs, Sums, Array]) -> tuple[Runs, Sums, Array]:
+        best, starts, _ = state
+        found = _run_each(method, points, weights, limits, starts).best(1).take(0)
+        better = found.score > best.score + LEAST_GAIN
+        best = either(better, found, best)
+        strays = method.strays(points.vectors, weights, best.state)
+        moved, promising = method.toward_strays(best.state, strays)
+        # A move is rare. As a whole stack of starts it needs no compiled code of its own.
+        copies = jax.tree.map(lambda one, stack: jnp.broadcast_to(one, stack.shape), moved, starts)
+        return best, copies, better & best.converged & promising
+
+    state = _unscored(starts), starts, jnp.array(True)
+    return stacked(lax.while_loop(lambda state: state[-1], attempt, state)[0])
 
 
 @partial(jax.jit, static_argnames="n_init")
@@ -122,14 +154,14 @@ def search_partition(
     n, plain = len(weights), not points.n_shapes
     if start is not None:
         masses = start.T ** (1 if method.fuzziness is None else method.fuzziness) * weights
-        sums = jax.tree.map(lambda leaf: leaf[None], method.sums(points, masses))
+        sums = stacked(method.sums(points, masses))
         runs = _run(method, points, weights, limits, sums)
     else:
         search = from_seeds
         if plain and n <= FEW_UNITS and method.fuzziness is None:
             search = _with_variations
-        elif plain and n > 4 * sample_size(len(method.real)):
-            search = _through_a_sample
+        elif plain and n > FEW_UNITS:
+            search = _with_moves
         runs = search(method, points, weights, limits, key, n_init)
     sums, score, *status = runs.best(1).take(0)
     relevance = method.prototypes(points, sums)[1]

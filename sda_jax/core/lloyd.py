@@ -17,11 +17,16 @@ from sda_jax.core.numerics import Leaf, divide, einsum
 from sda_jax.core.points import Points
 from sda_jax.core.racing import either
 from sda_jax.core.sampling import spread_seeds
+from sda_jax.core.strays import Strays, best_clump, worst_fitted
 
 BLOCK_UNITS = 1024
 # A part's spread within clusters counts as at least this share of its total, so that its adaptive
 # weight stays finite.
 LEAST_SPREAD = 1e-8
+# A move to strays can gain this many times its estimate, once the other clusters have adjusted.
+HIDDEN_GAIN = 1.5
+# The most of all weight that a cluster can have and still be missed by a sample.
+MISSED_WEIGHT = 1 / 512
 
 
 class Adaptive(NamedTuple):
@@ -137,6 +142,37 @@ class Method:
         """The next sums. The first empty cluster starts again at the unit that costs most."""
         empty = self.real & (tally.sums.sizes == 0) & (tally.cost > 0)
         return either(empty & (jnp.cumsum(empty) == 1), tally.costliest, tally.sums)
+
+    def strays(self, vectors: Array, weights: Array, sums: Sums) -> Strays:
+        """The plain vectors that are furthest from their nearest prototypes."""
+        distances = self.prototypes(Points(vectors), sums)[0]
+        return worst_fitted(lambda x: distances(x, (x**2).sum(1)).min(0), vectors, weights)
+
+    def toward_strays(self, sums: Sums, strays: Strays) -> tuple[Sums, Bool[Array, ""]]:
+        """The two clusters that cost least to merge as one, and a clump of strays as the other.
+
+        Also gives whether the clump could gain more than the merger costs.
+        """
+        sizes, centres = sums.sizes, divide(sums.vectors, sums.sizes[:, None])
+        distances, relevance = self.prototypes(Points(centres), sums)
+        scaled = strays.vectors
+        if self.adaptive is not None:
+            typical = einsum("k,kp,cp->c", sizes / sizes.sum(), relevance, self.adaptive.members)
+            scaled = scaled * jnp.sqrt(typical)
+        clump, clusters = best_clump(strays, scaled), jnp.arange(len(sizes))
+        costs = distances(centres, (centres**2).sum(1)) * sizes * sizes[:, None]
+        costs = divide(costs, sizes + sizes[:, None])
+        pairs = (sizes > 0) & (sizes[:, None] > 0) & (clusters != clusters[:, None])
+        costs = jnp.where(pairs, costs, jnp.inf)
+        host, gone = jnp.unravel_index(costs.argmin(), costs.shape)
+        merged = jax.tree.map(lambda leaf: leaf.at[host].add(leaf[gone]), sums)
+        squares = None
+        if sums.squares is not None:  # the clump starts with the spread within the other clusters
+            squares = clump.mean**2 + (sums.squares - sums.vectors * centres).sum(0) / sizes.sum()
+        new = Sums(jnp.ones_like(clump.weight), clump.mean, squares, None)
+        moved = jax.tree.map(lambda leaf, x: leaf.at[gone].set(clump.weight * x), merged, new)
+        unseen = jnp.where(clump.crowded, divide(MISSED_WEIGHT * sizes.sum(), clump.weight), 0)
+        return moved, HIDDEN_GAIN * jnp.maximum(unseen, 1) * clump.gain > costs.min()
 
     def seeded(self, points: Points, seeds: Array) -> Sums:
         """Clusters of one unit each."""

@@ -1,11 +1,13 @@
 """Many short starts of an iteration, of which the best few are finished."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+Tree = TypeVar("Tree")
 
 
 class Runs(NamedTuple):
@@ -28,6 +30,11 @@ class Runs(NamedTuple):
 def either(condition: Array, a: Any, b: Any) -> Any:
     """`jnp.where` on pytrees, for one condition or for one along their leaves' first axis."""
     return jax.tree.map(lambda x, y: jnp.where(condition, x.T, y.T).T, a, b)
+
+
+def stacked(start: Tree) -> Tree:
+    """One start as a stack of one."""
+    return jax.tree.map(lambda leaf: leaf[None], start)
 
 
 def _highest(scores: Array, count: int) -> Array:

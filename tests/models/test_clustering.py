@@ -276,3 +276,18 @@ def test_starts_compared_on_a_sample_are_finished_on_all_units(monkeypatch):
     assert (model.labels_ == groups).all()
     means = pd.DataFrame(values).groupby(groups).mean().to_numpy()
     assert_allclose(model.cluster_centers_, means, atol=1e-9)
+
+
+@pytest.mark.parametrize(("estimator", "n"), [(sda.KMeans, 30_000), (sda.FuzzyCMeans, 100_000)])
+def test_a_small_cluster_is_found_beside_huge_gaps_between_large_ones(estimator, n):
+    groups = np.where(np.arange(n) % (n // 20) == 7, 3, np.arange(n) % 3)
+    y = np.random.default_rng(0).normal(size=(n, 4))
+    y[:, 0] += np.array([0, 1e3, 2e3, -(n**0.5) / 6])[groups]
+    labels = estimator(4, n_init=1).fit(pd.DataFrame(y)).labels_
+    assert_array_equal(labels, groups)
+
+
+def test_summaries_of_many_variables_fit_a_screen():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 30))).add_prefix("variable_")
+    model = sda.KMeans(2, adaptive="global").fit(table)
+    assert max(map(len, model.summary().notes.splitlines())) <= 120

@@ -14,6 +14,7 @@ from sda_jax import core
 from sda_jax.core.kmeans import (
     FEW_UNITS,
     FINALISTS,
+    LEAST_GAIN,
     coreset_chances,
     from_seeds,
     is_smooth,
@@ -21,6 +22,8 @@ from sda_jax.core.kmeans import (
     search_partition,
 )
 from sda_jax.core.lloyd import Descent, Method, Sums, Tally, merge_tallies, score_of
+from sda_jax.core.racing import stacked
+from sda_jax.core.strays import Strays, merge_strays
 from sda_jax.models.clustering.checkpoint import Checkpoint
 from sda_jax.stats.geometry import Geometry
 from sda_jax.tables.backend import by_rows, compute, in_float64, pad, padded_size, require_memory
@@ -100,6 +103,10 @@ def _tallies(data: Any, weights: Any, method: Method, sums: Sums) -> Tally:
     return jax.vmap(partial(method.tally, points, (points.vectors**2).sum(1), weights))(sums)
 
 
+def _strays(data: Any, weights: Any, method: Method, sums: Sums) -> Strays:
+    return method.strays(data[0], weights, sums)
+
+
 def _advance(method: Method, state: Descent, tally: Tally, smooth: Any) -> tuple[Descent, Any]:
     state = state._replace(streak=state.streak * smooth)
     following = jax.vmap(Descent.after)(state, jax.vmap(method.refilled)(tally), tally.criterion)
@@ -177,6 +184,21 @@ class _Search:
 
         return self._descend(total, self.method, starts, self.where.tolerance(tol), keep)
 
+    def _with_moves(self, passes: Passes, best: _End) -> _End:
+        """Move a cluster to any clump of strays that the sample missed, as long as that gains."""
+        while best.converged:
+            strays = passes.total(_strays, self.method, best.sums, merge=merge_strays)
+            move = compute(Method.toward_strays, self.method, best.sums, strays)
+            moved, promising = self.processes.first(move)
+            if not promising:
+                break
+            found = self._in_passes(passes, stacked(moved), self.task.tol)
+            if not found.criterion < best.criterion * (1 - LEAST_GAIN):
+                break
+            best = found
+        self.task.memory["last"] = Checkpoint.of(self.geometry, best.sums)
+        return best
+
     def _leading(self) -> tuple[Any, np.ndarray | None]:
         """The vectors on their leading principal axes and those, if that is much shorter."""
         geometry, least, d = self.geometry, 2 * self.task.size, len(self.geometry.spread)
@@ -243,7 +265,10 @@ class _Search:
         else:
             sums, rough_steps = start.sums(geometry, bool(task.adaptive)), 0
         passes = self._all_units(geometry.vectors)
-        sums, criterion, converged, n_iter = self._in_passes(passes, _stacked(sums), task.tol)
+        end = self._in_passes(passes, stacked(sums), task.tol)
+        if task.has_many(self.n_units):
+            end = self._with_moves(passes, end)
+        sums, criterion, converged, n_iter = end
         shares, relevance = by_rows(_shares, geometry.vectors, geometry.n, method, sums), None
         if task.adaptive:
             relevance = compute(_assignment, core.Points(geometry.vectors[:1]), method, sums)[1]
@@ -267,17 +292,13 @@ class _Search:
         total, latest = partial(compute, _tallies, points, weights), [sums]
         try:
             sums, criterion, converged, n_iter = self._descend(
-                total, method, _stacked(sums), self.task.tol, partial(latest.__setitem__, 0)
+                total, method, stacked(sums), self.task.tol, partial(latest.__setitem__, 0)
             )
         finally:
             self._keep_masses(latest[0].masses)
         shares, relevance = compute(_assignment, points, method, sums)
         status = criterion, converged, max(n_iter, start.n_iter)
         return Partition(shares[: self.geometry.n], relevance, *status)
-
-
-def _stacked(sums: Sums) -> Sums:
-    return jax.tree.map(itemgetter(None), sums)
 
 
 def best_partition(geometry: Geometry, task: Task) -> Partition:
