@@ -215,7 +215,7 @@ def sum_cdfs(
     order, group, _ = _sorted(at, None if groups is None else jnp.tile(groups[bins.unit], 2), order)
     mass, width = weights[bins.unit] * (bins.end - bins.start), bins.upper - bins.lower
     # The pieces of a narrower bin than this could underflow, so it counts as a point mass.
-    narrowest = jnp.finfo(at.dtype).tiny / jnp.finfo(at.dtype).eps
+    narrowest = float(jnp.finfo(at.dtype).tiny / jnp.finfo(at.dtype).eps)
     atoms = jnp.concatenate([jnp.where(width <= narrowest, mass, 0), jnp.zeros_like(mass)])
     first, stop = jnp.split(inverse_order(order), 2)
     own_density = divide(mass, width, narrowest)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from sda_jax.core.numerics import einsum
+from sda_jax.core.numerics import divide, einsum
 
 # A larger matrix is split in halves, which puts most of the work in matrix products.
 ELIMINATED = 32
@@ -64,6 +64,22 @@ def factor(matrix: Array, cutoff: float | None = None) -> tuple[Array, Array]:
     both = jnp.concatenate([matrix, _identity_like(matrix)], axis=-1)
     rows = jnp.moveaxis(lax.scan(eliminate, both, jnp.arange(d))[1], 0, -2)
     return rows[..., :d].mT, rows[..., d:]
+
+
+def pivot_shortfalls(matrix: Array, least: Array) -> Array:
+    """What the diagonals of `(..., d, d)` covariances lack for each pivot to reach its `least`.
+
+    A pivot is a coordinate's variance given those before it, here after they have been raised.
+    """
+
+    def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
+        row, own = rest[..., j, :], rest[..., j, j]
+        pivot = jnp.maximum(own, least[..., j])
+        ratios = divide(row, pivot[..., None])
+        shortfall = jnp.where(least[..., j] > 0, pivot - own, 0)
+        return rest - ratios[..., :, None] * row[..., None, :], shortfall
+
+    return jnp.moveaxis(lax.scan(eliminate, matrix, jnp.arange(matrix.shape[-1]))[1], 0, -1)
 
 
 @jax.jit

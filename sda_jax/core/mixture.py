@@ -7,7 +7,7 @@ all components, and all mixtures of a stack, share.
 
 from functools import partial
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,9 @@ from jaxtyping import Array, Bool, Float
 from sda_jax.core.blocks import over_blocks
 from sda_jax.core.gaussian import gaussian_logpdf, is_singular, masked, whiten
 from sda_jax.core.layout import block_size
-from sda_jax.core.linalg import factor
+from sda_jax.core.linalg import factor, pivot_shortfalls
 from sda_jax.core.numerics import divide, einsum, floats, unit_weights
+from sda_jax.core.strays import Strays, worst_fitted
 
 # A block's products and responsibilities stay in the cache at about this many numbers.
 BLOCK_NUMBERS = 2**15
@@ -37,12 +38,13 @@ class MixtureStatistics(NamedTuple):
 
     `products` sums z·zᵀ by weight and responsibility, where z is 1 and then the unit's offset from
     a point that the mixture fixes. `sizes` sums the responsibilities of the units that have a
-    weight, each counted once.
+    weight, each counted once. `gaps` sums any gaps of the units, as `products` does.
     """
 
     products: Float[Array, "... k d+1 d+1"]
     sizes: Float[Array, "... k"]
     log_likelihood: Float[Array, "..."]
+    gaps: Float[Array, "... k d"] | None = None
 
 
 class Pattern(NamedTuple):
@@ -71,6 +73,19 @@ class Pattern(NamedTuple):
         return jnp.broadcast_to(
             jnp.zeros_like(own).at[places].set(factor(own[places])[1]), covariances.shape
         )
+
+    def raised(self, covariances: Array, least: Float[Array, "... k d"]) -> Array:
+        """The covariances with variances raised until each, given those before it, is `least`."""
+        index = jnp.array(self.blocks)
+        blocks = covariances[..., index[:, :, None], index[:, None, :]]
+        extra = (
+            jnp.zeros_like(least).at[..., index].set(pivot_shortfalls(blocks, least[..., index]))
+        )
+        return covariances + extra[..., None] * jnp.eye(least.shape[-1], dtype=least.dtype)
+
+
+def _unrestricted(d: int) -> Pattern:
+    return Pattern((tuple(range(d)),), False)
 
 
 def _harmless(mixture: Mixture) -> tuple[Array, Array, Array]:
@@ -123,6 +138,53 @@ def _coefficients(
     return forms, (real & is_singular(covariances, inverse, means, noise)).any(-1)
 
 
+class _Forms(NamedTuple):
+    """The result of `_coefficients`, and its `entries` for the products z[left]·z[right]."""
+
+    origin: Float[Array, " d"]
+    whole: Float[Array, "... k d+1 d+1"]
+    singular: Bool[Array, "..."]
+    left: Array
+    right: Array
+    entries: Float[Array, "components products"]
+
+    def at(self, z: Float[Array, "d+1 n"]) -> tuple[Array, Float[Array, "k mixtures n"]]:
+        """The products, and the part of `joint_logpdf` in which the components differ."""
+        features = z[self.left] * z[self.right]
+        logs = einsum("cf,fn->cn", self.entries, features)
+        return features, logs.reshape(self.whole.shape[-3], -1, z.shape[1])
+
+    def offsets(self, y: Float[Array, "n d"]) -> Float[Array, "d+1 n"]:
+        """The units' vectors z."""
+        return jnp.concatenate([jnp.ones((1, len(y)), y.dtype), (y - self.origin).T])
+
+
+def _forms(mixture: Mixture, floor: Array | float, pattern: Pattern) -> _Forms:
+    left, right = (jnp.array(side) for side in zip(*pattern.pairs(), strict=True))
+    origin = _origin(mixture)
+    whole, singular = _coefficients(mixture, origin, floor, pattern)
+    entries = whole[..., left, right] * jnp.where(left == right, 1, 2).astype(whole.dtype)
+    entries = jnp.moveaxis(entries, -2, 0).reshape(-1, len(left))
+    return _Forms(origin, whole, singular, left, right, entries)
+
+
+def least_likely(
+    mixture: Mixture, y: Float[Array, "n d"], weights: Array, pattern: Pattern | None
+) -> Strays:
+    """The strays of a mixture. A misfit is minus the highest of a unit's `joint_logpdf`."""
+    pattern = pattern or _unrestricted(y.shape[1])
+    forms = _forms(mixture, 0.0, pattern)
+
+    def misfit(y: Array) -> Array:
+        z = forms.offsets(y)
+        highest = forms.at(z)[1].max(0)[0]
+        if pattern.pooled:
+            highest += (einsum("ij,jn->in", forms.whole[0, 1:, 1:], z[1:]) * z[1:]).sum(0)
+        return -highest
+
+    return worst_fitted(misfit, y, weights)
+
+
 @partial(jax.jit, static_argnames="pattern")
 def e_step(
     mixture: Mixture,
@@ -130,41 +192,40 @@ def e_step(
     weights: Float[Array, " n"] | None = None,
     floor: Float[Array, " d"] | float = 0.0,
     pattern: Pattern | None = None,
+    gaps: Float[Array, "n d"] | None = None,
 ) -> MixtureStatistics:
     """The expected sufficient statistics of a mixture, or of a stack of them, block by block.
 
     The likelihood is NaN if a covariance is singular, or if a coordinate's standard deviation,
     given the others, is below `floor`. With a `pattern`, the statistics are only those that its
-    `m_step` reads.
+    `m_step` reads. For rounded units, `gaps` are the spacings of the possible values around theirs.
     """
     y, *parameters = floats(y, *mixture)
     mixture, weights = Mixture(*parameters), unit_weights(weights, len(y), y.dtype)
     *stack, k, d = mixture.means.shape
-    pattern = pattern or Pattern((tuple(range(d)),), False)
-    pairs = pattern.pairs()
-    left, right = (jnp.array(side) for side in zip(*pairs, strict=True))
-    origin = _origin(mixture)
-    whole, singular = _coefficients(mixture, origin, floor, pattern)
-    forms = whole[..., left, right] * jnp.where(left == right, 1, 2).astype(y.dtype)
-    forms = jnp.moveaxis(forms, -2, 0).reshape(-1, len(pairs))
+    pattern = pattern or _unrestricted(d)
+    pairs, forms = pattern.pairs(), _forms(mixture, floor, pattern)
 
-    def block(y: Array, weights: Array) -> tuple[Any, ...]:
-        z = jnp.concatenate([jnp.ones_like(weights)[None], (y - origin).T])
+    def block(data: tuple[Array, Array | None], weights: Array) -> tuple:
+        y, gaps = data
+        z = forms.offsets(y)
         # A unit of weight 0 keeps its values, which give the derivative in that weight, unless
         # they are padding that could overflow.
         z = jnp.where((weights != 0) | (jnp.abs(z) < jnp.finfo(y.dtype).max ** 0.25), z, 0)
-        features = z[left] * z[right]
-        logs = einsum("cf,fn->cn", forms, features).reshape(k, -1, len(y))
+        features, logs = forms.at(z)
         top = lax.stop_gradient(logs.max(0))
         shares = jnp.exp(logs - top)
         total = shares.sum(0)
-        sums = einsum("cn,fn->cf", (shares * (weights / total)).reshape(-1, len(y)), features)
+        masses = (shares * (weights / total)).reshape(-1, len(y))
+        sums = einsum("cn,fn->cf", masses, features)
         sizes = (shares * jnp.where(weights > 0, 1 / total, 0)).sum(-1)
         common = einsum("in,jn->ij", z[1:] * weights, z[1:]) if pattern.pooled else None
-        return sums, sizes, ((top + jnp.log(total)) * weights).sum(-1), common
+        gaps = None if gaps is None else einsum("cn,nd->cd", masses, gaps.astype(y.dtype))
+        return sums, sizes, ((top + jnp.log(total)) * weights).sum(-1), common, gaps
 
     size = 1 << max(BLOCK_NUMBERS // len(pairs), 128).bit_length() - 1
-    sums, sizes, likelihood, common = over_blocks(block, y, weights, block_size(min(size, 512)))
+    found = over_blocks(block, (y, gaps), weights, block_size(min(size, 512)))
+    sums, sizes, likelihood, common, gaps = found
     place = {pair: i for i, pair in enumerate(pairs)}
     square = [[place.get((min(i, j), max(i, j)), 0) for j in range(d + 1)] for i in range(d + 1)]
     products = jnp.moveaxis(sums.reshape(k, *stack, -1), 0, -2)[..., jnp.array(square)]
@@ -173,19 +234,26 @@ def e_step(
         products = jnp.where((jnp.array(square) == 0).at[0, 0].set(False), 0, products)
     if pattern.pooled:  # the quadratic terms are those of one component that has all units
         products = products.at[..., 0, 1:, 1:].set(common)
-        likelihood += (whole[..., 0, 1:, 1:] * common).sum((-2, -1))
+        likelihood += (forms.whole[..., 0, 1:, 1:] * common).sum((-2, -1))
     sizes = jnp.moveaxis(sizes.reshape(k, *stack), 0, -1)
-    return MixtureStatistics(products, sizes, jnp.where(singular, jnp.nan, likelihood))
+    if gaps is not None:
+        gaps = jnp.moveaxis(gaps.reshape(k, *stack, d), 0, -2)
+    return MixtureStatistics(products, sizes, jnp.where(forms.singular, jnp.nan, likelihood), gaps)
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="pattern")
 def m_step(
     mixture: Mixture,
     statistics: MixtureStatistics,
     mask: Bool[Array, "d d"] | None = None,
     pooled: Bool[Array, "..."] | bool = False,
+    pattern: Pattern | None = None,
 ) -> Mixture:
-    """The parameters that maximise the expected likelihood, from the `e_step` of `mixture`."""
+    """The parameters that maximise the expected likelihood, from the `e_step` of `mixture`.
+
+    If that had gaps, no standard deviation falls below a component's mean gap over √(2π): a
+    narrower one would give a rounded value a probability above 1. A `pattern` only saves time.
+    """
     products = statistics.products
     counts, total = products[..., 0, 0], products[..., :1, :1].sum(-3, keepdims=True)
     offsets = divide(products[..., 0, 1:], counts[..., None])
@@ -195,7 +263,16 @@ def m_step(
         scatter.sum(-3, keepdims=True) / total,
         divide(scatter, counts[..., None, None]),
     )
-    return Mixture(counts / total[..., 0, 0], _origin(mixture) + offsets, masked(covariances, mask))
+    covariances = masked(covariances, mask)
+    if statistics.gaps is not None:
+        gaps = jnp.where(
+            jnp.asarray(pooled)[..., None, None],
+            statistics.gaps.sum(-2, keepdims=True) / total[..., 0],
+            divide(statistics.gaps, counts[..., None]),
+        )
+        pattern = pattern or _unrestricted(gaps.shape[-1])
+        covariances = pattern.raised(covariances, gaps**2 / (2 * jnp.pi))
+    return Mixture(counts / total[..., 0, 0], _origin(mixture) + offsets, covariances)
 
 
 @jax.jit

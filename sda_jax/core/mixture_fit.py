@@ -2,7 +2,8 @@
 
 It goes in rounds. In each, new starts race against variations of the best mixture so far, in which
 one component has moved to a random unit. Moves find what restarts miss when there are many
-components, since they keep all that is already right.
+components, since they keep all that is already right. With many units the rounds run on a
+sample. The best is finished on all, where a component may move to a cluster that the sample missed.
 """
 
 from functools import partial
@@ -13,11 +14,21 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from sda_jax.core.gaussian import fit_gaussian
-from sda_jax.core.mixture import Mixture, MixtureStatistics, Pattern, e_step, m_step
-from sda_jax.core.numerics import divide, floats, root, unit_weights
-from sda_jax.core.racing import Runs, either, race
+from sda_jax.core.gaussian import fit_gaussian, whiten
+from sda_jax.core.linalg import factor
+from sda_jax.core.mixture import (
+    Mixture,
+    MixtureStatistics,
+    Pattern,
+    e_step,
+    joint_logpdf,
+    least_likely,
+    m_step,
+)
+from sda_jax.core.numerics import divide, einsum, floats, root, unit_weights
+from sda_jax.core.racing import either, race, stacked
 from sda_jax.core.sampling import screened, spread_seeds
+from sda_jax.core.strays import Strays, best_clump
 
 SAMPLED_UNITS = 4096
 ROUND = 16
@@ -25,6 +36,9 @@ LANES = 2
 STAGES = ((ROUND, 8), (4, 30))
 # A new start shares one covariance for its first steps, which keeps components from collapsing.
 POOLED_STEPS = 2
+# A move to a clump of strays is judged as if it had this many units, and gets this many steps in
+# which to beat the fit that it came from.
+CLUMP_UNITS, TRIAL_STEPS = 16, 8
 
 
 class MixtureFit(NamedTuple):
@@ -48,6 +62,23 @@ class _State(NamedTuple):
     pooled_steps: Array
 
 
+class _Units(NamedTuple):
+    y: Array
+    gaps: Array | None
+    weights: Array
+
+
+class _Model(NamedTuple):
+    """Which components are `real` and not padding, and the other options of `fit_mixture`."""
+
+    mask: Array | None
+    pooled: Array
+    real: Array
+    floor: Array | float
+    max_iter: Array | int
+    tol: Array | float
+
+
 def fewest_units(block: Any, pooled: Any) -> Any:
     """The units that a component needs, if up to `block` coordinates covary.
 
@@ -57,10 +88,34 @@ def fewest_units(block: Any, pooled: Any) -> Any:
     return 0.5 * pooled + 1.5 * (block + 3) * (1 - pooled)
 
 
+def _fewest(d: int, mask: Array | None, pooled: Array) -> Array:
+    return fewest_units(d if mask is None else mask.sum(1).max(), pooled)
+
+
 def too_small(found: MixtureStatistics, real: Array, mask: Array | None, pooled: Array) -> Array:
     """Whether one of the `real` components has under its `fewest_units`."""
-    block = found.products.shape[-1] - 1 if mask is None else mask.sum(1).max()
-    return (real & (found.sizes < fewest_units(block, pooled))).any(-1)
+    return (real & (found.sizes < _fewest(found.products.shape[-1] - 1, mask, pooled))).any(-1)
+
+
+def toward_strays(
+    mixture: Mixture, strays: Strays, n: Array, mask: Array | None, pooled: Array
+) -> tuple[Mixture, Bool[Array, ""]]:
+    """The mixture with its least distinct component moved to the best clump of its strays.
+
+    Also gives whether the clump could pay for a component under BIC. The weights of all `n` units
+    add up to `n`.
+    """
+    real, d = mixture.weights > 0, mixture.means.shape[1]
+    typical = einsum("k,kij->ij", mixture.weights, mixture.covariances)
+    scaled, peak = whiten(strays.vectors, mixture.means[0], factor(typical)[1])
+    excess = strays._replace(misfit=strays.misfit + peak + jnp.log(CLUMP_UNITS / n))
+    clump = best_clump(excess, scaled / 2**0.5, _fewest(d, mask, pooled))
+    own_share = jnp.diagonal(jax.nn.softmax(joint_logpdf(mixture.means, mixture)))
+    gone = jnp.arange(len(real)) == jnp.where(real, own_share, jnp.inf).argmin()
+    new = Mixture(clump.weight[None] / n, clump.mean[None], typical[None])
+    moved = either(gone, new, mixture)
+    promising = (clump.gain > (d + 1) / 2 * jnp.log(n)) & (real.sum() > 1)
+    return moved._replace(weights=moved.weights / moved.weights.sum()), promising
 
 
 def _starts(places: Array, y: Array, weights: Array, spread: Array, real: Array) -> Mixture:
@@ -112,6 +167,7 @@ def fit_mixture(
     tol: Array | float = 1e-6,
     floor: Float[Array, " d"] | float = 0.0,
     pattern: Pattern | None = None,
+    gaps: Float[Array, "n d"] | None = None,
 ) -> MixtureFit:
     """Fit a Gaussian mixture by EM from many starts.
 
@@ -130,7 +186,7 @@ def fit_mixture(
         A mixture to improve on, with the same padding.
     max_iter, tol
         A start stops after this many steps, or when one adds less log-likelihood for each unit.
-    floor, pattern
+    floor, pattern, gaps
         As for `e_step`. A `pattern` must agree with `mask` and `pooled`.
     """
     (y,) = floats(y)
@@ -139,52 +195,81 @@ def fit_mixture(
         k, d = len(real), y.shape[1]
         start = Mixture(*(jnp.zeros(shape, y.dtype) for shape in (k, (k, d), (k, d, d))))
     weights = unit_weights(weights, len(y), y.dtype)
-    return _fit(y, weights, mask, pooled, real, key, n_init, start, max_iter, tol, floor, pattern)
+    model = _Model(mask, jnp.asarray(pooled), real, floor, max_iter, tol)
+    return _fit(_Units(y, gaps, weights), model, key, n_init, start, pattern)
+
+
+def _best_run(
+    units: _Units,
+    model: _Model,
+    pattern: Pattern | None,
+    starts: Mixture,
+    new: Bool[Array, " starts"],
+    to_beat: Array | float = -jnp.inf,
+) -> MixtureFit:
+    """Race EM from `starts`. One that is short of `to_beat` after its trial steps is set aside."""
+    mask, pooled, real, floor, max_iter, tol = model
+
+    def step(state: _State, n_iter: Array) -> tuple[_State, Array]:
+        mixture, early = state.following, n_iter < state.pooled_steps
+        found = e_step(mixture, units.y, units.weights, floor, pattern, units.gaps)
+        small = ~early & too_small(found, real, mask, pooled)
+        beaten = (n_iter >= TRIAL_STEPS) & (found.log_likelihood < to_beat)
+        score = found.log_likelihood + jnp.where(early, -jnp.inf, 0)
+        following = m_step(mixture, found, mask, pooled | early, pattern)
+        state = _State(mixture, following, small, state.pooled_steps)
+        return state, jnp.where(small | beaten, jnp.nan, score)
+
+    pooled_steps = new * jnp.minimum(POOLED_STEPS, max_iter - 1)
+    states = _State(starts, starts, jnp.zeros_like(new), pooled_steps)
+    stages = STAGES if len(new) > 1 else ()
+    runs = race(step, states, max_iter, tol * units.weights.sum(), stages, LANES)
+    best, small = runs.best(1).take(0), runs.state.small
+    n_singular = (jnp.isnan(runs.score) & ~small).sum()
+    return MixtureFit(best.state.scored, *best[1:], n_singular, small.sum())
+
+
+def _finished(units: _Units, model: _Model, pattern: Pattern | None, fit: MixtureFit) -> MixtureFit:
+    """A sample's fit continued on all units, with moves to strays for as long as they gain."""
+    n = (units.weights > 0).sum().astype(units.y.dtype)
+    relative = units.weights * (n / units.weights.sum())
+
+    def attempt(
+        state: tuple[MixtureFit, Mixture, Array, Array],
+    ) -> tuple[MixtureFit, Mixture, Array, Array]:
+        best, start, n_moves, _ = state
+        to_beat = jnp.where(n_moves == 0, -jnp.inf, best.log_likelihood)
+        found = _best_run(units, model, pattern, stacked(start), jnp.zeros(1, bool), to_beat)
+        better = found.log_likelihood > to_beat + model.tol * units.weights.sum()
+        best = either(better | (n_moves == 0), found, best)
+        strays = least_likely(best.mixture, units.y, relative, pattern)
+        start, promising = toward_strays(best.mixture, strays, n, model.mask, model.pooled)
+        going = better & best.converged & promising & (n_moves + 1 < model.real.sum())
+        return best, start, n_moves + 1, going
+
+    state = fit, fit.mixture, jnp.array(0), ~jnp.isnan(fit.log_likelihood)
+    return lax.while_loop(lambda state: state[-1], attempt, state)[0]
+
+
+def _with_failures(fit: MixtureFit, a: MixtureFit, b: MixtureFit) -> MixtureFit:
+    return fit._replace(n_singular=a.n_singular + b.n_singular, n_small=a.n_small + b.n_small)
 
 
 @partial(jax.jit, static_argnames="pattern")
 def _fit(
-    y: Array,
-    weights: Array,
-    mask: Array | None,
-    pooled: Array,
-    real: Array,
-    key: Array,
-    n_init: Array,
-    start: Mixture,
-    max_iter: Array,
-    tol: Array,
-    floor: Array,
-    pattern: Pattern | None,
+    units: _Units, model: _Model, key: Array, n_init: Array, start: Mixture, pattern: Pattern | None
 ) -> MixtureFit:
-    def step(y: Array, weights: Array, state: _State, n_iter: Array) -> tuple[_State, Array]:
-        mixture, early = state.following, n_iter < state.pooled_steps
-        found = e_step(mixture, y, weights, floor, pattern)
-        small = ~early & too_small(found, real, mask, pooled)
-        score = jnp.where(small, jnp.nan, found.log_likelihood + jnp.where(early, -jnp.inf, 0))
-        following = m_step(mixture, found, mask, pooled | early)
-        return _State(mixture, following, small, state.pooled_steps), score
-
-    def run(data: tuple[Array, Array], starts: Mixture, new: Array, *plan: Any) -> Runs:
-        states = _State(
-            starts, starts, jnp.zeros_like(new), new * jnp.minimum(POOLED_STEPS, max_iter - 1)
-        )
-        return race(partial(step, *data), states, max_iter, tol * data[1].sum(), *plan)
-
-    def result(runs: Runs, before: MixtureFit) -> MixtureFit:
-        best, failed = runs.best(1).take(0), jnp.isnan(runs.score)
-        n_singular = before.n_singular + (failed & ~runs.state.small).sum()
-        n_small = before.n_small + runs.state.small.sum()
-        return MixtureFit(best.state.scored, *best[1:], n_singular, n_small)
-
-    few = screened(y, weights, SAMPLED_UNITS)
-    whole = fit_gaussian(*few)
+    (y, gaps), weights = screened((units.y, units.gaps), units.weights, SAMPLED_UNITS)
+    few, real, dtype = _Units(y, gaps, weights), model.real, units.y.dtype
+    sampled, n_rounds = len(few.y) < len(units.y), -(-n_init // ROUND)
+    whole = fit_gaussian(few.y, weights)
     spread, lane = root(jnp.diagonal(whole.covariance)), jnp.arange(ROUND)
-    centred = jnp.where(few[1][:, None] > 0, few[0], whole.mean)
+    centred = jnp.where(weights[:, None] > 0, few.y, whole.mean)
 
-    def search(i: Array, best: MixtureFit) -> MixtureFit:
-        places = jax.random.uniform(jax.random.fold_in(key, i), (len(real), ROUND), y.dtype).T
-        starts = _starts(places, centred, few[1], spread, real)
+    def search(state: tuple[Array, MixtureFit]) -> tuple[Array, MixtureFit]:
+        i, best = state
+        places = jax.random.uniform(jax.random.fold_in(key, i), (len(real), ROUND), dtype).T
+        starts = _starts(places, centred, weights, spread, real)
         none = jnp.isnan(best.log_likelihood)
         new = none | (lane >= ROUND // 2)
         seeds = starts.means[:, 0]
@@ -192,19 +277,22 @@ def _fit(
         if pattern and pattern.pooled:
             kept = jnp.broadcast_to(best.mixture.covariances, moved.covariances.shape)
             moved = moved._replace(covariances=kept)
-        moved = either(lane == 0, jax.tree.map(lambda x: x[None], best.mixture), moved)
-        found = result(run(few, either(new, starts, moved), new, STAGES, LANES), best)
-        better = none | (found.log_likelihood > best.log_likelihood + tol * few[1].sum())
-        return either(
-            better, found, best._replace(n_singular=found.n_singular, n_small=found.n_small)
-        )
+        moved = either(lane == 0, stacked(best.mixture), moved)
+        in_round = model._replace(pooled=model.pooled | (i == n_rounds))
+        found = _best_run(few, in_round, pattern, either(new, starts, moved), new)
+        better = none | (found.log_likelihood > best.log_likelihood + model.tol * weights.sum())
+        return i + 1, _with_failures(either(better, found, best), found, best)
+
+    def going(state: tuple[Array, MixtureFit]) -> Array:
+        """A sample may hold too few units of a cluster. A last round then pools the covariances."""
+        i, best = state
+        return i < n_rounds + (sampled & jnp.isnan(best.log_likelihood))
 
     zero = jnp.zeros((), int)
-    known = jnp.where(start.weights.any(), -jnp.inf, jnp.nan).astype(y.dtype)
+    known = jnp.where(start.weights.any(), -jnp.inf, jnp.nan).astype(dtype)
     best = MixtureFit(start, known, jnp.array(False), zero, zero, zero)
-    best = lax.fori_loop(0, -(-n_init // ROUND), search, best)
-    if len(few[0]) == len(y):
+    best = lax.while_loop(going, search, (zero, best))[1]
+    if not sampled:
         return best
-    only = jax.tree.map(lambda x: x[None], best.mixture)
-    found = result(run((y, weights), only, jnp.zeros(1, bool)), best)
-    return either(jnp.isnan(best.log_likelihood), best, found)
+    found = _finished(units, model, pattern, best._replace(n_singular=zero, n_small=zero))
+    return _with_failures(found, found, best)

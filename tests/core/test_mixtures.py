@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from sklearn.mixture import GaussianMixture
 
 from sda_jax import core
+from sda_jax.core.sampling import even_sample
 from sda_jax.core.trimmed import blame, nearest_share
 from tests import definitions
 
@@ -158,3 +159,22 @@ def test_a_pattern_changes_no_step(configuration, blocks, pooled):
     assert_allclose(found.log_likelihood, expected[1], rtol=1e-12)
     for a, b in zip(core.m_step(mixture, found, mask, pooled), expected[0], strict=True):
         assert_allclose(a, b, atol=1e-10)
+
+
+def test_gaps_put_a_floor_under_each_variance_given_the_others():
+    y = np.random.default_rng(0).normal(size=(50, 1)) * [3, 3, 0]
+    start = core.Mixture(np.ones(1), np.zeros((1, 3)), np.eye(3)[None])
+    gaps = np.tile([[0.5], [1.5]], (25, 3))
+    found = core.m_step(start, core.e_step(start, y, gaps=gaps)).covariances[0]
+    assert_allclose(found, np.cov(y.T, bias=True) + np.diag([0, 1, 1]) / (2 * np.pi), atol=1e-12)
+
+
+def test_the_search_finds_a_cluster_that_its_sample_misses():
+    y = np.random.default_rng(0).normal(size=(20_000, 2))
+    rows = np.setdiff1d(np.arange(20_000), even_sample(jnp.ones(20_000), 4096))[:10]
+    y[rows] += 9
+    fit = jax.jit(
+        lambda y: core.fit_mixture(y, n_components=2, key=jax.random.key(0), n_init=16),
+        compiler_options={"xla_backend_optimization_level": 0},
+    )(y)
+    assert_allclose(fit.mixture.means[fit.mixture.weights.argmin()], y[rows].mean(0), 1e-6)

@@ -12,7 +12,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 
 import sda_jax as sda
-from sda_jax.tables import jobs
+from sda_jax.tables import jobs, passes
+from sda_jax.tables.processes import ALONE
 from tests import definitions
 from tests.samples import interval_table
 
@@ -151,3 +152,51 @@ def test_many_variables(pooled, configuration):
     expected = definitions.mixture_logpdf(definitions.coordinates(table), *parameters).sum()
     assert model.log_likelihood_ == pytest.approx(expected, rel=1e-10)
     assert abs(np.corrcoef(model.labels_, pd.factorize(groups)[0])[0, 1]) > 0.98
+
+
+def rounded(n, shift=0, log_range=1.2):
+    """Gaussian intervals in one group, or in two that are `shift` apart, with whole bounds."""
+    rng = np.random.default_rng(0)
+    midpoint = rng.normal(20, 3, (n, 2)) + shift * (np.arange(n) % 2)[:, None]
+    half = np.exp(rng.normal(log_range, 0.35, (n, 2))) / 2
+    bounds = np.round(midpoint - half).T, np.round(midpoint + half).T
+    return pd.DataFrame(
+        {f"x{j}": sda.intervals(*x) for j, x in enumerate(zip(*bounds, strict=True))}
+    )
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(0, 1), (15, 2)])
+@pytest.mark.parametrize("log_range", [1.2, 0.3])
+def test_rounded_bounds_make_no_components_and_hide_none(shift, expected, log_range):
+    table = rounded(128, shift, log_range)
+    model = sda.IntervalMixture(n_init=16, min_range=0.5).fit(table)
+    assert model.n_components_ == expected
+    assert adjusted_rand_score(np.arange(128) % expected, model.labels_) == 1
+    assert model.log_likelihood_ == pytest.approx(model.score_samples(table).sum())
+    assert model.bic_ == model.selection_["bic"].min()
+
+
+def test_many_stored_units_with_rounded_bounds_are_one_component(tmp_path):
+    table = rounded(20_000)
+    sda.write(table, tmp_path / "a.parquet")
+    model = sda.IntervalMixture([1, 3], False, "C1", n_init=16, min_range=0.5)
+    assert model.fit(sda.scan(tmp_path / "a.parquet")).n_components_ == 1
+    assert_allclose(model.means_[0], sda.IntervalGaussian(min_range=0.5).fit(table).mean_)
+
+
+def test_no_component_is_narrower_than_the_gaps_of_its_values():
+    y, groups = grouped()
+    y[:, 2] = np.where(groups == 0, 5, np.random.default_rng(0).integers(8, size=len(y))) / 2
+    model = sda.IntervalMixture(3, False, "C4").fit(interval_table(y))
+    assert adjusted_rand_score(groups, model.labels_) == 1
+    assert model.covariances_[model.labels_[0], 2, 2] == pytest.approx(0.5**2 / (2 * np.pi))
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_small_distant_clusters_are_found_among_many_units(pooled):
+    y, groups = np.random.default_rng(0).normal(size=(20_000, 4)), np.zeros(20_000, int)
+    missed = np.setdiff1d(np.arange(20_000), passes.sampled_rows(np.ones(20_000), 4096, ALONE)[1])
+    groups[missed[:15]], groups[missed[-15:]] = 1, 2
+    y += 12 * np.eye(3, 4, -1)[groups]
+    model = sda.IntervalMixture(3, pooled, "C1", n_init=16).fit(interval_table(y))
+    assert adjusted_rand_score(groups, model.labels_) == 1

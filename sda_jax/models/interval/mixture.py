@@ -14,12 +14,12 @@ from sda_jax import core
 from sda_jax.models.base import Summary, brief, by_batch, in_parts, seed_of
 from sda_jax.models.interval.estimator import Density, Posterior
 from sda_jax.models.interval.fitting import Fit, Search, gaussian_fit
-from sda_jax.models.interval.mixture_search import Candidate, MixtureSearch
+from sda_jax.models.interval.mixture_choice import search_mixtures
+from sda_jax.models.interval.mixture_search import Candidate
 from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import (
     CRITERIA,
     Choice,
-    best_of,
     configurations_of,
 )
 from sda_jax.tables.coordinates import draw_table, table_at
@@ -128,8 +128,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
             candidates = self._candidates()
             problem, _ = problem_of(parts, self.min_range, sample_weight)
             criterion = self.configuration if self.configuration in CRITERIA else "bic"
-            selection, fits = MixtureSearch(problem, candidates, search).run(criterion)
-            best = Candidate(*best_of(selection[criterion]))
+            selection, fits, best = search_mixtures(problem, candidates, search, criterion)
             choice = Choice(best, selection, {best: self._components(best, fits[best])})
             self._store(X, choice, search, problem)
             every = problem.held == len(parts)

@@ -6,18 +6,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.core.mixture_fit import ROUND, SAMPLED_UNITS, fewest_units, too_small
+from sda_jax.core.mixture_fit import ROUND, SAMPLED_UNITS, fewest_units
 from sda_jax.models.interval.fitting import Fit, Search, gaussian_fits
+from sda_jax.models.interval.mixture_passes import EM, Model
 from sda_jax.models.interval.problem import Problem
+from sda_jax.models.interval.rounding import rounded_units
 from sda_jax.models.interval.selection import choose, criteria, singular_reasons
 from sda_jax.tables.backend import compute, pad
 from sda_jax.tables.jobs import run_jobs
-from sda_jax.tables.passes import iterate
 from sda_jax.tables.sorting import first_copies
 
 # After one round each, this many candidates get four, and half as many get all their starts.
@@ -42,6 +42,12 @@ def without_repeats(problem: Problem) -> Problem:
     totals = np.bincount(first_copies(y), problem.weights[: problem.n])
     distinct = problem.select(rows := np.flatnonzero(totals))
     return replace(distinct, weights=pad(totals[rows], len(distinct.y)))
+
+
+def few_of(units: Problem) -> Problem:
+    """The distinct units on which starts run, in memory: all, or a sample of many."""
+    many = units.n > 2 * SAMPLED_UNITS
+    return without_repeats(units.sample(SAMPLED_UNITS) if many else units.collected())
 
 
 def n_parameters(problem: Problem, candidate: Candidate) -> int:
@@ -74,22 +80,6 @@ def _improved(
     )
 
 
-def _e_step(
-    data: Any, weights: Any, mixture: core.Mixture, floor: Any, pattern: Any
-) -> core.MixtureStatistics:
-    return core.e_step(mixture, data[0], weights, floor, pattern)
-
-
-def _m_step(mixture: core.Mixture, found: Any, k: Any, mask: Any, pooled: Any) -> tuple[Any, Any]:
-    small = too_small(found, jnp.arange(len(mixture.weights)) < k, mask, pooled)
-    return core.m_step(mixture, found, mask, pooled), small
-
-
-def _single(fit: Fit) -> core.MixtureFit:
-    mixture = core.Mixture(np.ones(1), fit.mean, fit.covariance[None])  # type: ignore[arg-type]
-    return core.MixtureFit(mixture, fit.log_likelihood, True, 0, 0, 0)  # type: ignore[arg-type]
-
-
 def _why_none(problem: Problem, candidate: Candidate, fit: core.MixtureFit) -> str:
     least = fewest_units(problem.block(candidate.configuration), candidate.pooled)
     causes = [
@@ -105,10 +95,9 @@ class MixtureSearch:
     def __init__(self, units: Problem, candidates: Sequence[Candidate], search: Search) -> None:
         self._units, self._candidates, self._search = units, candidates, search
         self._large = units.n > 2 * SAMPLED_UNITS
-        self._few = without_repeats(
-            units.sample(SAMPLED_UNITS) if self._large else units.collected()
-        )
+        self._few = few_of(units)
         self._all = units if self._large else self._few
+        self._rounded = rounded_units(self._few)
         # A sample tells the number of distinct units only if it has met most of them twice.
         self._n_distinct = self._few.n if 2 * self._few.n < SAMPLED_UNITS else self._all.n
         self._processes, self._reasons = units.where.processes, dict[Candidate, str]()
@@ -128,8 +117,16 @@ class MixtureSearch:
             elif c.configuration in singular:
                 self._reasons[c] = singular[c.configuration]
             elif c.n_components == 1:
-                self._fits[c] = _single(gaussians[c.configuration])
+                self._fits[c] = self._one_gaussian(c, gaussians[c.configuration])
         return [c for c in self._candidates if c not in self._reasons and c not in self._fits]
+
+    def _one_gaussian(self, c: Candidate, fit: Fit) -> core.MixtureFit:
+        """It obeys the same floor as a mixture's components, or it would beat them unfairly."""
+        mixture = core.Mixture(np.ones(1), fit.mean, fit.covariance[None])  # type: ignore[arg-type]
+        if self._rounded and (np.diag(fit.cholesky) < self._rounded.least_deviations()).any():
+            model = Model(1, self._all.mask(c.configuration), False)
+            return EM(self._all, model, None, self._search, self._rounded).converged(mixture)
+        return core.MixtureFit(mixture, fit.log_likelihood, True, 0, 0, 0)  # type: ignore[arg-type]
 
     def _pattern(self, c: Candidate) -> core.Pattern | None:
         n, d = self._few.y.shape
@@ -145,70 +142,69 @@ class MixtureSearch:
         parts = mixture or (np.zeros(0), np.zeros((0, d)), np.zeros((0, d, d)))
         return core.Mixture(*(pad(x[: c.n_components], size) for x in parts))  # type: ignore[arg-type]
 
+    def continued(self, c: Candidate, start: core.Mixture, n_starts: int) -> core.MixtureFit | str:
+        """The fit that EM reaches from `start`, or the reason why these units allow none."""
+        if c in self._open:
+            self._fits[c] = self._finished(c, start, n_starts)
+        return self._row(c)["reason"] or self._fits[c]
+
     def _finished(self, c: Candidate, start: core.Mixture, n_starts: int) -> core.MixtureFit:
-        """EM from `start`, in passes over all units."""
-        problem, search, pattern = self._all, self._search, self._pattern(c)
-        model = c.n_components, problem.mask(c.configuration), bool(c.pooled)
+        """EM from `start` on all units. Each step is kept in the search's memory."""
 
-        def step(state: tuple[Any, ...]) -> tuple[Any, Any]:
-            mixture = state[1]
-            found = problem.passes.total(_e_step, mixture, problem.resolution, pattern=pattern)
-            following, small = compute(_m_step, mixture, found, *model)
-            if not np.isnan(score := np.where(small, np.nan, found.log_likelihood)):
-                search.memory[c] = mixture, n_starts
-            return (mixture, following, small), score
+        def keep(mixture: core.Mixture) -> None:
+            self._search.memory[c] = mixture, n_starts
 
-        tol = problem.where.tolerance(search.tol) * self._units.n
-        limits = search.max_iter + 1, tol, self._processes, "EM" * search.progress
-        (mixture, _, small), score, converged, n_iter = iterate(
-            step, (start, start, False), *limits
-        )
-        failures = int(np.isnan(score) and not small), int(small)
-        return core.MixtureFit(mixture, score, converged, n_iter - 1, *failures)  # type: ignore[arg-type]
+        model = Model(c.n_components, self._all.mask(c.configuration), bool(c.pooled))
+        passes = EM(self._all, model, self._pattern(c), self._search, self._rounded)
+        if self._large:
+            return passes.with_moves(self._padded(c, start), keep)
+        return passes.converged(self._padded(c, start), keep)
 
-    def _improved(self, c: Candidate, total: int) -> core.MixtureFit:
-        """The best fit after `total` starts in all."""
-        few, search, before = self._few, self._search, self._fits.get(c)
-        known = before is not None and not np.isnan(before.log_likelihood)
+    def _best_start(
+        self, c: Candidate, pooled: bool, start: core.Mixture | None, n_init: int
+    ) -> core.MixtureFit:
+        few, search = self._few, self._search
         options = {
-            "n_init": total - self._n_starts[c],
+            "n_init": n_init,
             "max_iter": int(search.max_iter),
             "tol": float(search.tol),
             "floor": few.resolution,
+            "gaps": self._rounded.gaps if self._rounded else None,
         }
-        data = few.y, few.weights, few.mask(c.configuration), bool(c.pooled)
-        start = self._padded(c, before.mixture if before and known else None)
+        data = few.y, few.weights, few.mask(c.configuration), pooled
         seed = search.seed + self._n_starts[c]
-        found = compute(
-            _improved,
-            data,
-            c.n_components,
-            seed,
-            start,
-            options,
-            heavy=True,
-            pattern=self._pattern(c),
-        )
-        found = self._processes.first(found)
+        arguments = data, c.n_components, seed, self._padded(c, start), options
+        found = compute(_improved, *arguments, heavy=True, pattern=self._pattern(c))
+        return self._processes.first(found)
+
+    def _improved(self, c: Candidate, total: int) -> core.MixtureFit:
+        """The best fit after `total` starts in all."""
+        before = self._fits.get(c)
+        known = before if before and not np.isnan(before.log_likelihood) else None
+        start = known.mixture if known else None
+        found = self._best_start(c, bool(c.pooled), start, total - self._n_starts[c])
         if self._large and not np.isnan(found.log_likelihood):
             found = self._finished(c, found.mixture, total)
-        if before and known and not found.log_likelihood > before.log_likelihood:
-            found = before
+        elif self._large and not known and not c.pooled:
+            # The sample may hold too few units of a cluster for a covariance of its own.
+            pooled = self._best_start(c, True, None, ROUND)
+            if not np.isnan(pooled.log_likelihood):
+                found = self._finished(c, pooled.mixture, total)
+        if known and not found.log_likelihood > known.log_likelihood:
+            found = known
         if not np.isnan(found.log_likelihood):
-            search.memory[c] = found.mixture, total
+            self._search.memory[c] = found.mixture, total
         return found
 
     def _run(self, job: Callable[[Candidate], Any], jobs: list[Candidate]) -> None:
         threaded = self._units.where.threaded and self._units.whole
-        found = run_jobs(job, jobs, "Mixtures" * self._search.progress, threaded)
+        found = run_jobs(job, jobs, "Mixtures" if self._search.progress else None, threaded)
         self._fits |= dict(zip(jobs, found, strict=True))
 
     def _resume(self) -> None:
         """Continue the fits in the memory. One that fails on these units is searched anew."""
         memory = {c: self._search.memory[c] for c in self._open if c in self._search.memory}
-        self._run(
-            lambda c: self._finished(c, self._padded(c, memory[c][0]), memory[c][1]), [*memory]
-        )
+        self._run(lambda c: self._finished(c, *memory[c]), [*memory])
         for c, (_, n_starts) in memory.items():
             if np.isnan(self._fits[c].log_likelihood):
                 del self._fits[c]

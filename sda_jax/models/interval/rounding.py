@@ -1,0 +1,170 @@
+"""Signs that intervals' bounds were rounded: gaps between their coordinates' values, and a grid."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sda_jax.models.interval.problem import Problem
+
+# A coordinate is coarse if two distinct units have at least this chance of sharing its value.
+COARSE_TIES = 1 / 40
+# Rounding can bend the log-ranges enough to pay for a component once the units' ratios of the
+# grid's step to their range have fourth powers that add up to this.
+COARSE_RANGES = 30
+# A value is on a grid if it is within this share of a step of it.
+ON_GRID = 0.01
+
+
+class Rounded(NamedTuple):
+    """Padded distinct units, with the spacing of each coordinate's values around theirs."""
+
+    y: np.ndarray
+    weights: np.ndarray
+    gaps: np.ndarray
+
+    def least_deviations(self) -> np.ndarray:
+        """The standard deviations below which one Gaussian would claim a probability above 1."""
+        return np.average(self.gaps, 0, self.weights) / np.sqrt(2 * np.pi)
+
+
+class _Values(NamedTuple):
+    """The `distinct` values in order, each entry's place among them, and how many have each."""
+
+    distinct: np.ndarray
+    codes: np.ndarray
+    counts: np.ndarray
+
+    def is_coarse(self) -> bool:
+        n = len(self.codes)
+        return bool(self.counts @ (self.counts - 1) > COARSE_TIES * n * (n - 1))
+
+    def gaps(self) -> np.ndarray:
+        """Each entry's mean spacing to the next values. One that is not tied shows no rounding."""
+        spacings = np.diff(self.distinct)
+        if not len(spacings):
+            return np.zeros(len(self.codes))
+        # A spacing far wider than one beside it lies between clusters, and is not due to rounding.
+        beside = np.pad(spacings, 1, constant_values=np.inf)
+        spacings = np.pad(np.minimum(spacings, 2 * np.minimum(beside[:-2], beside[2:])), 1, "edge")
+        return np.where(self.counts > 1, (spacings[:-1] + spacings[1:]) / 2, 0)[self.codes]
+
+
+class _Variable(NamedTuple):
+    """The midpoints and ranges of one variable."""
+
+    midpoint: np.ndarray
+    width: np.ndarray
+
+    def values(self, x: np.ndarray) -> _Values:
+        """Those of its midpoints, ranges or bounds, where floating-point error makes no new one."""
+        order, size = np.argsort(x), (np.abs(self.midpoint) + self.width).max()
+        ordered, codes = x[order], np.empty(len(x), int)
+        # Decimals may have been stored in float32. If that tolerance runs values together, not so.
+        single = min(4 * float(np.finfo(np.float32).eps) * size, np.median(self.width) / 1000)
+        for tolerance in (single, 64 * np.finfo(float).eps * size):
+            new = np.diff(ordered, prepend=-np.inf) > tolerance
+            codes[order] = np.cumsum(new) - 1
+            if (x - ordered[new][codes]).max() <= tolerance:
+                break
+        return _Values(ordered[new], codes, np.bincount(codes))
+
+    def coordinates(self) -> tuple[_Values, _Values]:
+        """The values of its midpoints and of its log-ranges."""
+        widths = self.values(self.width)
+        return self.values(self.midpoint), widths._replace(distinct=np.log(widths.distinct))
+
+    def grid(self) -> tuple[float, float]:
+        """Its step, whose error is spread over the span of the values, or 0; and one bound."""
+        wider = self.values(self.width).codes > 0  # the narrowest may have been widened
+        if not wider.any():
+            return 0.0, 0.0
+        midpoint, width, steps = self.midpoint[wider], self.width[wider], []
+        bounds = self.values(np.r_[midpoint - width / 2, midpoint + width / 2])
+        for values in (bounds, self.values(width)):
+            tied = values.distinct[values.counts > 1]
+            if len(tied) > 1:
+                usual = np.quantile(np.diff(tied), 0.25, method="lower")
+                steps.append((tied[-1] - tied[0]) / np.round(np.diff(tied) / usual).sum())
+        return min(steps, default=0.0), bounds.distinct[bounds.counts.argmax()]
+
+
+def _variables(few: Problem) -> list[_Variable]:
+    midpoints, log_ranges = np.vsplit(few.y[: few.n].T, 2)
+    return [_Variable(*x) for x in zip(midpoints, np.exp(log_ranges), strict=True)]
+
+
+def rounded_units(few: Problem) -> Rounded | None:
+    """Distinct units in memory with their gaps, or None if no coordinate is coarse."""
+    midpoints, log_ranges = zip(*(x.coordinates() for x in _variables(few)), strict=True)
+    if not any(x.is_coarse() for x in midpoints + log_ranges):
+        return None
+    gaps = np.zeros_like(few.y)
+    gaps[: few.n] = np.column_stack([x.gaps() for x in midpoints + log_ranges])
+    return Rounded(few.y, few.weights, gaps)
+
+
+class RoundedBounds(NamedTuple):
+    """Bounds as they were rounded, to a `step` that is 0 for a cell off the grid.
+
+    A cell that `may_be_point` is one step wide, but may have been widened from a range of zero.
+    """
+
+    lower: np.ndarray
+    upper: np.ndarray
+    step: np.ndarray
+    may_be_point: np.ndarray
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """The coordinates of bounds that are uniform among all that round to these."""
+        # Half as many pairs of bounds round to a point as to a given interval.
+        point = self.may_be_point & (rng.random(self.step.shape) < 1 / 3)
+        lower, upper = (
+            bound + self.step * (rng.random(self.step.shape) - 0.5)
+            for bound in (self.lower, np.where(point, self.lower, self.upper))
+        )
+        return np.hstack([(lower + upper) / 2, np.log(np.abs(upper - lower))])
+
+
+class Grid(NamedTuple):
+    """For each variable: the `step` between its possible bounds or else 0, and one such bound.
+
+    If a variable `has_points`, some of its ranges were rounded to zero and left so.
+    """
+
+    step: np.ndarray
+    origin: np.ndarray
+    has_points: np.ndarray
+
+    def bounds(self, y: np.ndarray) -> RoundedBounds:
+        """The bounds of units that have the coordinates `y`."""
+        midpoint, log_range = np.hsplit(y, 2)
+        half, step = np.exp(log_range) / 2, np.where(self.step > 0, self.step, np.nan)
+        narrow = half < 0.75 * step
+        # A range of zero has been raised to `min_range`, around a midpoint that is on the grid.
+        half = np.where(narrow & _is_whole((midpoint - self.origin) / step), 0, half)
+        lower, upper = midpoint - half, midpoint + half
+        on_grid = _is_whole((lower - self.origin) / step) & _is_whole((upper - self.origin) / step)
+        may_be_point = on_grid & narrow & ~self.has_points
+        return RoundedBounds(lower, upper, np.where(on_grid, step, 0), may_be_point)
+
+
+def _is_whole(x: np.ndarray) -> np.ndarray:
+    return np.abs(x - np.round(x)) <= ON_GRID
+
+
+def coarse_grid(few: Problem, n: int) -> Grid | None:
+    """The grid of the bounds of `n` units, if it is coarse enough to pass for clusters.
+
+    `few` holds the distinct ones among them, or among a sample.
+    """
+    variables, weights = _variables(few), few.weights[: few.n]
+    step, origin = np.transpose([x.grid() for x in variables])
+    lower, upper, steps, _ = Grid(step, origin, np.ones(len(step), bool)).bounds(few.y[: few.n])
+    found = np.average(steps > 0, 0, weights) > 0.5
+    ties = np.array([any(values.is_coarse() for values in x.coordinates()) for x in variables])
+    ratios = np.minimum(steps / np.column_stack([x.width for x in variables]), 1)
+    bent = n * np.average(ratios**4, 0, weights)
+    coarse = found & (ties | (bent > COARSE_RANGES))
+    return (
+        Grid(np.where(coarse, step, 0), origin, (lower == upper).any(0)) if coarse.any() else None
+    )
