@@ -71,7 +71,9 @@ def test_a_sample_is_drawn_but_the_barycenter_is_of_all():
     ax = plot.quantiles(column)
     assert "200 of 3,000 units" in rendered(ax)
     levels, values = ax.lines[-1].get_data()
-    assert_allclose(values, sda.barycenter(column)["x0"].sda.quantile(levels).iloc[0], atol=1e-9)
+    assert_allclose(
+        values, sda.barycenter(column.to_frame())["x0"].sda.quantile(levels).iloc[0], atol=1e-9
+    )
 
 
 def test_boxes_are_the_intervals():

@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.barycenters import weighted_sum
-from sda_jax.core.blocks import over_blocks
+from sda_jax.core.blocks import means_over_blocks
 from sda_jax.core.cells import (
     Cells,
     Histograms,
@@ -130,10 +130,10 @@ def regression_moments(
     _, p, k = x.lower.shape
     size = max(1, block_size(BLOCK_BINS, 64) // ((p + 1) * max(k, y.lower.shape[-1], p)))
 
-    def block(cells: list[Cells], weights: Array) -> Moments:
+    def block(cells: list[Cells], weights: Array, grid: Array | None) -> Moments:
         return cell_moments(concatenate(cells, axis=1), weights, grid, mirrored, dtype)
 
-    return over_blocks(block, [x, y], weights, size, merge_moments)
+    return means_over_blocks(block, merge_moments, size, [x, y], weights, grid)
 
 
 @partial(jax.jit, static_argnames="within")

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.gaussian import fit_gaussian, masked, squared_mahalanobis
 from sda_jax.core.linalg import factor, times
-from sda_jax.core.numerics import divide, einsum, floats, unit_weights
+from sda_jax.core.numerics import count_of_groups, divide, einsum, floats, unit_weights
 from sda_jax.core.racing import Runs, race
 from sda_jax.core.sampling import screened, units_at
 
@@ -78,7 +78,7 @@ def fit_trimmed(
     weights: Float[Array, " n"] | None = None,
     mask: Bool[Array, "d d"] | None = None,
     groups: Int[Array, " n"] | None = None,
-    n_groups: int = 1,
+    n_groups: int | None = None,
     *,
     key: Array,
     share: Array | float = 0.75,
@@ -116,7 +116,9 @@ def fit_trimmed(
 
     few = screened((y, groups), weights, SAMPLED_UNITS)
     mean, covariance = _starts(key, few[0][0], few[1], mask, n_init)
-    mean = mean if groups is None else jnp.repeat(mean[:, None], n_groups, 1)
+    mean = (
+        mean if groups is None else jnp.repeat(mean[:, None], count_of_groups(groups, n_groups), 1)
+    )
     runs = run(*few, (mean, covariance), ((n_init, 2), (n_init // 8, 8)), LANES)
     if len(few[1]) < len(y):
         runs = run((y, groups), weights, runs.best(FINALISTS).state, ((FINALISTS, 2),), 1)

@@ -1,88 +1,23 @@
-"""What all estimators share: reading their arguments, remembering variables, and summaries."""
+"""What all estimators share: reading their arguments, and remembering their variables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax import core
-from sda_jax.models.summary import Summary, brief  # noqa: F401
-from sda_jax.tables.backend import compute
-from sda_jax.tables.columns import as_table, complete_columns, same_variables
-from sda_jax.tables.constructors import intervals
-from sda_jax.tables.convert import padded_cells
-from sda_jax.tables.histogram import HistogramArray
+from sda_jax.models.pytrees import is_pytree, pytree_shape, table_of
+from sda_jax.tables.columns import as_table, same_variables
 from sda_jax.tables.parts import TableParts, parts_of, unit_weights
 from sda_jax.tables.processes import ALONE, Processes
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.targets import target_of  # noqa: F401
-from sda_jax.tables.validation import LARGEST, clean, place
+from sda_jax.tables.targets import names_a_column, split_weights
 
 Result = TypeVar("Result")
-
-
-def is_pytree(x: Any) -> bool:
-    """Whether `x` holds cells in the core's form."""
-    return isinstance(x, core.Histograms | core.Intervals)
-
-
-def pytree_shape(cells: Any) -> tuple[int, ...]:
-    """The leading shape of core cells."""
-    return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
-
-
-def table_of(X: Any, names: list[str] | None = None) -> pd.DataFrame:
-    """A table, or core cells of shape `(n, p)` with these `names` or x0, x1, …, as a DataFrame."""
-    if not is_pytree(X):
-        return as_table(X)
-    if len(shape := pytree_shape(X)) != 2:
-        raise ValueError(f"Core cells must have the shape (n, p), not {shape}.")
-    leaves, columns = np.broadcast_arrays(*(np.asarray(leaf) for leaf in X)), {}
-    for j, name in enumerate(names or [f"x{j}" for j in range(shape[1])]):
-        fields = [leaf[:, j].astype(float) for leaf in leaves]
-        if isinstance(X, core.Intervals):
-            columns[name] = intervals(pd.Series(fields[0], name=name), fields[1])
-        else:
-            bins = Ragged.of_blocks(*fields)
-            bins = clean(bins.filter(bins.fields[2] != 0), place(None, name))
-            columns[name] = HistogramArray(bins)
-    return pd.DataFrame(columns)
-
-
-def _all_valid(cells: core.Histograms | core.Intervals) -> jax.Array:
-    """Whether all cells have a weight, and bounds that are finite and in order."""
-    if isinstance(cells, core.Intervals):
-        cells = core.Histograms(cells.lower[..., None], cells.upper[..., None], 1)
-    lower, upper, weight = (leaf.astype(float) for leaf in jnp.broadcast_arrays(*cells))
-    reached = jax.lax.cummax(jnp.where(weight == 0, -jnp.inf, upper), axis=lower.ndim - 1)
-    rounding = 4 * jnp.finfo(jnp.result_type(cells.lower, 1.0)).eps * jnp.abs(lower)
-    in_order = (weight[..., 1:] == 0) | (reached[..., :-1] <= (lower + rounding)[..., 1:])
-    sound = (lower >= -LARGEST) & (lower <= upper + rounding) & (upper <= LARGEST)
-    sound = (weight == 0) | (sound & (weight > 0) & (weight <= LARGEST))
-    return sound.all() & in_order.all() & (weight > 0).any(-1).all()
-
-
-def checked_cells(cells: Any, name: str | None = None) -> Any:
-    """Core cells of shape `(n, p)`, or those of the one variable `name`, checked as tables are.
-
-    Valid cells stay on their device. Any others go through a table, which sorts bins and names a
-    bad cell.
-    """
-    if compute(_all_valid, cells):
-        return cells
-    if name is not None:
-        cells = type(cells)(*(leaf[:, None] for leaf in np.broadcast_arrays(*cells)))
-    columns = complete_columns(table_of(cells, None if name is None else [name]))
-    found = padded_cells([column.cells for column in columns], cells.lower.shape[-1])
-    return found if name is None else core.Histograms(*(leaf[:, 0] for leaf in found))
 
 
 @contextmanager
@@ -110,6 +45,7 @@ def weighted_totals(
     X: Any, values: Callable[[Any], Any], sample_weight: Any
 ) -> tuple[float, float]:
     """The weighted sum of the units' `values(X)`, and their weight, over all processes."""
+    X, sample_weight = split_weights(X, sample_weight)
     with in_parts(X) as parts:
         weights = unit_weights(parts, sample_weight)
         total, count = parts.processes.summed((weights @ values(X), weights.sum()))
@@ -123,6 +59,13 @@ def seed_of(random_state: Any, processes: Processes = ALONE) -> int:
 
 class SymbolicEstimator(BaseEstimator):
     """An estimator that matches the columns of new data to those of its fit."""
+
+    _weight_column: Hashable = None
+
+    def _split_weights(self, X: Any, sample_weight: Any) -> tuple[Any, Any]:
+        """The variables and the weights of a fit. Later tables may keep any column of weights."""
+        self._weight_column = sample_weight if names_a_column(sample_weight, X) else None
+        return split_weights(X, sample_weight)
 
     def _remember_variables(self, X: Any, names: list[Any]) -> None:
         self._variables, self._named = names, not is_pytree(X)
@@ -145,6 +88,8 @@ class SymbolicEstimator(BaseEstimator):
     def _same_variables(self, X: Any) -> Any:
         """`X` with the fitted variables: by name if both have names, and else by position."""
         check_is_fitted(self)
+        if names_a_column(self._weight_column, X):
+            X = X.drop(columns=[self._weight_column])
         if isinstance(X, TableParts):
             if self._named:
                 return same_variables(X, pd.Index(self._variables), "X")

@@ -12,14 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.knots import Knots, knots_of_bins
-from sda_jax.models.base import SymbolicEstimator, table_of
-from sda_jax.models.summary import Summary, table_text
+from sda_jax.models.base import SymbolicEstimator
+from sda_jax.models.pytrees import table_of
+from sda_jax.models.summary import Summary
 from sda_jax.stats.geometry import Geometry, geometry_of, vectors_of
 from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.columns import Column, complete_columns, refuse_kinds
 from sda_jax.tables.constructors import intervals, one_bin_each
 from sda_jax.tables.convert import flat_bins, per_cell
 from sda_jax.tables.grouping import weights_of
+from sda_jax.tables.screen import table_text
 from sda_jax.tables.validation import EPS, check_choice, check_count
 
 # Up to this many units with own weights, all inner products cost less than an iteration does.
@@ -118,6 +120,7 @@ class PCA(TransformerMixin, SymbolicEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table, or to core cells of shape `(n, p)`. The model keeps the cells."""
         check_count("n_components", self.n_components)
+        X, sample_weight = self._split_weights(X, sample_weight)
         table, k = table_of(X), self.n_components
         columns, weights = self._checked(table), weights_of(table, sample_weight, "sample_weight")
         shares = weights / weights.sum()

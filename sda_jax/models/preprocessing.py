@@ -7,7 +7,8 @@ import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import SymbolicEstimator, table_of
+from sda_jax.models.base import SymbolicEstimator
+from sda_jax.models.pytrees import table_of
 from sda_jax.stats.descriptive import mean, var
 from sda_jax.stats.geometry import geometry_of, vectors_of
 from sda_jax.stats.huygens import inertia
@@ -63,6 +64,7 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find each variable's mean and standard deviation."""
+        X, sample_weight = self._split_weights(X, sample_weight)
         check_not_empty(*(table := table_of(X)).shape)
         weights = weights_of(table, sample_weight, "sample_weight")
         numeric = np.array([not is_categorical(series) for _, series in table.items()])

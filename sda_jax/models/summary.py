@@ -2,29 +2,12 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
 from sda_jax.tables.extension import RaggedArray
 from sda_jax.tables.notation import rounder
-
-WIDTH = 120
-_LONGEST_NAME = 48
-
-
-def _short(name: Any) -> Any:
-    """A long name without its middle, since names often differ only at one end."""
-    if not isinstance(name, str) or len(name) <= _LONGEST_NAME:
-        return name
-    half = _LONGEST_NAME // 2
-    return f"{name[:half]}…{name[1 - half :]}"
-
-
-def table_text(table: pd.DataFrame, digits: int = 6) -> str:
-    """A table in blocks of as many columns as fit the `WIDTH`."""
-    table = table.rename(index=_short, columns=_short)
-    return table.to_string(float_format=f"{{:.{digits}g}}".format, line_width=WIDTH - 4)
+from sda_jax.tables.screen import WIDTH, table_text
 
 
 def _interval_text(cell: pd.Interval) -> str:

@@ -57,8 +57,8 @@ class _Members:
             _mean_function, bins, *self._arguments, order, add=add, n_groups=self._n_groups
         )
 
-    def cells(self, group: np.ndarray, *fields: np.ndarray) -> Ragged:
-        return tidy(Ragged(np.searchsorted(group, np.arange(self.n + 1)), fields))
+    def bins(self, group: np.ndarray, *fields: np.ndarray) -> Ragged:
+        return Ragged(np.searchsorted(group, np.arange(self.n + 1)), fields)
 
 
 def _barycenters(cells: Ragged, members: _Members) -> Ragged:
@@ -68,7 +68,7 @@ def _barycenters(cells: Ragged, members: _Members) -> Ragged:
         return in_order(Ragged.of_blocks(lower, upper, np.broadcast_to(weight, lower.shape)))
     bins = flat_bins(cells)
     total = members.mean_function(sum_quantiles, bins, stable_order(bins.start))
-    return members.cells(total.unit, total.lower, total.upper, total.end - total.start)
+    return tidy(members.bins(total.unit, total.lower, total.upper, total.end - total.start))
 
 
 def _mixtures(cells: Ragged, members: _Members) -> Ragged:
@@ -80,7 +80,8 @@ def _mixtures(cells: Ragged, members: _Members) -> Ragged:
     bins = flat_bins(cells)
     order = stable_order(np.concatenate([bins.lower, bins.upper]))
     total, group = members.mean_function(sum_cdfs, bins, order)
-    return members.cells(group, *total).merge_repeats()
+    pooled = members.bins(group, *total)  # even its lightest bins are real, as are the extremes
+    return normalized(pooled.filter(total.weight > 0).merge_repeats())
 
 
 def _mean_categories(cells: Ragged, members: _Members) -> Ragged:

@@ -12,6 +12,7 @@ from sda_jax.stats.centres import centres_of_parts
 from sda_jax.stats.spaces import sample_of, space_of
 from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.parts import TableParts, located
+from sda_jax.tables.screen import table_text
 
 _PARTS = ["total", "between", "within"]
 
@@ -34,7 +35,7 @@ class Inertia:
     def __repr__(self) -> str:
         return (
             f"Inertia: total {self.total:.6g} = between {self.between:.6g} + within "
-            f"{self.within:.6g}\n\n{self.by_variable}\n\n{self.by_group}"
+            f"{self.within:.6g}\n\n{table_text(self.by_variable)}\n\n{table_text(self.by_group)}"
         )
 
 

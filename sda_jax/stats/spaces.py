@@ -12,11 +12,12 @@ from sda_jax.stats.category_vectors import category_vectors
 from sda_jax.tables.backend import compute, launch, pad, padded_size
 from sda_jax.tables.columns import Column, as_table, columns_of
 from sda_jax.tables.convert import batches, common_grid, flat_bins
-from sda_jax.tables.grouping import Groups, groups_of, is_name, keys_of, weights_of, without_columns
+from sda_jax.tables.grouping import Groups, groups_of, keys_of, weights_of, without_columns
 from sda_jax.tables.parts import TableParts, located, parts_of, unit_weights
 from sda_jax.tables.placement import HERE, Placement
 from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.sorting import by_group, stable_order
+from sda_jax.tables.targets import split_weights
 
 
 class Sample(NamedTuple):
@@ -83,9 +84,8 @@ class Samples(NamedTuple):
 
 def samples_of(parts: TableParts, weights: Any) -> Samples:
     """As `sample_of`, without groups."""
-    values = unit_weights(parts, weights, "weights")
-    if weights is not None and is_name(weights) and weights in parts.columns:
-        parts = parts_of(parts.drop(columns=weights))
+    variables, weights = split_weights(parts, weights)
+    parts, values = parts_of(variables), unit_weights(parts, weights, "weights")
     return Samples(parts.columns, values, [] if parts.stored else columns_of(parts.source), parts)
 
 

@@ -192,11 +192,11 @@ def histograms(
         cells = clean(_unchecked_cells(edges, where), where, on_invalid, bounds)
         return HistogramArray(_with_counts(cells, counts, edges, where))
     where = place_of(weights)
-    if isinstance(edges, pd.DataFrame) and isinstance(weights, pd.DataFrame):
-        _check_same_units(edges, weights)
     shares = _rows_of_numbers(weights, where, "weights")
     if getattr(edges, "ndim", 1) == 1 and len(edges) and not any(map(is_list_like, edges)):
         edges = np.tile(numbers(edges, lambda _: "The edges"), (len(shares), 1))
+    if all(isinstance(rows, pd.Series | pd.DataFrame) for rows in (edges, weights)):
+        _check_same_units(edges, weights)
     cuts = _rows_of_numbers(edges, where, "edges")
     if len(cuts) != len(shares):
         raise ValueError(f"There are {len(cuts)} rows of edges but {len(shares)} rows of weights.")

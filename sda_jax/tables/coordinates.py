@@ -16,6 +16,9 @@ from sda_jax.tables.placement import Placement
 from sda_jax.tables.spool import blank_rows
 from sda_jax.tables.validation import EPS, for_variable, label, refuse
 
+# float32 keeps five digits of the spread of a coordinate whose mean is this many deviations from 0.
+_FARTHEST, _PROBED_UNITS = 100, 4096
+
 
 class Coordinates(NamedTuple):
     """`n` units' midpoints and then log-ranges, padded with zeros.
@@ -73,6 +76,15 @@ def coordinates_of(parts: TableParts, min_range: Any, kept: Any = None) -> Coord
             largest[j] = max(largest[j], -lower.min(), upper.max())
             ranges[j] += max((upper - lower).sum(), (smallest or 0) * len(rows))
     return Coordinates(y, n, largest, ranges)
+
+
+def with_enough_digits(found: Coordinates, where: Placement) -> Placement:
+    """The same place, in float64 if some coordinate is too far from zero for float32."""
+    if where.dtype == "float64":
+        return where
+    some = found.y[: min(found.n, _PROBED_UNITS)]
+    far = len(some) > 0 and (np.abs(some.mean(0)) > _FARTHEST * some.std(0)).any()
+    return where.with_dtype("float64") if where.processes.summed(int(far)) else where
 
 
 def resolution_of(found: Coordinates, where: Placement) -> np.ndarray:

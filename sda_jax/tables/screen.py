@@ -16,7 +16,10 @@ def _shortened(name: Hashable) -> str:
 
 def table_text(table: pd.DataFrame) -> str:
     """Every row and column in lines of at most `WIDTH`. Columns that do not fit continue below."""
-    index = table.index.to_flat_index().map(_shortened).rename(table.index.name)
-    table = table.set_axis(index).rename(columns=_shortened)
+    table = table.rename(index=_shortened, columns=_shortened)
     # pandas may go over its limit by the mark that says that a table continues.
-    return table.to_string(line_width=WIDTH - 3, max_colwidth=WIDTH - LONGEST_NAME - 10)
+    return table.to_string(
+        float_format="{:.6g}".format,
+        line_width=WIDTH - 3,
+        max_colwidth=WIDTH - LONGEST_NAME - 10,
+    )

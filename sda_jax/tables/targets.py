@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.tables.columns import as_series
+from sda_jax.tables.grouping import is_name
 from sda_jax.tables.parts import TableParts, in_memory
 from sda_jax.tables.validation import label
 
@@ -16,6 +17,19 @@ def like_the_table(values: Any, table: Any) -> Any:
     if isinstance(values, pd.Series | pd.DataFrame) and not indexed:
         return values.reset_index(drop=True)
     return values
+
+
+def names_a_column(value: Any, table: Any) -> bool:
+    """Whether `value` is the name of one of a table's columns."""
+    has_columns = isinstance(table, pd.DataFrame | TableParts)
+    return has_columns and value is not None and is_name(value) and value in table.columns
+
+
+def split_weights(table: Any, weights: Any) -> tuple[Any, Any]:
+    """A table without any column that `weights` names, and the weights of its units."""
+    if names_a_column(weights, table):
+        return table.drop(columns=[weights]), table[weights]
+    return table, like_the_table(weights, table)
 
 
 def target_of(y: Any, units: pd.Index, names: tuple[str, str] = ("X", "y")) -> pd.Series:

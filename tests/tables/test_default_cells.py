@@ -277,3 +277,13 @@ def test_printed_tables_show_the_middle_of_each_cell():
     ]
     assert "{carrier 8 (0.2), carrier 7 (0.178), … 7 more}" in repr(table["shares"])
     assert "{[0, 10[, 0.25; [10, 30[, 0.65; [30, 60], 0.1}" in repr(sda.datasets.load_airports())
+
+
+def test_pool_keeps_the_extremes_of_a_light_unit():
+    x = np.r_[np.arange(50.0), np.linspace(-1, 99, 50)]
+    pooled = pd.Series([sda.pool(summarised(np.arange(100) // 50, x), weights=[1, 1e-14])])
+    assert (pooled.item().lower[0], pooled.item().upper[-1], pooled.item().weight[-1]) == (
+        -1,
+        99,
+        pytest.approx(1e-16, rel=1e-5, abs=0),
+    )

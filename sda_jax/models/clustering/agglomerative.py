@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import Summary, table_of
 from sda_jax.models.clustering.base import Hierarchy, too_few_distinct
+from sda_jax.models.pytrees import table_of
+from sda_jax.models.summary import Summary
 from sda_jax.stats.distances import METRICS, distance_blocks
 from sda_jax.tables.backend import require_memory
 from sda_jax.tables.validation import check_choice, check_count

@@ -7,9 +7,11 @@ import pandas as pd
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import Summary, SymbolicEstimator, brief
+from sda_jax.models.base import SymbolicEstimator
+from sda_jax.models.summary import Summary, brief
 from sda_jax.stats.centres import barycenter
 from sda_jax.stats.huygens import Inertia, inertia
+from sda_jax.tables.screen import table_text
 
 MOST_CLUSTERS = 10_000
 
@@ -29,7 +31,7 @@ def in_order_of_appearance(labels: np.ndarray, count: int) -> np.ndarray:
 
 def titled(title: str, table: pd.DataFrame) -> str:
     """A table under its title, continued below where it is wider than a screen."""
-    return f"{title}\n{table.to_string(float_format='{:.6g}'.format, line_width=120)}"
+    return f"{title}\n{table_text(table)}"
 
 
 class Clustering(ClusterMixin, SymbolicEstimator):

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import Summary, table_of
 from sda_jax.models.clustering.base import MOST_CLUSTERS, Hierarchy
 from sda_jax.models.clustering.questions import Questions, Split
+from sda_jax.models.pytrees import table_of
+from sda_jax.models.summary import Summary
 from sda_jax.stats.events import Event
 from sda_jax.stats.geometry import geometry_of
 from sda_jax.stats.objects import Rule
@@ -93,6 +94,7 @@ class DivisiveClustering(Hierarchy):
         `sample_weight` multiplies the squared distances. The model keeps the table, for `summary`.
         """
         check_count("n_clusters", self.n_clusters, most=MOST_CLUSTERS)
+        X, sample_weight = self._split_weights(X, sample_weight)
         table = table_of(X)
         columns = complete_columns(table, True)
         weights = weights_of(table, sample_weight, "sample_weight")

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.core.lloyd import memberships
-from sda_jax.models.base import Summary, by_batch, in_parts, seed_of, weighted_totals
+from sda_jax.models.base import by_batch, in_parts, seed_of, weighted_totals
 from sda_jax.models.clustering.base import (
     MOST_CLUSTERS,
     Clustering,
@@ -22,6 +22,7 @@ from sda_jax.models.clustering.base import (
     too_few_distinct,
 )
 from sda_jax.models.clustering.partition import Partition, Task, best_partition
+from sda_jax.models.summary import Summary
 from sda_jax.stats.centres import barycenter, centres_of_parts
 from sda_jax.stats.distances import distances_by_part, summed_terms
 from sda_jax.stats.geometry import geometry_of, geometry_of_parts
@@ -113,6 +114,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         `sample_weight` multiplies the squared distances. The model keeps a table that is in
         memory, for `summary`.
         """
+        X, sample_weight = self._split_weights(X, sample_weight)
         with in_parts(X, self.dtype) as parts:
             task, weights = self._task(parts), unit_weights(parts, sample_weight)
             geometry, own = None, slice(None)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import seed_of, table_of
+from sda_jax.models.base import seed_of
 from sda_jax.models.interval.configurations import fit_one
 from sda_jax.models.interval.distributions import IntervalDistribution
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, Penalized, Search
@@ -15,8 +15,10 @@ from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, best_of, choose
 from sda_jax.models.interval.testing import LikelihoodRatio, resample
 from sda_jax.models.interval.wilks import exact_pvalue, n_regressors
+from sda_jax.models.pytrees import table_of
 from sda_jax.tables.backend import compute
 from sda_jax.tables.coordinates import draw
+from sda_jax.tables.targets import split_weights
 from sda_jax.tables.validation import check_choice
 
 
@@ -36,6 +38,7 @@ def compare_models(
     default it is replaced by the `penalized` one. The parameters are those of `IntervalSkewNormal`.
     """
     check_choice("criterion", criterion, CRITERIA)
+    table, sample_weight = split_weights(table, sample_weight)
     problem, _ = problem_of(table_of(table), min_range, sample_weight)
     searches = Search(), Search("skew_normal", n_init, penalized, seed=seed_of(random_state))
     tables = {x.distribution: choose({"": problem}, criterion, x).table for x in searches}

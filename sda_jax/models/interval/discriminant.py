@@ -150,7 +150,8 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a table of intervals, or to core `Intervals`, and each unit's class."""
-        y, sample_weight = like_the_table(y, X), like_the_table(sample_weight, X)
+        X, sample_weight = self._split_weights(X, sample_weight)
+        y = like_the_table(y, X)
         with in_parts(X, self.dtype) as table:
             labels = target_of(y, units := unit_names(table))
             refuse(labels.isna().to_numpy(), place(units), "it has no class. Leave it out.")
@@ -183,7 +184,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the units whose class is predicted."""
-        y, sample_weight = like_the_table(y, X), like_the_table(sample_weight, X)
+        y = like_the_table(y, X)
         with in_parts(X) as table:
             if not isinstance(y := in_memory(y), pd.Series | pd.DataFrame):
                 y = np.ravel(y)

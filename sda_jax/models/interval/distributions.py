@@ -64,6 +64,7 @@ class IntervalDistribution(OneDistribution):
         `sample_weight` is relative: criteria and standard errors count the units. The model keeps
         the coordinates of a table that is in memory, for standard errors and tests.
         """
+        X, sample_weight = self._split_weights(X, sample_weight)
         with in_parts(X, self.dtype) as parts:
             search = self._search(parts)
             problem, _ = problem_of(parts, self.min_range, sample_weight)

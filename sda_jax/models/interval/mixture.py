@@ -11,7 +11,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.models.base import Summary, brief, by_batch, in_parts, seed_of
+from sda_jax.models.base import by_batch, in_parts, seed_of
 from sda_jax.models.interval.estimator import Density, Posterior
 from sda_jax.models.interval.fitting import Fit, Search, gaussian_fit
 from sda_jax.models.interval.mixture_choice import search_mixtures
@@ -22,6 +22,7 @@ from sda_jax.models.interval.selection import (
     Choice,
     configurations_of,
 )
+from sda_jax.models.summary import Summary, brief
 from sda_jax.tables.coordinates import draw_table, table_at
 from sda_jax.tables.validation import check_count
 
@@ -119,6 +120,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
         `sample_weight` is relative: the criteria count the units.
         """
+        X, sample_weight = self._split_weights(X, sample_weight)
         with in_parts(X, self.dtype) as parts:
             search = Search(
                 **{name: getattr(self, name) for name in ("n_init", "max_iter", "tol", "progress")},

@@ -9,7 +9,7 @@ import numpy as np
 
 from sda_jax.core.gaussian import free_entries
 from sda_jax.tables.backend import pad, padded_size
-from sda_jax.tables.coordinates import coordinates_of, resolution_of
+from sda_jax.tables.coordinates import coordinates_of, resolution_of, with_enough_digits
 from sda_jax.tables.parts import parts_of, unit_weights
 from sda_jax.tables.passes import Passes, even_sample
 from sda_jax.tables.placement import HERE, Placement
@@ -109,5 +109,6 @@ def problem_of(table: Any, min_range: Any, sample_weight: Any = None) -> tuple[P
     n, total = parts.processes.summed((found.n, weights.sum()))
     weights = pad(weights[rows], len(found.y))
     weights /= total / n
+    where = with_enough_digits(found, where)
     variables, resolution = list(parts.columns), resolution_of(found, where)
     return Problem(found.y, weights, int(n), found.n, variables, resolution, where=where), rows

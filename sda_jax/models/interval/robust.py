@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.trimmed import blame
-from sda_jax.models.base import by_batch, seed_of, table_of
+from sda_jax.models.base import by_batch, seed_of
 from sda_jax.models.interval.distributions import OneDistribution
 from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.trimming import Trimming, choose_robust
+from sda_jax.models.pytrees import table_of
 from sda_jax.models.summary import Summary
 from sda_jax.tables.backend import by_rows
 from sda_jax.tables.screen import table_text
@@ -90,6 +91,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         With `sample_weight`, `trimming` is a share of the weights.
         """
+        X, sample_weight = self._split_weights(X, sample_weight)
         table = table_of(X)
         options = {
             name: getattr(self, name) for name in ("trimming", "level", "n_init", "max_iter")

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
-from sda_jax.models.base import seed_of, table_of
+from sda_jax.models.base import seed_of
 from sda_jax.models.interval.configurations import fit_one
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search
 from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, check_group_sizes, choose
 from sda_jax.models.interval.testing import LikelihoodRatio, count_of, resample
 from sda_jax.models.interval.wilks import exact_pvalue, n_regressors
+from sda_jax.models.pytrees import table_of
 from sda_jax.stats.resampling import permuted
 from sda_jax.stats.welch import equal_means
 from sda_jax.tables.columns import check_not_empty

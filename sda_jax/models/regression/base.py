@@ -17,21 +17,23 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax import core
 from sda_jax.core.dsd import SPREAD
 from sda_jax.core.moments import Moments, without_noise
-from sda_jax.models.base import SymbolicEstimator, by_batch, checked_cells, is_pytree, seed_of
+from sda_jax.models.base import SymbolicEstimator, by_batch, seed_of
+from sda_jax.models.pytrees import checked_cells, is_pytree
 from sda_jax.models.regression.data import (
     RegressionData,
     Weigher,
     pytree_kind,
     regression_data,
 )
-from sda_jax.models.summary import WIDTH, Summary
+from sda_jax.models.summary import Summary
 from sda_jax.stats.scores import explained_share
 from sda_jax.tables.backend import compute, launch
 from sda_jax.tables.columns import Kind, array_of, complete_columns, wrong_kind
 from sda_jax.tables.convert import batches, common_grid, tidy
 from sda_jax.tables.placement import cast
 from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.targets import like_the_table
+from sda_jax.tables.screen import WIDTH
+from sda_jax.tables.targets import like_the_table, split_weights
 from sda_jax.tables.validation import EPS, check_count, label
 
 _NOT_FINITE = "The sums of squares are not finite. Rescale the variables."
@@ -171,6 +173,7 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
 
         `sample_weight` is relative. The model keeps the training cells, for `summary`.
         """
+        X, sample_weight = self._split_weights(X, sample_weight)
         with regression_data(X, y, sample_weight, self.dtype) as data:
             self._check_kinds(data.names, data.kinds)
             if data.n_units < 2:
@@ -245,7 +248,7 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
 
         On the training data it is `r2_`. It is negative if that barycenter predicts better.
         """
-        y, sample_weight = like_the_table(y, X), like_the_table(sample_weight, X)
+        y, (X, sample_weight) = like_the_table(y, X), split_weights(X, sample_weight)
         with regression_data(self._same_variables(X), y, sample_weight, self.dtype) as data:
             self._check_kinds(data.names, data.kinds)
             error = self._error_on(data)

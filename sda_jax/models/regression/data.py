@@ -17,7 +17,8 @@ from sda_jax import core
 from sda_jax.core.dsd import regression_moments
 from sda_jax.core.layout import block_size
 from sda_jax.core.moments import Moments, cell_moments, merge_moments
-from sda_jax.models.base import checked_cells, in_parts, is_pytree, pytree_shape, table_of
+from sda_jax.models.base import in_parts
+from sda_jax.models.pytrees import as_one_variable, checked_cells, is_pytree, pytree_shape, table_of
 from sda_jax.models.regression.baseline import response_variance
 from sda_jax.tables.backend import compute, pad, padded_size
 from sda_jax.tables.columns import Column, Kind, complete_columns, ends
@@ -79,8 +80,7 @@ class RegressionData:
         """The response's mean squared distance to its barycenter."""
         if isinstance(response := self.response, TableParts):
             return response_variance(response, self.weights)
-        column = type(response)(*(leaf[:, None] for leaf in np.broadcast_arrays(*response)))
-        return response_variance(TableParts(table_of(column)), self.weights)
+        return response_variance(TableParts(table_of(as_one_variable(response))), self.weights)
 
     def moments(self, weigh: Weigher | None, mirrored: bool) -> Moments:
         """The `cell_moments`, under the units' own weights or those of `weigh`."""
@@ -223,9 +223,8 @@ def regression_data(X: Any, y: Any, sample_weight: Any, dtype: Any) -> Iterator[
     if is_pytree(X):
         yield _of_pytrees(X, y, sample_weight, dtype)
         return
-    y, sample_weight = like_the_table(y, X), like_the_table(sample_weight, X)
     with in_parts(X) as parts:
-        all_batches = _Batches(parts, y)
+        all_batches = _Batches(parts, like_the_table(y, X))
         span, columns = next(all_batches.columns())
         weights = unit_weights(parts, sample_weight)
         yield RegressionData(
