@@ -4,19 +4,21 @@ Importing the package registers the `"histogram"` dtype and the `.sda` accessor 
 """
 
 from sda_jax import core, datasets, plot
+from sda_jax.aggregation.aggregate import aggregate
+from sda_jax.aggregation.cuts import DEFAULT_LEVELS
 from sda_jax.io.files import read, write
 from sda_jax.io.scan import scan
 from sda_jax.models.clustering.agglomerative import AgglomerativeClustering
 from sda_jax.models.clustering.divisive import DivisiveClustering
 from sda_jax.models.clustering.kmeans import FuzzyCMeans, KMeans
-from sda_jax.models.interval.comparison import compare_models, likelihood_ratio_test
 from sda_jax.models.interval.discriminant import IntervalDiscriminant
 from sda_jax.models.interval.distributions import IntervalGaussian, IntervalSkewNormal
-from sda_jax.models.interval.mixture import IntervalMixture
+from sda_jax.models.interval.inference.comparison import compare_models, likelihood_ratio_test
+from sda_jax.models.interval.inference.ratio import LikelihoodRatio
+from sda_jax.models.interval.inference.variance import anova, manova
+from sda_jax.models.interval.mixture.estimator import IntervalMixture
 from sda_jax.models.interval.robust import RobustIntervalGaussian
 from sda_jax.models.interval.selection import BoundaryWarning
-from sda_jax.models.interval.testing import LikelihoodRatio
-from sda_jax.models.interval.variance import anova, manova
 from sda_jax.models.pca import PCA
 from sda_jax.models.preprocessing import MallowsFeatures, StandardScaler
 from sda_jax.models.regression.dsd import DSDRegression
@@ -33,25 +35,29 @@ from sda_jax.stats.permutation import PermutationTest, permutation_test
 from sda_jax.stats.scores import mean_squared_error, r2_score
 from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
 from sda_jax.tables.accessor import CellAccessor
-from sda_jax.tables.aggregation import aggregate
-from sda_jax.tables.categories import (
+from sda_jax.tables.layouts import from_bounds, from_long, to_long
+from sda_jax.tables.parts import TableParts
+from sda_jax.tables.pytrees import as_histograms, as_intervals
+from sda_jax.tables.sharding import as_sharded, shard
+from sda_jax.variables import (
     CategorySet,
     CategorySetArray,
     CategorySetDtype,
+    Histogram,
+    HistogramArray,
+    HistogramDtype,
     Modal,
     ModalArray,
     ModalDtype,
     NumberSet,
     NumberSetArray,
     NumberSetDtype,
+    histograms,
+    intervals,
+    modal,
+    parse,
+    sets,
 )
-from sda_jax.tables.constructors import histograms, intervals, modal, parse, sets
-from sda_jax.tables.convert import as_histograms, as_intervals
-from sda_jax.tables.cuts import DEFAULT_LEVELS
-from sda_jax.tables.histogram import Histogram, HistogramArray, HistogramDtype
-from sda_jax.tables.layouts import from_bounds, from_long, to_long
-from sda_jax.tables.parts import TableParts
-from sda_jax.tables.sharding import as_sharded, shard
 
 __version__ = "0.1.0"
 __all__ = [

@@ -4,6 +4,8 @@ import ast
 import re
 import subprocess
 import sys
+from collections import Counter
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,22 @@ import sda_jax as sda
 from benchmarks.jobs import JOBS
 
 ROOT = Path(__file__).parent.parent
-RANKS = {"core": 0, "tables": 1, "stats": 2, "io": 2, "models": 3, "datasets": 3, "plot": 4}
+# A folder imports only itself and those on earlier lines.
+LAYERS = [
+    ["core.numerics"],
+    ["core.solvers", "core.cells"],
+    ["core.geometry"],
+    ["core.likelihoods", "core.regression", "core.clustering"],
+    ["core"],
+    ["runtime"],
+    ["variables"],
+    ["tables"],
+    ["aggregation"],
+    ["stats", "io"],
+    ["models", "datasets"],
+    ["plot"],
+]
+RANKS = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -26,14 +43,39 @@ def imports(path):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-def test_each_layer_imports_only_those_before_it():
+def layer_of(parts):
+    return next(name for n in (2, 1) if (name := ".".join(parts[:n])) in RANKS)
+
+
+def package_imports():
+    """Each module's path and layer, with the layer and the full name of something it imports."""
     for path in (ROOT / "sda_jax").glob("*/**/*.py"):
-        layer = path.relative_to(ROOT).parts[1]
+        layer = layer_of(path.relative_to(ROOT).parts[1:])
         for package, *rest in imports(path):
-            if package == "sda_jax":
-                assert rest[0] == layer or RANKS[rest[0]] < RANKS[layer], f"{path} imports {rest}"
-            elif layer == "core":
-                assert package in {"jax", "jaxtyping", "optax", "chex", *sys.stdlib_module_names}
+            yield path, layer, layer_of(rest) if package == "sda_jax" else None, [package, *rest]
+
+
+def test_each_layer_imports_only_those_before_it():
+    for path, layer, imported, name in package_imports():
+        if imported:
+            assert imported == layer or RANKS[imported] < RANKS[layer], f"{path} imports {name}"
+        elif layer.startswith("core"):
+            assert name[0] in {"jax", "jaxtyping", *sys.stdlib_module_names}
+
+
+def test_the_lower_layers_are_used_through_their_public_names():
+    for path, layer, imported, name in package_imports():
+        if imported and imported != layer and RANKS[imported] <= RANKS["variables"]:
+            folder = import_module(f"sda_jax.{imported}")
+            below = name[1 + len(imported.split(".")) :]
+            assert below in [[], *([x] for x in folder.__all__)], f"{path} imports {name}"
+
+
+def test_no_folder_is_crowded():
+    files = Counter(
+        path.parent for top in ("sda_jax", "tests") for path in ROOT.glob(f"{top}/**/*.py")
+    )
+    assert max(files.values()) <= 16, files.most_common(1)
 
 
 def test_jax_settings_are_left_alone_and_do_not_matter():

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import sda_jax as sda
-from sda_jax.tables import backend, memory, programs
+from sda_jax.runtime import compiling, memory, programs
 
 
 def cumulative(x):
@@ -19,13 +19,13 @@ def cumulative(x):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists and limits mappings")
 def test_compiled_code_is_let_go(monkeypatch, compilations):
-    monkeypatch.setattr(backend, "_PROGRAMS", programs.Programs())
+    monkeypatch.setattr(compiling, "_PROGRAMS", programs.Programs())
     monkeypatch.setattr(programs, "FEWEST_PROGRAMS", 4)
 
     def mappings_after(sizes):
         for n in sizes:
-            assert backend.compute(cumulative, np.ones(n))[-1] == n
-            backend.compute(cumulative, np.ones(1))
+            assert compiling.compute(cumulative, np.ones(n))[-1] == n
+            compiling.compute(cumulative, np.ones(1))
         return programs.count_mappings()
 
     start = mappings_after([2])
@@ -81,7 +81,7 @@ def test_aggregate_obeys_a_container(cgroups, tmp_path, monkeypatch):
     records = pd.DataFrame({"g": np.arange(5000) % 7, "x": np.arange(5000.0)})
     records.to_parquet(path := tmp_path / "records.parquet")
     cgroups("0::/", {"memory.max": 10**5, "memory.current": 0, "memory.stat": "anon 0"})
-    monkeypatch.setattr("sda_jax.tables.aggregation.load", None)  # it would read them all
+    monkeypatch.setattr("sda_jax.aggregation.aggregate.load", None)  # it would read them all
     assert sda.aggregate(path, "g", histograms="x").equals(
         sda.aggregate(path, "g", histograms="x", memory_limit=2e5)
     )
@@ -98,7 +98,7 @@ def test_limit_of_a_slurm_job(monkeypatch, request_):
 def test_ctrl_c_in_a_query_is_a_keyboard_interrupt():
     program = """
 import os, signal, threading
-from sda_jax.tables.database import in_database
+from sda_jax.runtime.database import in_database
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def endless(database):
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -3,97 +3,103 @@
 Everything here follows the caller's precision, and broadcasts over the cells' leading axes.
 """
 
-from sda_jax.core.barycenters import add, barycenter, group_barycenters, pool, weighted_sum
-from sda_jax.core.blocks import over_mesh
 from sda_jax.core.cells import (
     Histograms,
     Intervals,
+    add,
+    barycenter,
+    bin_weights,
+    cdf,
     concatenate,
+    group_barycenters,
+    kurtosis,
+    mean,
+    pool,
+    quantile,
     scale,
     shift,
+    skewness,
+    std,
     support,
     symmetric,
+    variance,
+    weighted_sum,
 )
-from sda_jax.core.dispersion import Huygens, covariance, huygens
-from sda_jax.core.distances import (
+from sda_jax.core.clustering import Adaptive, KMeansFit, fit_kmeans
+from sda_jax.core.geometry import (
+    Embedded,
+    Huygens,
+    Knots,
     MallowsParts,
+    Overlap,
+    Points,
+    as_knots,
+    as_points,
+    covariance,
     distance_matrix,
+    embed,
     euclidean,
+    gowda_diday,
+    hausdorff,
+    huygens,
+    ichino_yaguchi,
     inner,
+    interval_overlap,
     mallows,
     mallows_parts,
+    project,
+    refine,
+    set_hausdorff,
+    set_overlap,
     squared_mallows,
     wasserstein,
 )
-from sda_jax.core.distribution import (
-    bin_weights,
-    cdf,
-    kurtosis,
-    mean,
-    quantile,
-    skewness,
-    std,
-    variance,
-)
-from sda_jax.core.dsd import DSDFit, fit_dsd, predict_dsd
-from sda_jax.core.embedded import Embedded, embed, project, refine
-from sda_jax.core.gaussian import (
-    GaussianFit,
-    configuration_mask,
-    fit_gaussian,
-    from_coordinates,
-    gaussian_logpdf,
-    sample_gaussian,
-    squared_mahalanobis,
-    to_coordinates,
-)
-from sda_jax.core.kmeans import KMeansFit, fit_kmeans
-from sda_jax.core.knots import Knots, as_knots
-from sda_jax.core.lloyd import Adaptive
-from sda_jax.core.mixture import (
-    Mixture,
-    MixtureStatistics,
-    Pattern,
-    e_step,
-    em_step,
-    m_step,
-    mixture_logpdf,
-)
-from sda_jax.core.mixture_fit import MixtureFit, fit_mixture
-from sda_jax.core.nnls import Solution, nonnegative_least_squares, nonnegative_quadratic
-from sda_jax.core.points import Points, as_points
-from sda_jax.core.regressions import (
-    IntervalFit,
-    TwoComponentFit,
-    fit_interval_regression,
-    fit_two_component,
-    predict_interval_regression,
-    predict_two_component,
-)
-from sda_jax.core.set_distances import (
-    Overlap,
-    gowda_diday,
-    hausdorff,
-    ichino_yaguchi,
-    interval_overlap,
-    set_hausdorff,
-    set_overlap,
-)
-from sda_jax.core.skew_fit import SkewNormalFit, fit_skew_normal
-from sda_jax.core.skew_normal import (
+from sda_jax.core.likelihoods import (
     CenteredParameters,
     DirectParameters,
     FreeParameters,
+    GaussianFit,
+    Mixture,
+    MixtureFit,
+    MixtureStatistics,
+    Pattern,
+    SkewNormalFit,
+    TrimmedFit,
     centered_to_free,
+    configuration_mask,
     direct_to_free,
+    e_step,
+    em_step,
+    fit_gaussian,
+    fit_mixture,
+    fit_skew_normal,
+    fit_trimmed,
     free_to_centered,
     free_to_direct,
+    from_coordinates,
+    gaussian_logpdf,
+    m_step,
+    mixture_logpdf,
+    sample_gaussian,
     sample_skew_normal,
     skew_normal_logpdf,
     skew_normal_logpdf_free,
+    squared_mahalanobis,
+    to_coordinates,
 )
-from sda_jax.core.special import log_ndtr
-from sda_jax.core.trimmed import TrimmedFit, fit_trimmed
+from sda_jax.core.numerics import log_ndtr, over_mesh
+from sda_jax.core.regression import (
+    DSDFit,
+    IntervalFit,
+    TwoComponentFit,
+    fit_dsd,
+    fit_interval_regression,
+    fit_two_component,
+    predict_dsd,
+    predict_interval_regression,
+    predict_two_component,
+)
+from sda_jax.core.solvers import Solution, nonnegative_least_squares, nonnegative_quadratic
 
 __all__ = [
     "Adaptive",

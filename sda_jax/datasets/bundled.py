@@ -4,8 +4,8 @@ from importlib.resources import files
 
 import pandas as pd
 
-from sda_jax.tables.constructors import histograms, intervals, parse
 from sda_jax.tables.layouts import from_bounds
+from sda_jax.variables import histograms, intervals, parse
 
 _HEMATOCRIT = [
     ("{[33.29, 37.52[, 0.6; [37.52, 39.61], 0.4}", "{[11.54, 12.19[, 0.4; [12.19, 12.8], 0.6}"),

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.core import FreeParameters
-from sda_jax.core.gaussian import free_entries
-from sda_jax.tables.constructors import histograms
+from sda_jax.core.likelihoods import free_entries
 from sda_jax.tables.coordinates import draw_table
+from sda_jax.variables import histograms
 
 
 def make_histograms(

@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element
 
 import pandas as pd
 
-from sda_jax.io.reading import Options
+from sda_jax.io.reading import ReadOptions
 from sda_jax.io.sodas_table import ABSENT, Named, sodas_table
-from sda_jax.tables.delimited import wrong_encoding
+from sda_jax.tables.text.delimited import wrong_encoding
 
 _USED = ("individus", "variables", "indiv_mat", "contains")
 
@@ -41,7 +41,7 @@ def _cell(element: Element) -> Any:
     return [[text.strip() for text in entry.itertext() if text.strip()] for entry in element]
 
 
-def read_asso(path: Path, options: Options) -> pd.DataFrame:
+def read_asso(path: Path, options: ReadOptions) -> pd.DataFrame:
     """The table. Elements that it does not use are kept as XML in `attrs["sodas"]`."""
     # Unless another encoding is given, the file's own declaration holds.
     parser = ElementTree.XMLParser(target=_WithoutEntities())

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from sda_jax.io.reading import Options
+from sda_jax.io.reading import ReadOptions
 from sda_jax.io.text import keyed, table_from
-from sda_jax.tables.delimited import TextFile, is_title, last_record
-from sda_jax.tables.extras import optional
-from sda_jax.tables.notation import write_label
+from sda_jax.runtime import optional
+from sda_jax.tables.text.delimited import TextFile, is_title, last_record
+from sda_jax.variables import write_label
 
 # A number that is stored as text may be in any country's spelling.
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}\.\d{3}")
@@ -21,7 +21,7 @@ def _field(cell: object) -> str:
     return write_label(cell).strip()
 
 
-def read_excel(path: Path, options: Options) -> pd.DataFrame:
+def read_excel(path: Path, options: ReadOptions) -> pd.DataFrame:
     """One sheet. A formula gives the value that was saved with it."""
     calamine = optional("python_calamine", "excel")
     try:

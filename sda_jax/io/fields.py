@@ -7,14 +7,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sda_jax.io.reading import Options
-from sda_jax.tables.columns import column_of, ends, holds_modal, is_categorical, kind_of
-from sda_jax.tables.constructors import intervals, parse
-from sda_jax.tables.delimited import MISSING_TEXT, NOT_AVAILABLE, TextFile, as_dates, as_keys
-from sda_jax.tables.extension import RaggedArray
-from sda_jax.tables.guards import guarded, map_text, unguarded
-from sda_jax.tables.notation import looks_like_cell
-from sda_jax.tables.validation import as_floats, holds_durations, label
+from sda_jax.io.reading import ReadOptions
+from sda_jax.tables.text.delimited import MISSING_TEXT, NOT_AVAILABLE, TextFile, as_dates, as_keys
+from sda_jax.tables.text.guards import guarded, map_text, unguarded
+from sda_jax.variables import (
+    RaggedArray,
+    as_floats,
+    column_of,
+    ends,
+    holds_durations,
+    holds_modal,
+    intervals,
+    is_categorical,
+    kind_of,
+    label,
+    looks_like_cell,
+    parse,
+)
 
 _NUMERIC = r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -62,7 +71,7 @@ def names_units(header: str, text: pd.Series) -> bool:
     return _form(text) in ("text", "date") and text.is_unique and not text.hasnans
 
 
-def _cells(text: pd.Series, decimal: str, options: Options) -> Any:
+def _cells(text: pd.Series, decimal: str, options: ReadOptions) -> Any:
     repairs = options.repairs(text.name)
     if text.str.fullmatch(_PLAIN_INTERVAL).all():
         bounds = text.astype(pd.ArrowDtype(pa.string())).str.extract(_PLAIN_INTERVAL)
@@ -77,7 +86,7 @@ def _cells(text: pd.Series, decimal: str, options: Options) -> Any:
         raise
 
 
-def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: Options) -> Any:
+def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: ReadOptions) -> Any:
     """A column as cells, numbers, dates, truth values or text."""
     text = file.text(key).set_axis(units).rename(name)
     form = _form(text)
@@ -98,7 +107,7 @@ def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: O
 
 
 def bounds_from(
-    file: TextFile, low: str, high: str, name: Any, units: pd.Index, options: Options
+    file: TextFile, low: str, high: str, name: Any, units: pd.Index, options: ReadOptions
 ) -> Any:
     """Two columns as intervals."""
     lower = pd.Series(file.numbers(low), units, name=name)

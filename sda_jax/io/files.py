@@ -11,19 +11,20 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from sda_jax.aggregation.records import COMPRESSIONS, PARQUET, TEXT, suffix_of
 from sda_jax.io.asso import read_asso
 from sda_jax.io.excel import read_excel
 from sda_jax.io.parquet import read_parquet, write_parquet
 from sda_jax.io.r import read_r
-from sda_jax.io.reading import Options
+from sda_jax.io.reading import ReadOptions
 from sda_jax.io.sodas import read_sodas
 from sda_jax.io.text import LAYOUTS, read_delimited, write_delimited
-from sda_jax.tables.columns import as_table
-from sda_jax.tables.records import COMPRESSIONS, PARQUET, TEXT, suffix_of
-from sda_jax.tables.totals import Totals, check_totals
-from sda_jax.tables.validation import OnInvalid, check_choice
+from sda_jax.runtime import check_choice
+from sda_jax.tables.frames import as_table
+from sda_jax.tables.text.totals import Totals, check_totals
+from sda_jax.variables import OnInvalid
 
-_READERS: dict[str, Callable[[Path, Options], pd.DataFrame]] = {
+_READERS: dict[str, Callable[[Path, ReadOptions], pd.DataFrame]] = {
     **dict.fromkeys(sorted(PARQUET), read_parquet),
     **dict.fromkeys(sorted(TEXT), read_delimited),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_excel),
@@ -75,7 +76,7 @@ def read(
         raise ValueError("layout=, index= and totals= apply only to CSV and Excel files.")
     check_choice("on_invalid", on_invalid, ("raise", "swap", "missing"))
     try:
-        return reader(path, Options(encoding, layout, index, name, on_invalid, bounds, totals))
+        return reader(path, ReadOptions(encoding, layout, index, name, on_invalid, bounds, totals))
     except ValueError as error:
         if str(error).startswith(str(path)):
             raise

@@ -11,13 +11,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sda_jax.io.reading import Options
-from sda_jax.tables.categories import ModalArray, ModalDtype
-from sda_jax.tables.columns import column_of, holds_modal, kind_of
-from sda_jax.tables.constructors import intervals
-from sda_jax.tables.extension import RaggedArray, RaggedDtype
-from sda_jax.tables.histogram import HistogramArray
-from sda_jax.tables.validation import RECORD_FIELDS, label, place
+from sda_jax.io.reading import ReadOptions
+from sda_jax.variables import (
+    RECORD_FIELDS,
+    HistogramArray,
+    ModalArray,
+    ModalDtype,
+    RaggedArray,
+    RaggedDtype,
+    cell_namer,
+    column_of,
+    holds_modal,
+    intervals,
+    kind_of,
+    label,
+)
 
 FORMAT_VERSION = 2
 _KEY = b"sda_jax"
@@ -76,7 +84,7 @@ def _restored(entry: dict[str, Any], stored: pa.ChunkedArray, values: Any, units
     if entry["type"] == "interval":
         lower, upper = (bound.to_numpy() for bound in stored.flatten())
         return intervals(pd.Series(lower, units, name=values.name), upper)
-    where = place(units, values.name)
+    where = cell_namer(units, values.name)
     if not isinstance(dtype := pd.api.types.pandas_dtype(entry["type"]), RaggedDtype):
         raise ValueError(f"variable {label(values.name)} has the unknown type {entry['type']!r}.")
     array = dtype.construct_array_type().from_arrow(stored, where)
@@ -260,7 +268,7 @@ class StoredFile:
             first += len(batch)
 
 
-def read_parquet(path: Path, options: Options) -> pd.DataFrame:
+def read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
     """A stored table, or any other Parquet file as pandas reads it."""
     with StoredFile.opened(path) as file:
         return file.whole()

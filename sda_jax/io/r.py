@@ -11,13 +11,12 @@ import pandas as pd
 
 from sda_jax.io.r_cells import Shares, cells_from_text, modal_from
 from sda_jax.io.r_objects import Objects, entries
-from sda_jax.io.reading import Options, assemble
-from sda_jax.tables.constructors import histograms, intervals, modal, sets
+from sda_jax.io.reading import ReadOptions, assemble
+from sda_jax.runtime import optional
 from sda_jax.tables.coordinates import table_at
-from sda_jax.tables.delimited import wrong_encoding
-from sda_jax.tables.extras import optional
 from sda_jax.tables.layouts import frame_pairs, from_bounds
-from sda_jax.tables.validation import label
+from sda_jax.tables.text.delimited import wrong_encoding
+from sda_jax.variables import histograms, intervals, label, modal, sets
 
 _BIN_COLUMN = re.compile(r"([^(]+?)\s*\((.+)\)")
 
@@ -25,7 +24,7 @@ _BIN_COLUMN = re.compile(r"([^(]+?)\s*\((.+)\)")
 class _Reader(Objects):
     """The tables among the objects of a parsed file."""
 
-    def __init__(self, rdata: ModuleType, options: Options) -> None:
+    def __init__(self, rdata: ModuleType, options: ReadOptions) -> None:
         super().__init__(rdata, options.encoding)
         self._options = options
 
@@ -127,7 +126,7 @@ def _joined_bins(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def read_r(path: Path, options: Options) -> pd.DataFrame:
+def read_r(path: Path, options: ReadOptions) -> pd.DataFrame:
     """A data frame, a `MatH` or an `IData`, from an `.rda` or an `.rds` file."""
     rdata = optional("rdata", "r")
     reader = _Reader(rdata, options)

@@ -6,10 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sda_jax.tables.categories import ModalArray
-from sda_jax.tables.constructors import intervals, parse
-from sda_jax.tables.notation import looks_like_cell
-from sda_jax.tables.validation import place
+from sda_jax.variables import ModalArray, cell_namer, intervals, looks_like_cell, parse
 
 _PAIR = r"\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*,\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*"
 _CENTRE_AND_RADIUS = r"\s*([-+]?\d*\.?\d+)\s*(?:\+/-|±)\s*(\d*\.?\d+)\s*"
@@ -50,7 +47,7 @@ _SPELLED_SHARES = [
 
 def modal_from(cells: pd.Series) -> ModalArray:
     """A modal column from `Shares`. Anything else is a missing cell."""
-    where = place(cells.index, cells.name)
+    where = cell_namer(cells.index, cells.name)
     shares: list[pd.Series | None] = []
     for i, cell in enumerate(cells):
         if not isinstance(cell, Shares):

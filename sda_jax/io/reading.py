@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from sda_jax.tables.totals import Totals
-from sda_jax.tables.validation import OnInvalid, for_variable, label
+from sda_jax.runtime import for_variable
+from sda_jax.tables.text.totals import Totals
+from sda_jax.variables import OnInvalid, label
 
 
-class Options(NamedTuple):
+class ReadOptions(NamedTuple):
     """The arguments of `read`."""
 
     encoding: str

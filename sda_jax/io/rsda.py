@@ -8,21 +8,23 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.io.fields import bounds_from, values_from
-from sda_jax.io.reading import Options
-from sda_jax.tables.categories import (
+from sda_jax.io.reading import ReadOptions
+from sda_jax.tables.conversions import to_histograms
+from sda_jax.tables.text.delimited import MARKERS, TextFile
+from sda_jax.tables.text.guards import unguarded
+from sda_jax.variables import (
     CategorySetArray,
+    Column,
     ModalArray,
     NumberSetArray,
+    Ragged,
+    cell_namer,
     clean_modal,
     clean_set,
+    is_number,
+    notation_of,
+    refuse,
 )
-from sda_jax.tables.columns import Column
-from sda_jax.tables.conversions import to_histograms
-from sda_jax.tables.delimited import MARKERS, TextFile
-from sda_jax.tables.guards import unguarded
-from sda_jax.tables.notation import is_number, notation_of
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import place, refuse
 
 
 def has_markers(header: list[str]) -> bool:
@@ -37,11 +39,13 @@ def first_marker(header: list[str]) -> int:
     return next(j for j, name in enumerate(header) if name.upper() in MARKERS)
 
 
-def _cells(file: TextFile, start: int, own: list[int], units: pd.Index, options: Options) -> Any:
+def _cells(
+    file: TextFile, start: int, own: list[int], units: pd.Index, options: ReadOptions
+) -> Any:
     """The variable whose marker is in the column `start`, from its `own` columns."""
     header, keys = file.header, list(file.columns)
     marker, name = header[start].upper(), unguarded(header[own[0]])
-    wrong, where = (file.text(start).str.upper() != marker).to_numpy(), place(units, name)
+    wrong, where = (file.text(start).str.upper() != marker).to_numpy(), cell_namer(units, name)
     refuse(wrong, where, f"column {start + 1} must repeat the marker {marker}.")
     if marker == "$C":
         return values_from(file, keys[own[0]], name, units, options)
@@ -65,7 +69,7 @@ def _cells(file: TextFile, start: int, own: list[int], units: pd.Index, options:
     return ModalArray(rows)
 
 
-def read_columns(file: TextFile, units: pd.Index, options: Options) -> list[tuple[str, Any]]:
+def read_columns(file: TextFile, units: pd.Index, options: ReadOptions) -> list[tuple[str, Any]]:
     """Each variable's name and reader. `$H` is modal unless its labels are bins in notation."""
     file, header, columns = replace(file, decimal="."), file.header, []
     starts = [j for j, name in enumerate(header) if name.upper() in MARKERS]

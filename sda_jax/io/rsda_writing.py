@@ -9,15 +9,20 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.io.fields import fields_of, names_from, number_fields
-from sda_jax.tables.categories import weight_matrix
-from sda_jax.tables.columns import column_of, ends, kind_of
-from sda_jax.tables.convert import shared_partition
-from sda_jax.tables.delimited import MARKERS
-from sda_jax.tables.extension import RaggedArray
-from sda_jax.tables.guards import guarded, unguarded
-from sda_jax.tables.notation import exactly, is_number
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import label
+from sda_jax.tables.text.delimited import MARKERS
+from sda_jax.tables.text.guards import guarded, unguarded
+from sda_jax.variables import (
+    Ragged,
+    RaggedArray,
+    column_of,
+    ends,
+    exactly,
+    is_number,
+    kind_of,
+    label,
+    shared_partition,
+    weight_matrix,
+)
 
 # Besides plain numbers, R converts these when they fill a column.
 _R_VALUE = re.compile(

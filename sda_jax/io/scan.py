@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from sda_jax.aggregation.records import parquet_paths
 from sda_jax.io.parquet import StoredFile
-from sda_jax.tables.categories import order_and_scale
-from sda_jax.tables.columns import as_table
+from sda_jax.runtime import check_count
+from sda_jax.tables.frames import as_table
 from sda_jax.tables.parts import TableParts
-from sda_jax.tables.records import parquet_paths
-from sda_jax.tables.validation import check_count
+from sda_jax.variables import order_and_scale
 
 # By default, a batch holds about this many numbers.
 BATCH_NUMBERS = 2**22

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from sda_jax.io.reading import Options
+from sda_jax.io.reading import ReadOptions
 from sda_jax.io.sodas_table import ABSENT, Named, sodas_table
-from sda_jax.tables.delimited import wrong_encoding
+from sda_jax.tables.text.delimited import wrong_encoding
 
 DEEPEST = 32
 _TOKEN = re.compile(r'"[^"]*"|[(),"]|[^\s(),=:"]+')
@@ -75,7 +75,7 @@ def _cell(item: list[Any]) -> Any:
     return item[0] if item[0] in ABSENT else [_words(item)]
 
 
-def read_sodas(path: Path, options: Options) -> pd.DataFrame:
+def read_sodas(path: Path, options: ReadOptions) -> pd.DataFrame:
     """The table. Sections that it does not use are kept as text in `attrs["sodas"]`."""
     try:
         text = path.read_text(options.encoding).removeprefix("\ufeff")

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sda_jax.io.reading import Options, assemble
-from sda_jax.tables.categories import CategorySetArray, ModalArray
-from sda_jax.tables.constructors import intervals
-from sda_jax.tables.validation import label, place
+from sda_jax.io.reading import ReadOptions, assemble
+from sda_jax.variables import CategorySetArray, ModalArray, cell_namer, intervals, label
 
 # A value that is not known, and one that does not apply.
 ABSENT = ("NA", "NU")
@@ -45,8 +43,10 @@ def _names(things: Sequence[Named]) -> list[str]:
     ]
 
 
-def _column(variable: Named, name: str, cells: list[Any], units: pd.Index, options: Options) -> Any:
-    kind, where = _KINDS.get(variable.kind.lower().replace("-", "_")), place(units, name)
+def _column(
+    variable: Named, name: str, cells: list[Any], units: pd.Index, options: ReadOptions
+) -> Any:
+    kind, where = _KINDS.get(variable.kind.lower().replace("-", "_")), cell_namer(units, name)
     if kind is None:
         raise ValueError(f"variable {label(name)} has the unknown type {variable.kind!r}.")
     categories = dict(
@@ -87,7 +87,7 @@ def sodas_table(
     variables: Sequence[Named],
     rows: Sequence[Sequence[Any]],
     notes: dict[str, Any],
-    options: Options,
+    options: ReadOptions,
 ) -> pd.DataFrame:
     """A cell of `rows` is one of `ABSENT`, or a list of entries that are lists of text.
 

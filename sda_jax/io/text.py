@@ -8,6 +8,7 @@ from typing import Any, TextIO
 import pandas as pd
 import pyarrow as pa
 
+from sda_jax.aggregation.records import locate
 from sda_jax.io import rsda, rsda_writing
 from sda_jax.io.fields import (
     bounds_from,
@@ -18,15 +19,13 @@ from sda_jax.io.fields import (
     number_fields,
     values_from,
 )
-from sda_jax.io.reading import Options, assemble
-from sda_jax.tables.columns import column_of, ends, kind_of
-from sda_jax.tables.delimited import TextFile, last_record, read_text
-from sda_jax.tables.extension import RaggedArray
-from sda_jax.tables.guards import guarded, unguarded
+from sda_jax.io.reading import ReadOptions, assemble
+from sda_jax.runtime import check_choice
 from sda_jax.tables.layouts import LONG, bound_pairs, from_long, is_bound, to_long
-from sda_jax.tables.records import locate
-from sda_jax.tables.totals import is_label, totals_row, without_totals
-from sda_jax.tables.validation import RECORD_FIELDS, check_choice, label
+from sda_jax.tables.text.delimited import TextFile, last_record, read_text
+from sda_jax.tables.text.guards import guarded, unguarded
+from sda_jax.tables.text.totals import is_label, totals_row, without_totals
+from sda_jax.variables import RECORD_FIELDS, RaggedArray, column_of, ends, kind_of, label
 
 LAYOUTS = ("rsda", "long", "bounds", "notation")
 # It follows the header of a column that names the units, if nothing else would show that.
@@ -69,7 +68,7 @@ def _index_columns(file: TextFile, layout: str | None, wanted: Any) -> list[int]
     return marked or [0] * (len(header) > 1 and names_units(header[0], file.text(0)))
 
 
-def _read_long(file: TextFile, options: Options) -> pd.DataFrame:
+def _read_long(file: TextFile, options: ReadOptions) -> pd.DataFrame:
     optional = [name for name in RECORD_FIELDS if name in map(str.lower, file.header)]
     positions, keys = locate([*LONG, *optional], file.path, file.header), list(file.columns)
     if extra := [x for j, x in enumerate(file.header) if x and j not in positions.values()]:
@@ -81,7 +80,7 @@ def _read_long(file: TextFile, options: Options) -> pd.DataFrame:
     return from_long(pd.DataFrame(frame), **options.repairs()).rename_axis(index=None)
 
 
-def table_from(file: TextFile, options: Options) -> pd.DataFrame:
+def table_from(file: TextFile, options: ReadOptions) -> pd.DataFrame:
     """The table that a file's fields hold."""
     file = without_totals(file, options.totals)
     header, keys = file.header, list(file.columns)
@@ -114,7 +113,7 @@ def table_from(file: TextFile, options: Options) -> pd.DataFrame:
     return assemble(columns, units)
 
 
-def read_delimited(path: Path, options: Options) -> pd.DataFrame:
+def read_delimited(path: Path, options: ReadOptions) -> pd.DataFrame:
     """A CSV or TSV file in any layout."""
     return table_from(read_text(path, keyed, options.encoding), options)
 

@@ -11,10 +11,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.pytrees import is_pytree, pytree_shape, table_of
-from sda_jax.tables.columns import as_table, same_variables
+from sda_jax.runtime import ALONE, Processes
+from sda_jax.tables.frames import as_table, same_variables
 from sda_jax.tables.parts import TableParts, parts_of, unit_weights
-from sda_jax.tables.processes import ALONE, Processes
+from sda_jax.tables.pytrees import is_pytree, pytree_shape, table_of
 from sda_jax.tables.targets import names_a_column, split_weights
 
 Result = TypeVar("Result")

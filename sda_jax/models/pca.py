@@ -11,18 +11,24 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.core.knots import Knots, knots_of_bins
+from sda_jax.core.geometry import Knots, knots_of_bins
 from sda_jax.models.base import SymbolicEstimator
-from sda_jax.models.pytrees import table_of
 from sda_jax.models.summary import Summary
+from sda_jax.runtime import check_choice, check_count, compute, pad, padded_size
 from sda_jax.stats.geometry import Geometry, geometry_of, vectors_of
-from sda_jax.tables.backend import compute, pad, padded_size
-from sda_jax.tables.columns import Column, complete_columns, refuse_kinds
-from sda_jax.tables.constructors import intervals, one_bin_each
-from sda_jax.tables.convert import flat_bins, per_cell
+from sda_jax.tables.frames import complete_columns
 from sda_jax.tables.grouping import weights_of
+from sda_jax.tables.pytrees import table_of
 from sda_jax.tables.screen import table_text
-from sda_jax.tables.validation import EPS, check_choice, check_count
+from sda_jax.variables import (
+    EPS,
+    Column,
+    flat_bins,
+    intervals,
+    one_bin_each,
+    per_cell,
+    refuse_kinds,
+)
 
 # Up to this many units with own weights, all inner products cost less than an iteration does.
 FEW_UNITS = 32

@@ -8,21 +8,22 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import SymbolicEstimator
-from sda_jax.models.pytrees import table_of
+from sda_jax.runtime import check_count
 from sda_jax.stats.descriptive import mean, var
 from sda_jax.stats.geometry import geometry_of, vectors_of
 from sda_jax.stats.huygens import inertia
-from sda_jax.tables.categories import ModalArray, ModalDtype
-from sda_jax.tables.columns import (
-    check_not_empty,
+from sda_jax.tables.frames import check_not_empty, complete_columns
+from sda_jax.tables.grouping import weights_of
+from sda_jax.tables.pytrees import table_of
+from sda_jax.variables import (
+    EPS,
+    ModalArray,
+    ModalDtype,
     column_of,
-    complete_columns,
     is_categorical,
     refuse_kinds,
     rescaled,
 )
-from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.validation import EPS, check_count
 
 MOST_RESOLUTION = 4096
 

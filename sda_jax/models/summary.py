@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from sda_jax.tables.extension import RaggedArray
-from sda_jax.tables.notation import rounder
 from sda_jax.tables.screen import WIDTH, table_text
+from sda_jax.variables import RaggedArray, rounder
 
 
 def _interval_text(cell: pd.Interval) -> str:

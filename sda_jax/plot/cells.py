@@ -8,11 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.plot.style import COLOURS, GREY, PLAIN, axes, legend, matplotlib, shown, words
-from sda_jax.tables.categories import weight_matrix
-from sda_jax.tables.columns import Column, as_series, as_table, column_of, columns_of
-from sda_jax.tables.convert import per_cell
-from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.frames import as_series, as_table, columns_of
 from sda_jax.tables.targets import like_the_table, target_of
+from sda_jax.variables import Column, Ragged, column_of, per_cell, weight_matrix
 
 # A cell is drawn from LEFT to RIGHT and up to HEIGHT, in a box of size 1.
 LEFT, RIGHT, HEIGHT = 0.06, 0.94, 0.78

@@ -9,7 +9,7 @@ from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.plot.style import COLOURS, GREY, PLAIN, axes, label_axes, legend, words
-from sda_jax.tables.validation import check_count
+from sda_jax.runtime import check_count
 
 NAMED_OUTLIERS = 5
 MOST_LEAVES = 200

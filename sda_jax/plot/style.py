@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sda_jax.tables.extras import optional
+from sda_jax.runtime import check_count, optional
 from sda_jax.tables.grouping import Groups, groups_of, keys_of
-from sda_jax.tables.validation import check_count
 
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")

@@ -17,10 +17,8 @@ from sda_jax.plot.style import (
     style_of,
     words,
 )
-from sda_jax.stats.geometry import tail_levels
-from sda_jax.tables.columns import as_series, as_table, column_of, ends, refuse_kinds
-from sda_jax.tables.convert import per_cell
-from sda_jax.tables.grouping import per_row
+from sda_jax.tables.frames import as_series, as_table
+from sda_jax.variables import column_of, ends, per_cell, per_row, refuse_kinds, tail_levels
 
 LEVELS = tail_levels(100)
 NAMED_UNITS = 30

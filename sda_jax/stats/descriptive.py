@@ -14,32 +14,48 @@ import pandas as pd
 from jax import Array
 
 from sda_jax import core
-from sda_jax.core.dispersion import (
-    METHODS,
-    Method,
+from sda_jax.core.cells import Pieces
+from sda_jax.core.geometry import (
+    COVARIANCE_METHODS,
+    CovarianceMethod,
+    Moments,
     barycenter_shape,
+    cell_moments,
     covariance_from_moments,
     covariance_moments,
+    merge_moments,
     shape_products,
 )
-from sda_jax.core.integrals import Pieces
-from sda_jax.core.moments import Moments, cell_moments, merge_moments
-from sda_jax.stats.category_vectors import category_vectors
+from sda_jax.runtime import (
+    Block,
+    aligned,
+    check_choice,
+    compute,
+    launch,
+    pad,
+    padded_size,
+    run_jobs,
+    stable_order,
+)
 from sda_jax.stats.centres import centres_of_parts
 from sda_jax.stats.spaces import Samples, sample_of, samples_of
-from sda_jax.tables.backend import aligned, compute, launch, pad, padded_size
-from sda_jax.tables.categories import weight_matrix
-from sda_jax.tables.columns import as_table, columns_of, kind_of
-from sda_jax.tables.constructors import one_bin_each
-from sda_jax.tables.convert import batches, common_grid, flat_bins, flat_size, per_cell
-from sda_jax.tables.extension import RaggedArray
-from sda_jax.tables.histogram import HistogramArray
-from sda_jax.tables.jobs import run_jobs
+from sda_jax.tables.frames import as_table, columns_of
 from sda_jax.tables.parts import parts_of
-from sda_jax.tables.placement import Block
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.sorting import stable_order
-from sda_jax.tables.validation import check_choice, label
+from sda_jax.variables import (
+    HistogramArray,
+    Ragged,
+    RaggedArray,
+    category_vectors,
+    common_grid,
+    flat_bins,
+    flat_size,
+    kind_of,
+    label,
+    one_bin_each,
+    padded_batches,
+    per_cell,
+    weight_matrix,
+)
 
 
 def _usable(samples: Samples, variables: list[int]) -> Iterator[tuple[list[Ragged], np.ndarray]]:
@@ -89,7 +105,7 @@ def _part_centres(samples: Samples, variables: list[int]) -> tuple[list[Ragged],
     return [column.cells for column in columns_of(centres)], weights
 
 
-def _covariance(samples: Samples, variables: list[int], method: Method) -> np.ndarray:
+def _covariance(samples: Samples, variables: list[int], method: CovarianceMethod) -> np.ndarray:
     """The covariances on the units that have all these variables, and then a row of variances.
 
     The moments of whole columns that share their weights are about their barycenters. Otherwise
@@ -104,7 +120,7 @@ def _covariance(samples: Samples, variables: list[int], method: Method) -> np.nd
     def blocks() -> Iterator[Block]:
         for columns, weights in held or _usable(samples, variables):
             grid = common_grid(columns) if mallows else None
-            for batch in batches(columns, grid is not None, pairs=mallows and grid is None):
+            for batch in padded_batches(columns, grid is not None, pairs=mallows and grid is None):
                 yield Block(batch.cells, batch.weights(weights), (grid,))
 
     def moments() -> Moments:
@@ -135,7 +151,7 @@ def _missing_alike(samples: Samples) -> list[list[int]]:
     return list(alike.values())
 
 
-def _pairwise(samples: Samples, method: Method) -> tuple[np.ndarray, np.ndarray]:
+def _pairwise(samples: Samples, method: CovarianceMethod) -> tuple[np.ndarray, np.ndarray]:
     """The covariance of each pair, and the first one's variance on the same units."""
     alike, p = _missing_alike(samples), len(samples.names)
     covariance, variance = np.empty((2, p, p))
@@ -148,8 +164,8 @@ def _pairwise(samples: Samples, method: Method) -> tuple[np.ndarray, np.ndarray]
 
 
 @contextmanager
-def _samples(table: Any, method: Method, weights: Any) -> Iterator[Samples]:
-    check_choice("method", method, METHODS)
+def _samples(table: Any, method: CovarianceMethod, weights: Any) -> Iterator[Samples]:
+    check_choice("method", method, COVARIANCE_METHODS)
     with (parts := parts_of(table)).processes.together():
         yield samples_of(parts, weights)
 
@@ -162,14 +178,14 @@ def _mean(samples: Samples, j: int) -> float:
     blocks = (
         Block(batch.cells, batch.weights(weights))
         for columns, weights in _usable(samples, [j])
-        for batch in batches(columns)
+        for batch in padded_batches(columns)
     )
     total, count = samples.where.total(_sum_of_means, blocks)
     _require_units(count, samples, [j])
     return float(total / count)
 
 
-def mean(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Series:
+def mean(table: Any, method: CovarianceMethod = "mallows", *, weights: Any = None) -> pd.Series:
     """The symbolic mean of each variable: the mean of its cells' means, by every method.
 
     `weights` is a column's name, a Series, or an array with a weight for each unit.
@@ -178,7 +194,7 @@ def mean(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.S
         return pd.Series([_mean(samples, j) for j in range(len(samples.names))], samples.names)
 
 
-def var(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Series:
+def var(table: Any, method: CovarianceMethod = "mallows", *, weights: Any = None) -> pd.Series:
     """The variance of each variable.
 
     With `"mallows"` it is the mean squared distance to the barycenter: how much the units differ.
@@ -190,7 +206,7 @@ def var(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Se
     return pd.Series(variances, samples.names)
 
 
-def cov(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
+def cov(table: Any, method: CovarianceMethod = "mallows", *, weights: Any = None) -> pd.DataFrame:
     """The covariance matrix.
 
     `"mallows"` is the mean of ∫ (Ψᵢⱼ − Ψ̄ⱼ)(Ψᵢₗ − Ψ̄ₗ) dt, with `var` on its diagonal.
@@ -201,7 +217,7 @@ def cov(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.Da
         return pd.DataFrame(_pairwise(samples, method)[0], samples.names, samples.names)
 
 
-def corr(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
+def corr(table: Any, method: CovarianceMethod = "mallows", *, weights: Any = None) -> pd.DataFrame:
     """The correlation matrix: `cov` over the roots of `var`.
 
     Only with `"mallows"` is the diagonal always 1. A constant variable is an error.
@@ -225,7 +241,9 @@ def _cell_summary(cells: core.Histograms) -> Array:
     return jnp.stack([core.mean(cells), core.std(cells), *core.support(cells)], axis=-1)
 
 
-def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> pd.DataFrame:
+def describe(
+    table: Any, method: CovarianceMethod = "mallows", *, weights: Any = None
+) -> pd.DataFrame:
     """A summary of each numeric or symbolic variable. As in pandas, other columns are left out.
 
     The rows are `count`, the cells that are not missing; `mean`; `std`, the root of `var`;
@@ -233,7 +251,7 @@ def describe(table: Any, method: Method = "mallows", *, weights: Any = None) -> 
     variables and sets of categories have `count` and `std`, and add the number of `categories`,
     the `top` one and its `top_share`.
     """
-    check_choice("method", method, METHODS)
+    check_choice("method", method, COVARIANCE_METHODS)
     table = as_table(table)
     symbolic = [
         kind_of(x) is not None or isinstance(x.array, RaggedArray) for _, x in table.items()

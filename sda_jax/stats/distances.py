@@ -8,25 +8,36 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.core.distances import distance_terms
-from sda_jax.core.layout import block_size
-from sda_jax.stats.category_vectors import category_vectors, common_dtype
+from sda_jax.core.geometry import distance_terms
+from sda_jax.core.numerics import block_size
+from sda_jax.runtime import (
+    check_choice,
+    for_variable,
+    launch,
+    pad,
+    padded_bins,
+    padded_size,
+    require_memory,
+)
 from sda_jax.stats.set_metrics import SET_METRICS, domain_of, set_terms, set_vectors
-from sda_jax.stats.spaces import embedding
-from sda_jax.tables.backend import launch, pad, padded_bins, padded_size, require_memory
-from sda_jax.tables.categories import ModalDtype
-from sda_jax.tables.columns import (
+from sda_jax.tables.conversions import weights_on
+from sda_jax.tables.frames import as_table, complete_columns, same_variables
+from sda_jax.variables import (
     Column,
-    as_table,
-    complete_columns,
+    ModalDtype,
+    Ragged,
+    category_vectors,
+    common_dtype,
+    common_grid,
+    embedding,
+    label,
+    padded_batches,
+    per_cell,
     refuse_kinds,
     rescaled,
-    same_variables,
+    shared_partition,
+    span_of,
 )
-from sda_jax.tables.conversions import weights_on
-from sda_jax.tables.convert import batches, common_grid, per_cell, shared_partition, span_of
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import check_choice, for_variable, label
 
 METRICS = ("mallows", "wasserstein", "euclidean", *SET_METRICS)
 # The pairs in a tile: as many as stay in a core's cache.
@@ -147,7 +158,9 @@ def _parts(tables: list[list[Column]], measure: Measure) -> Iterator[_Part]:
                 max(size, b // a) for size, a, b in zip(sizes, longest, longest[::-1], strict=True)
             ]
         pairs = zip(columns, sizes, strict=True)
-        yield _Part([[_Tile(*x) for x in batches(side, most=size)] for side, size in pairs], terms)
+        yield _Part(
+            [[_Tile(*x) for x in padded_batches(side, most=size)] for side, size in pairs], terms
+        )
 
 
 def _tile_pairs(part: _Part) -> Iterator[tuple[_Tile, _Tile, Any]]:

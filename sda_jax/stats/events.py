@@ -7,10 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from sda_jax.core.distribution import lower_median
-from sda_jax.tables.columns import Column, ends, refuse_kinds
-from sda_jax.tables.convert import per_cell
-from sda_jax.tables.notation import exactly, write_label
+from sda_jax.core.cells import lower_median
+from sda_jax.variables import Column, ends, exactly, per_cell, refuse_kinds, write_label
 
 # Weights that differ only by rounding are equal.
 ROUNDING = 1e-12

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
+from sda_jax.runtime import compute, pad, padded_size
 from sda_jax.stats.centres import centres_of_parts
-from sda_jax.stats.spaces import sample_of, space_of
-from sda_jax.tables.backend import compute, pad, padded_size
+from sda_jax.stats.spaces import sample_of
 from sda_jax.tables.parts import TableParts, located
 from sda_jax.tables.screen import table_text
+from sda_jax.variables import space_of
 
 _PARTS = ["total", "between", "within"]
 

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sda_jax.runtime import check_count, require_memory
 from sda_jax.stats.distances import distance_blocks, tables_of
-from sda_jax.tables.backend import require_memory
-from sda_jax.tables.validation import check_count
 
 
 def nearest(table: Any, other: Any = None, *, k: int = 1, metric: str = "mallows") -> pd.DataFrame:

@@ -7,11 +7,18 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.stats.events import Among, Event, Within
-from sda_jax.tables.categories import CategorySet, Modal, NumberSet, NumberSetArray
-from sda_jax.tables.columns import as_table, column_of, ends
-from sda_jax.tables.constructors import parse
-from sda_jax.tables.grouping import per_row
-from sda_jax.tables.validation import label
+from sda_jax.tables.frames import as_table
+from sda_jax.variables import (
+    CategorySet,
+    Modal,
+    NumberSet,
+    NumberSetArray,
+    column_of,
+    ends,
+    label,
+    parse,
+    per_row,
+)
 
 
 def _event(variable: Hashable, value: Any) -> Event:

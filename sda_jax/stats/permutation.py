@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sda_jax.runtime import check_count
 from sda_jax.stats.geometry import Geometry, geometry_of
-from sda_jax.stats.resampling import in_stacks, permuted, stacked_sums
+from sda_jax.stats.resampling.stacks import in_stacks, permuted, stacked_sums
+from sda_jax.stats.resampling.welch import MeansTest, equal_means
 from sda_jax.stats.shapes import GroupedShapes
 from sda_jax.stats.validity import partition_of
-from sda_jax.stats.welch import MeansTest, equal_means
-from sda_jax.tables.columns import as_table
+from sda_jax.tables.frames import as_table
 from sda_jax.tables.grouping import groups_of, keys_of, without_columns
 from sda_jax.tables.screen import table_text
-from sda_jax.tables.validation import check_count
 
 # The labels that are permuted at once.
 STACK_LABELS = 2**18

@@ -7,15 +7,20 @@ import pandas as pd
 from jax import Array
 
 from sda_jax import core
-from sda_jax.stats.category_vectors import category_vectors, common_dtype
+from sda_jax.runtime import compute
 from sda_jax.stats.huygens import inertia
-from sda_jax.tables.backend import compute
-from sda_jax.tables.columns import Column, as_series, complete_columns, refuse_kinds
-from sda_jax.tables.convert import batches
+from sda_jax.tables.frames import as_series, complete_columns
 from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.ragged import Ragged
 from sda_jax.tables.targets import like_the_table, target_of
-from sda_jax.tables.validation import label
+from sda_jax.variables import (
+    Column,
+    Ragged,
+    category_vectors,
+    common_dtype,
+    label,
+    padded_batches,
+    refuse_kinds,
+)
 
 
 def _between_two_columns(cells: core.Histograms) -> Array:
@@ -32,7 +37,7 @@ def _squared_errors(observed: Column, predicted: Column) -> np.ndarray:
         first, second = np.split(category_vectors(cells, common_dtype(sides)), 2)
         return ((first - second) ** 2).sum(axis=1)
     squares = np.empty(len(observed.cells))
-    for batch in batches([observed.cells, predicted.cells]):
+    for batch in padded_batches([observed.cells, predicted.cells]):
         squares[batch.span] = compute(_between_two_columns, batch.cells)[: len(batch.rows)]
     return squares
 

@@ -6,11 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.tables.backend import padded_bins
-from sda_jax.tables.categories import weight_matrix
-from sda_jax.tables.columns import Column
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import label
+from sda_jax.runtime import padded_bins
+from sda_jax.variables import Column, Ragged, label, weight_matrix
 
 SET_METRICS = ("hausdorff", "ichino_yaguchi", "gowda_diday")
 

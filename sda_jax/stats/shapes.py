@@ -5,11 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from sda_jax.core.knots import Shapes, knots_of_bins, shapes_of
-from sda_jax.tables.backend import aligned, compute, pad
-from sda_jax.tables.convert import flat_bins, flat_size
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.sorting import by_group, stable_order
+from sda_jax.core.geometry import Shapes, knots_of_bins, shapes_of
+from sda_jax.runtime import aligned, by_group, compute, pad, stable_order
+from sda_jax.variables import Ragged, flat_bins, flat_size
 
 
 def _shapes(bins: Any, order: Any, n: int) -> Shapes:

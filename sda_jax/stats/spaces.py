@@ -6,18 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sda_jax import core
-from sda_jax.core.knots import knots_of_bins
-from sda_jax.stats.category_vectors import category_vectors
-from sda_jax.tables.backend import compute, launch, pad, padded_size
-from sda_jax.tables.columns import Column, as_table, columns_of
-from sda_jax.tables.convert import batches, common_grid, flat_bins
+from sda_jax.runtime import HERE, Placement
+from sda_jax.tables.frames import as_table, columns_of
 from sda_jax.tables.grouping import Groups, groups_of, keys_of, weights_of, without_columns
 from sda_jax.tables.parts import TableParts, located, parts_of, unit_weights
-from sda_jax.tables.placement import HERE, Placement
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.sorting import by_group, stable_order
 from sda_jax.tables.targets import split_weights
+from sda_jax.variables import Column
 
 
 class Sample(NamedTuple):
@@ -87,33 +81,3 @@ def samples_of(parts: TableParts, weights: Any) -> Samples:
     variables, weights = split_weights(parts, weights)
     parts, values = parts_of(variables), unit_weights(parts, weights, "weights")
     return Samples(parts.columns, values, [] if parts.stored else columns_of(parts.source), parts)
-
-
-def _vectors(cells: core.Histograms, grid: Any) -> Any:
-    return core.embed(cells, grid).vector.reshape(len(cells.lower), -1)
-
-
-def embedding(columns: Sequence[Ragged], grid: np.ndarray) -> np.ndarray:
-    """One vector for each unit of complete columns whose shared levels are all in `grid`."""
-    parts = batches(columns, shared=True)
-    return np.concatenate([compute(_vectors, b.cells, grid)[: len(b.rows)] for b in parts])
-
-
-class Space(NamedTuple):
-    """One variable's cells, padded, with the sort orders that `Knots.sums` takes."""
-
-    cells: core.Embedded | core.Knots
-    order: np.ndarray | None = None
-    group_order: np.ndarray | None = None
-
-
-def space_of(column: Column, groups: np.ndarray) -> Space:
-    """Complete cells as `Knots` if they are histograms with own weights, or else as `Embedded`."""
-    cells, size = column.cells, padded_size(len(column.cells))
-    if column.kind == "modal":
-        return Space(core.Embedded(pad(category_vectors(cells, column.modal_dtype), size)))
-    if (grid := common_grid([cells])) is not None:
-        return Space(core.Embedded(pad(embedding([cells], grid), size)))
-    bins = flat_bins(cells)
-    order = stable_order(bins.start)
-    return Space(launch(knots_of_bins, bins, n=size), order, by_group(order, groups[bins.unit]))

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from sda_jax.runtime import require_memory
 from sda_jax.stats.distances import distance_blocks
 from sda_jax.stats.huygens import inertia
 from sda_jax.stats.spaces import Sample, sample_of
-from sda_jax.tables.backend import require_memory
-from sda_jax.tables.columns import as_table
+from sda_jax.tables.frames import as_table
 
 
 def partition_of(table: Any, labels: Any, weights: Any = None) -> tuple[Sample, int, int]:

@@ -10,10 +10,7 @@ from pandas.api.extensions import register_series_accessor
 
 from sda_jax import core
 from sda_jax.tables import conversions
-from sda_jax.tables.categories import weight_matrix
-from sda_jax.tables.columns import column_of
-from sda_jax.tables.convert import per_cell
-from sda_jax.tables.validation import Bounds, as_floats
+from sda_jax.variables import Bounds, as_floats, column_of, per_cell, weight_matrix
 
 
 @register_series_accessor("sda")

@@ -10,24 +10,30 @@ from pandas.api.types import is_integer
 from pandas.arrays import IntervalArray
 
 from sda_jax import core
-from sda_jax.tables.categories import ModalArray, clean_modal, labels_of
-from sda_jax.tables.columns import Column, refuse_kinds
-from sda_jax.tables.constructors import histograms, intervals
-from sda_jax.tables.convert import per_cell, shared_partition
-from sda_jax.tables.histogram import HistogramArray, bins_of_scalars
-from sda_jax.tables.notation import write_range
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.stretches import centred_bins, level_weights, with_ends
-from sda_jax.tables.validation import (
+from sda_jax.runtime import check_count
+from sda_jax.tables.levels import centred_bins, level_weights, with_ends
+from sda_jax.variables import (
     Bounds,
+    Column,
+    HistogramArray,
+    ModalArray,
+    Ragged,
     as_floats,
-    check_count,
+    bins_of_scalars,
     check_edges,
     check_levels,
     clean,
+    clean_modal,
+    histograms,
     in_order,
+    intervals,
     label,
+    labels_of,
+    per_cell,
     refuse,
+    refuse_kinds,
+    shared_partition,
+    write_range,
 )
 
 MOST_BINS = 10**6

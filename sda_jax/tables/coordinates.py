@@ -8,13 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.tables.backend import by_rows, compute, pad, padded_size
-from sda_jax.tables.columns import column_of, kind_of
-from sda_jax.tables.constructors import intervals
+from sda_jax.runtime import Placement, blank_rows, by_rows, compute, for_variable, pad, padded_size
 from sda_jax.tables.parts import TableParts, located
-from sda_jax.tables.placement import Placement
-from sda_jax.tables.spool import blank_rows
-from sda_jax.tables.validation import EPS, for_variable, label, refuse
+from sda_jax.variables import EPS, column_of, intervals, kind_of, label, refuse
 
 # float32 keeps five digits of the spread of a coordinate whose mean is this many deviations from 0.
 _FARTHEST, _PROBED_UNITS = 100, 4096

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.types import is_hashable, is_list_like
 from pandas.arrays import DatetimeArray, PeriodArray, TimedeltaArray
 
-from sda_jax.tables.processes import ALONE, Processes
-from sda_jax.tables.validation import LARGEST, label, numbers, place, refuse
+from sda_jax.runtime import ALONE, Processes
+from sda_jax.variables import LARGEST, cell_namer, is_name, label, numbers, per_row, refuse
 
 
 class Groups(NamedTuple):
@@ -18,11 +17,6 @@ class Groups(NamedTuple):
 
     codes: np.ndarray
     names: pd.Index
-
-
-def is_name(key: Any) -> bool:
-    """Whether `key` can only be the name of a column or of an index level."""
-    return is_hashable(key) and not isinstance(key, pd.Grouper | range)
 
 
 def keys_of(by: Any, frame: pd.DataFrame) -> list[Any]:
@@ -48,35 +42,13 @@ def without_columns(table: pd.DataFrame, keys: list[Any]) -> pd.DataFrame:
     return table.drop(columns=names, errors="ignore") if names else table
 
 
-def per_row(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
-    """A value for each row, from a column or level's name, a Series by index, or an array."""
-    if is_name(values):
-        if values in frame.columns:
-            if isinstance(column := frame[values], pd.DataFrame):
-                raise ValueError(f"{what}: several columns are named {label(values)}. Rename them.")
-            return column
-        if values is not None and values in frame.index.names:
-            return pd.Series(frame.index.get_level_values(values), frame.index)
-        raise ValueError(f"{what}: there is no column {label(values)} among {list(frame.columns)}.")
-    if isinstance(values, pd.Series) and not values.index.equals(frame.index):
-        if not values.index.is_unique or not frame.index.isin(values.index).all():
-            raise ValueError(
-                f"{what}: the Series' index does not name each unit once. Align it, or pass "
-                "its .to_numpy() to match by position."
-            )
-        return values.reindex(frame.index)
-    if not is_list_like(values) or getattr(values, "ndim", 1) != 1 or len(values) != len(frame):
-        raise ValueError(f"{what} needs one value for each of the {len(frame):,} rows.")
-    return values if isinstance(values, pd.Series) else pd.Series(values, frame.index, copy=False)
-
-
 def weights_of(
     frame: pd.DataFrame, weights: Any, what: str = "weights", processes: Processes = ALONE
 ) -> np.ndarray:
     """The units' checked weights, which are equal by default."""
     if weights is None:
         return np.ones(len(frame))
-    where = place(frame.index)
+    where = cell_namer(frame.index)
     values = numbers(per_row(frame, weights, what), where)
     bad = ~((values >= 0) & (values <= LARGEST))
     refuse(bad, where, f"its value in {what} is missing, negative or beyond {LARGEST}. Correct it.")

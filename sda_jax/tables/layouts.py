@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sda_jax.tables.columns import as_table, column_of, kind_of
-from sda_jax.tables.constructors import intervals
-from sda_jax.tables.histogram import HistogramArray
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import (
+from sda_jax.runtime import for_variable
+from sda_jax.tables.frames import as_table
+from sda_jax.variables import (
     RECORD_FIELDS,
     Bounds,
+    HistogramArray,
     OnInvalid,
+    Ragged,
+    cell_namer,
     clean,
-    for_variable,
+    column_of,
+    intervals,
+    kind_of,
     label,
     numbers,
-    place,
     with_repeated_records,
 )
 
@@ -172,7 +174,7 @@ def from_long(
     if (nameless := frame["variable"].isna()).any():
         raise ValueError(f"Row {label(nameless.idxmax())} names no variable. Fill it in.")
     fields = [
-        numbers(frame[name], lambda i: place(units, variables[variable[i]])(unit[i]))
+        numbers(frame[name], lambda i: cell_namer(units, variables[variable[i]])(unit[i]))
         for name in numeric
     ]
     n, cell = len(units), variable * len(units) + unit
@@ -182,7 +184,7 @@ def from_long(
     columns = {}
     for j, name in enumerate(variables):
         bins, limits = cells.between(j * n, (j + 1) * n), for_variable(bounds, name)
-        where, repeated = place(units, name), bins.fields[3:]
+        where, repeated = cell_namer(units, name), bins.fields[3:]
         bins = bins.with_fields(*bins.fields[:3])
         if repeated:
             bins = with_repeated_records(bins, repeated, where)

@@ -7,16 +7,13 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from sda_jax.tables.backend import require_memory
-from sda_jax.tables.columns import as_table, check_not_empty, columns_of
-from sda_jax.tables.grouping import is_name, weights_of
-from sda_jax.tables.placement import HERE, Placement
-from sda_jax.tables.processes import ALONE, Processes
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import label
+from sda_jax.runtime import ALONE, HERE, Placement, Processes, require_memory
+from sda_jax.tables.frames import as_table, check_not_empty, columns_of
+from sda_jax.tables.grouping import weights_of
+from sda_jax.variables import Ragged, is_name, label
 
 
-class Source(Protocol):
+class StoredBatches(Protocol):
     """A table that is read in batches."""
 
     @property
@@ -28,7 +25,7 @@ class Source(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, names: list[Any]) -> "Source": ...
+    def __getitem__(self, names: list[Any]) -> "StoredBatches": ...
 
     def __iter__(self) -> Iterator[pd.DataFrame]: ...
 
@@ -41,7 +38,7 @@ class TableParts:
     `table.drop(columns="y")`. Its `len` counts the units of this process.
     """
 
-    source: pd.DataFrame | Source
+    source: pd.DataFrame | StoredBatches
     placement: Placement = HERE
     mesh: Any = None
 

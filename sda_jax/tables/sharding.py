@@ -8,12 +8,10 @@ import pandas as pd
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sda_jax import core
-from sda_jax.tables.categories import order_and_scale
-from sda_jax.tables.columns import complete_columns, is_categorical, kind_of
-from sda_jax.tables.convert import padded_cells
+from sda_jax.runtime import Placement, Processes, padded_units
+from sda_jax.tables.frames import complete_columns
 from sda_jax.tables.parts import TableParts, parts_of, unit_weights
-from sda_jax.tables.placement import Placement, padded_units
-from sda_jax.tables.processes import Processes
+from sda_jax.variables import is_categorical, kind_of, order_and_scale, padded_cells
 
 
 def _variables(table: pd.DataFrame) -> str:

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sda_jax.tables.columns import as_series
-from sda_jax.tables.grouping import is_name
+from sda_jax.tables.frames import as_series
 from sda_jax.tables.parts import TableParts, in_memory
-from sda_jax.tables.validation import label
+from sda_jax.variables import is_name, label
 
 
 def like_the_table(values: Any, table: Any) -> Any:

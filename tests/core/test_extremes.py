@@ -10,7 +10,7 @@ from scipy import stats
 
 import sda_jax as sda
 from sda_jax import core
-from sda_jax.core import bins
+from sda_jax.core.cells import bins
 from tests import definitions as d
 
 KEY = jax.random.key(0)

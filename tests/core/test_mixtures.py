@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose
 from sklearn.mixture import GaussianMixture
 
 from sda_jax import core
-from sda_jax.core.sampling import even_sample
-from sda_jax.core.trimmed import blame, nearest_share
+from sda_jax.core.likelihoods.trimmed import blame, nearest_share
+from sda_jax.core.numerics.sampling import even_sample
 from tests import definitions
 
 CONFIGURATIONS = ["C1", "C2", "C3", "C4"]

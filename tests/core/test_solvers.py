@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 
 import sda_jax as sda
 from sda_jax import core
-from sda_jax.core import linalg
+from sda_jax.core.numerics import linalg
 from tests.samples import pytree, sharing
 
 

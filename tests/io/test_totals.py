@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
-from sda_jax.tables.records import Needed, load
+from sda_jax.aggregation.records import Needed, load
 
 CITIES = "city,t_min,t_max\nBraga,1,2\nFaro,3,5\n"
 

@@ -10,7 +10,7 @@ from scipy import stats
 import sda_jax as sda
 from benchmarks import levels
 from sda_jax.datasets import make_intervals
-from sda_jax.models.interval.wilks import exact_pvalue
+from sda_jax.models.interval.inference.wilks import exact_pvalue
 from tests import definitions as d
 from tests.samples import interval_table
 

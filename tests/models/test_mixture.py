@@ -12,8 +12,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 
 import sda_jax as sda
-from sda_jax.tables import jobs, passes
-from sda_jax.tables.processes import ALONE
+from sda_jax.runtime import jobs, passes
+from sda_jax.runtime.processes import ALONE
 from tests import definitions
 from tests.samples import interval_table
 

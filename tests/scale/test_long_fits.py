@@ -14,8 +14,9 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import sda_jax as sda
-from sda_jax.core import integrals, layout
-from sda_jax.tables import backend, jobs, passes
+from sda_jax.core.cells import integrals
+from sda_jax.core.numerics import layout
+from sda_jax.runtime import compiling, jobs, passes
 from tests.scale import fits
 
 table = cache(fits.make_table)
@@ -43,7 +44,7 @@ def interrupt_at(monkeypatch, count):
 
 
 def forbid_new_searches(monkeypatch):
-    for module in (sda.models.interval.skew_passes, sda.models.interval.mixture_search):
+    for module in (sda.models.interval.skew_passes, sda.models.interval.mixture.candidates):
         monkeypatch.setattr(module, "_screen" if "skew" in module.__name__ else "_improved", None)
     monkeypatch.setattr(sda.models.clustering.partition, "_finalists", None)
 
@@ -155,7 +156,7 @@ def test_the_layouts_of_an_accelerator_give_the_same_results(monkeypatch):
         return fits.regressions(table()) | fits.gaussians(table()) | {"distances": distances}
 
     expected = results()
-    for module in (layout, integrals, backend, passes):
+    for module in (layout, integrals, compiling, passes):
         monkeypatch.setattr(module, "on_cpu", lambda: False)
     jax.clear_caches()
     try:

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
-from sda_jax.core.sampling import even_sample
-from sda_jax.tables import passes
-from sda_jax.tables.processes import ALONE
+from sda_jax.core.numerics.sampling import even_sample
+from sda_jax.runtime import passes
+from sda_jax.runtime.processes import ALONE
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from scipy import stats
 
 import sda_jax as sda
 from sda_jax.stats import geometry
-from sda_jax.stats.welch import equal_means
+from sda_jax.stats.resampling.welch import equal_means
 from tests import definitions as d
 from tests.samples import MIXES, mixed, with_categories
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_extension_array_equal, assert_frame_equal
 
 import sda_jax as sda
-from sda_jax.tables.sorting import stable_order
+from sda_jax.runtime.sorting import stable_order
 from tests import definitions as d
 from tests.samples import MIXES, any_cell, awkward, cell_of, column, mixed, table
 

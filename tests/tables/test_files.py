@@ -7,7 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
-from sda_jax.tables.records import Needed, load
+from sda_jax.aggregation.records import Needed, load
 
 CLEAN = "shop,day,x\nSão,2020-01-13,1.5\nSão,2020-01-14,2\nNA,2020-02-01,-3.25\nNA,2020-02-01,\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")

@@ -8,11 +8,10 @@ from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.clustering.base import Hierarchy, too_few_distinct
-from sda_jax.models.pytrees import table_of
 from sda_jax.models.summary import Summary
+from sda_jax.runtime import check_choice, check_count, require_memory
 from sda_jax.stats.distances import METRICS, distance_blocks
-from sda_jax.tables.backend import require_memory
-from sda_jax.tables.validation import check_choice, check_count
+from sda_jax.tables.pytrees import table_of
 
 
 def _condensed(table: pd.DataFrame, metric: str) -> np.ndarray:

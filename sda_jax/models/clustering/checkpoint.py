@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sda_jax.core.lloyd import Sums
-from sda_jax.stats.geometry import Basis, Geometry
+from sda_jax.core.clustering import Sums
+from sda_jax.stats.geometry import Geometry
+from sda_jax.variables import Basis
 
 
 def _coordinates(bases: list[Basis]) -> pd.MultiIndex:

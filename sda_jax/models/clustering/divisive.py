@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.clustering.base import MOST_CLUSTERS, Hierarchy
 from sda_jax.models.clustering.questions import Questions, Split
-from sda_jax.models.pytrees import table_of
 from sda_jax.models.summary import Summary
+from sda_jax.runtime import check_count
 from sda_jax.stats.events import Event
 from sda_jax.stats.geometry import geometry_of
 from sda_jax.stats.objects import Rule
-from sda_jax.tables.columns import complete_columns
+from sda_jax.tables.frames import complete_columns
 from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.validation import check_count
+from sda_jax.tables.pytrees import table_of
 
 
 @dataclass

@@ -12,7 +12,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.core.lloyd import memberships
+from sda_jax.core.clustering import memberships
 from sda_jax.models.base import by_batch, in_parts, seed_of, weighted_totals
 from sda_jax.models.clustering.base import (
     MOST_CLUSTERS,
@@ -23,14 +23,13 @@ from sda_jax.models.clustering.base import (
 )
 from sda_jax.models.clustering.partition import Partition, Task, best_partition
 from sda_jax.models.summary import Summary
+from sda_jax.runtime import by_rows, check_choice, check_count, check_tolerance
 from sda_jax.stats.centres import barycenter, centres_of_parts
 from sda_jax.stats.distances import distances_by_part, summed_terms
 from sda_jax.stats.geometry import geometry_of, geometry_of_parts
 from sda_jax.stats.huygens import Inertia, inertia_of_parts
-from sda_jax.tables.backend import by_rows
-from sda_jax.tables.columns import complete_columns
+from sda_jax.tables.frames import complete_columns
 from sda_jax.tables.parts import TableParts, collected, located, parts_of, unit_weights
-from sda_jax.tables.validation import check_choice, check_count, check_tolerance
 
 PARTS = ["position", "dispersion"]
 # The distances to the prototypes that are held at once: usually, and at most.

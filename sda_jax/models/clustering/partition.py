@@ -11,25 +11,43 @@ import jax.numpy as jnp
 import numpy as np
 
 from sda_jax import core
-from sda_jax.core.kmeans import (
+from sda_jax.core.clustering import (
     FEW_UNITS,
     FINALISTS,
     LEAST_GAIN,
+    Descent,
+    Method,
+    Sums,
+    Tally,
     coreset_chances,
     from_seeds,
     is_smooth,
+    merge_tallies,
     sample_size,
+    score_of,
     search_partition,
 )
-from sda_jax.core.lloyd import Descent, Method, Sums, Tally, merge_tallies, score_of
-from sda_jax.core.racing import stacked
-from sda_jax.core.strays import Strays, merge_strays
+from sda_jax.core.numerics import stack_of_one
+from sda_jax.core.solvers import Strays, merge_strays
 from sda_jax.models.clustering.checkpoint import Checkpoint
+from sda_jax.runtime import (
+    DiskMatrix,
+    Passes,
+    blank_rows,
+    by_rows,
+    compute,
+    even_sample,
+    in_float64,
+    iterate,
+    pad,
+    padded_size,
+    require_memory,
+    run_jobs,
+    sampled_rows,
+    spans,
+    taken,
+)
 from sda_jax.stats.geometry import Geometry
-from sda_jax.tables.backend import by_rows, compute, in_float64, pad, padded_size, require_memory
-from sda_jax.tables.jobs import run_jobs
-from sda_jax.tables.passes import Passes, even_sample, iterate, sampled_rows
-from sda_jax.tables.spool import Spool, blank_rows, spans, taken
 
 # With many units, the starts run on the principal axes that miss only a small share, and stop
 # early. The best is then finished.
@@ -192,7 +210,7 @@ class _Search:
             moved, promising = self.processes.first(move)
             if not promising:
                 break
-            found = self._in_passes(passes, stacked(moved), self.task.tol)
+            found = self._in_passes(passes, stack_of_one(moved), self.task.tol)
             if not found.criterion < best.criterion * (1 - LEAST_GAIN):
                 break
             best = found
@@ -208,7 +226,7 @@ class _Search:
         count = 8 * -(-max(least, (spread[::-1].cumsum() > MISSED_SHARE * spread.sum()).sum()) // 8)
         if 3 * count > 2 * d:
             return geometry.vectors, None
-        short = blank_rows(geometry.n, count, isinstance(geometry.vectors, Spool))
+        short = blank_rows(geometry.n, count, isinstance(geometry.vectors, DiskMatrix))
         for span in spans(geometry.n, d):
             short[span] = geometry.vectors[span] @ axes[:, :count]
         return short, axes[:, :count]
@@ -265,7 +283,7 @@ class _Search:
         else:
             sums, rough_steps = start.sums(geometry, bool(task.adaptive)), 0
         passes = self._all_units(geometry.vectors)
-        end = self._in_passes(passes, stacked(sums), task.tol)
+        end = self._in_passes(passes, stack_of_one(sums), task.tol)
         if task.has_many(self.n_units):
             end = self._with_moves(passes, end)
         sums, criterion, converged, n_iter = end
@@ -292,7 +310,7 @@ class _Search:
         total, latest = partial(compute, _tallies, points, weights), [sums]
         try:
             sums, criterion, converged, n_iter = self._descend(
-                total, method, stacked(sums), self.task.tol, partial(latest.__setitem__, 0)
+                total, method, stack_of_one(sums), self.task.tol, partial(latest.__setitem__, 0)
             )
         finally:
             self._keep_masses(latest[0].masses)

@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from sda_jax.runtime import first_copies, run_jobs, stable_order
 from sda_jax.stats.events import HALF, Median, Mostly, medians_of
 from sda_jax.stats.geometry import Geometry
 from sda_jax.stats.shapes import GroupedShapes
-from sda_jax.tables.categories import weight_matrix
-from sda_jax.tables.jobs import run_jobs
-from sda_jax.tables.sorting import first_copies, stable_order
+from sda_jax.variables import weight_matrix
 
 # Up to this many categories, every subset is tried.
 ALL_SUBSETS = 12

@@ -10,12 +10,11 @@ import jax
 import numpy as np
 
 from sda_jax import core
-from sda_jax.core.skew_fit import SEARCHED_UNITS
-from sda_jax.models.interval.fitting import Fit, Search, each_resample, gaussian_fits
+from sda_jax.core.likelihoods import SEARCHED_UNITS
+from sda_jax.models.interval.fitting import Fit, FitOptions, each_resample, gaussian_fits
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.skew_passes import SkewPasses, data_of
-from sda_jax.tables.backend import compute
-from sda_jax.tables.jobs import run_jobs
+from sda_jax.runtime import compute, run_jobs
 
 _NESTED = {"C1": ("C2", "C3"), "C2": ("C4",), "C3": ("C4",), "C4": ()}
 # The published penalty often leaves a fit on or near the bound. Beyond this α* the density all but
@@ -46,7 +45,7 @@ def _skew_normal(
     return each_resample(fit, y, groups)
 
 
-def _at_once(problem: Problem, configuration: str, search: Search, start: Any) -> Fit:
+def _at_once(problem: Problem, configuration: str, search: FitOptions, start: Any) -> Fit:
     d = problem.y.shape[-1]
     options = {
         "penalized": search.strength,
@@ -70,7 +69,7 @@ def _at_once(problem: Problem, configuration: str, search: Search, start: Any) -
 class _SkewFitter:
     """Skew-Normal fits to one problem: in one call if it is small, and else in passes."""
 
-    def __init__(self, problem: Problem, search: Search) -> None:
+    def __init__(self, problem: Problem, search: FitOptions) -> None:
         large = problem.n > SEARCHED_UNITS and not problem.stacked
         self._passes = SkewPasses(problem, search) if large else None
         self._problem = problem if large else problem.collected()
@@ -95,7 +94,9 @@ class _SkewFitter:
         return self._processes.first(found)._replace(strength=search.strength)
 
 
-def fit_one(problem: Problem, configuration: str, search: Search, start: Fit | None = None) -> Fit:
+def fit_one(
+    problem: Problem, configuration: str, search: FitOptions, start: Fit | None = None
+) -> Fit:
     """One model, without regard to those nested in it. `start` adds its skewness to the starts."""
     if search.distribution == "gaussian":
         return gaussian_fits(problem, [configuration])[configuration]
@@ -103,7 +104,7 @@ def fit_one(problem: Problem, configuration: str, search: Search, start: Fit | N
 
 
 def _penalized_on_bound(
-    part: str, problem: Problem, configurations: Sequence[str], search: Search
+    part: str, problem: Problem, configurations: Sequence[str], search: FitOptions
 ) -> dict[str, Fit]:
     """The plain fits, with a penalised one in place of each that ends on the bound."""
     fits = fit_configurations(part, problem, configurations, replace(search, penalized=False))
@@ -119,7 +120,7 @@ def _penalized_on_bound(
 
 
 def fit_configurations(
-    part: str, problem: Problem, configurations: Sequence[str], search: Search
+    part: str, problem: Problem, configurations: Sequence[str], search: FitOptions
 ) -> dict[str, Fit]:
     """The Skew-Normal fits of configurations that are not singular, for the named part."""
     if search.penalized == "auto":

@@ -12,16 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import in_parts, seed_of, weighted_totals
 from sda_jax.models.interval.estimator import Posterior
-from sda_jax.models.interval.fitting import Penalized, Search
+from sda_jax.models.interval.fitting import FitOptions, Penalized
 from sda_jax.models.interval.problem import Problem, problem_of
 from sda_jax.models.interval.selection import check_group_sizes, choose
 from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.models.summary import Summary
-from sda_jax.tables.backend import padded_size
+from sda_jax.runtime import Processes, padded_size
 from sda_jax.tables.parts import TableParts, in_memory, unit_names
-from sda_jax.tables.processes import Processes
 from sda_jax.tables.targets import like_the_table, target_of
-from sda_jax.tables.validation import label, place, refuse
+from sda_jax.variables import cell_namer, label, refuse
 
 SHARED_SIZE = 4096
 
@@ -111,7 +110,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         self.warm_start = warm_start
         self.progress = progress
 
-    def _search(self, parts: TableParts, *model: Any) -> Search:
+    def _search(self, parts: TableParts, *model: Any) -> FitOptions:
         if not self.robust:
             return super()._search(parts, *model)
         if not parts.whole:
@@ -154,7 +153,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         y = like_the_table(y, X)
         with in_parts(X, self.dtype) as table:
             labels = target_of(y, units := unit_names(table))
-            refuse(labels.isna().to_numpy(), place(units), "it has no class. Leave it out.")
+            refuse(labels.isna().to_numpy(), cell_namer(units), "it has no class. Leave it out.")
             problem, rows = problem_of(table, self.min_range, sample_weight)
             codes, names = _classes(labels.to_numpy()[rows], table.processes)
             weights = None, problem.weights[: problem.held]

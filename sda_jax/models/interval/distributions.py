@@ -9,18 +9,21 @@ from scipy.linalg import solve_triangular
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.core.gaussian import gaussian_standard_errors
-from sda_jax.core.skew_information import information, information_sums, standard_errors
+from sda_jax.core.likelihoods import (
+    gaussian_standard_errors,
+    information,
+    information_sums,
+    standard_errors,
+)
 from sda_jax.models.base import in_parts, seed_of
 from sda_jax.models.interval.estimator import Density
 from sda_jax.models.interval.fitting import Penalized
 from sda_jax.models.interval.problem import mask_of, problem_of
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.models.summary import Summary
-from sda_jax.tables.backend import compute, require_memory
+from sda_jax.runtime import check_count, compute, require_memory
 from sda_jax.tables.coordinates import draw_table
 from sda_jax.tables.screen import table_text
-from sda_jax.tables.validation import check_count
 
 
 def _information_sums(data: Any, weights: Any, fit: core.FreeParameters) -> Any:

@@ -10,10 +10,10 @@ from sklearn.base import DensityMixin
 
 from sda_jax import core
 from sda_jax.models.base import SymbolicEstimator, by_batch, seed_of, weighted_totals
-from sda_jax.models.interval.fitting import DISTRIBUTIONS, Search
+from sda_jax.models.interval.fitting import DISTRIBUTIONS, FitOptions
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
-from sda_jax.tables.backend import by_rows
+from sda_jax.runtime import by_rows
 from sda_jax.tables.coordinates import coordinate_names, coordinates_of
 from sda_jax.tables.parts import TableParts, parts_of
 from sda_jax.tables.screen import table_text
@@ -38,19 +38,19 @@ class IntervalEstimator(SymbolicEstimator):
     min_range: Any
     distribution: str
 
-    def _search(self, parts: TableParts, *model: Any) -> Search:
+    def _search(self, parts: TableParts, *model: Any) -> FitOptions:
         """The options. A warm start needs the same variables, and the same `model`."""
         if self.distribution == "gaussian":
-            return Search()
+            return FitOptions()
         names = "n_init", "penalized", "max_iter", "tol", "progress"
-        return Search(
+        return FitOptions(
             self.distribution,
             **{name: getattr(self, name) for name in names},
             seed=seed_of(self.random_state, parts.processes),
             memory=self._memory_for(list(parts.columns), *model),
         )
 
-    def _store(self, X: Any, choice: Choice, search: Search, problem: Problem) -> None:
+    def _store(self, X: Any, choice: Choice, search: FitOptions, problem: Problem) -> None:
         self._remember_variables(X, problem.variables)
         self._fits, self._fitted_search, self.n_units_ = choice.fits, search, problem.n
         self.coordinates_ = coordinate_names(self._variables)

@@ -7,11 +7,9 @@ from typing import Any, Literal, NamedTuple, Self
 import jax
 import numpy as np
 
-from sda_jax.core.gaussian import CONFIGURATIONS, Scatter, merge_scatters, scatter_of
+from sda_jax.core.likelihoods import CONFIGURATIONS, Scatter, merge_scatters, scatter_of
 from sda_jax.models.interval.problem import Problem
-from sda_jax.tables.backend import compute
-from sda_jax.tables.placement import cast
-from sda_jax.tables.validation import check_choice, check_count, check_tolerance
+from sda_jax.runtime import cast, check_choice, check_count, check_tolerance, compute
 
 DISTRIBUTIONS = {"gaussian": "Gaussian", "skew_normal": "Skew-Normal"}
 # Starts for the many fits of a resampling test.
@@ -21,7 +19,7 @@ Penalized = bool | Literal["auto"]
 
 
 @dataclass(frozen=True)
-class Search:
+class FitOptions:
     """The distribution to fit, and how to search for its maximum."""
 
     distribution: str = "gaussian"

@@ -7,13 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from sda_jax.core.gaussian import free_entries
-from sda_jax.tables.backend import pad, padded_size
+from sda_jax.core.likelihoods import free_entries
+from sda_jax.runtime import HERE, Passes, Placement, even_sample, pad, padded_size, taken
 from sda_jax.tables.coordinates import coordinates_of, resolution_of, with_enough_digits
 from sda_jax.tables.parts import parts_of, unit_weights
-from sda_jax.tables.passes import Passes, even_sample
-from sda_jax.tables.placement import HERE, Placement
-from sda_jax.tables.spool import taken
 
 
 @cache

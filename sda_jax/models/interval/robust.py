@@ -10,14 +10,14 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.core.trimmed import blame
+from sda_jax.core.likelihoods import blame
 from sda_jax.models.base import by_batch, seed_of
 from sda_jax.models.interval.distributions import OneDistribution
 from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.trimming import Trimming, choose_robust
-from sda_jax.models.pytrees import table_of
 from sda_jax.models.summary import Summary
-from sda_jax.tables.backend import by_rows
+from sda_jax.runtime import by_rows
+from sda_jax.tables.pytrees import table_of
 from sda_jax.tables.screen import table_text
 
 LISTED_OUTLIERS = 10

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from sda_jax.core.gaussian import CONFIGURATIONS
+from sda_jax.core.likelihoods import CONFIGURATIONS
 from sda_jax.models.interval.configurations import fit_configurations
-from sda_jax.models.interval.fitting import Fit, Search, gaussian_fits
+from sda_jax.models.interval.fitting import Fit, FitOptions, gaussian_fits
 from sda_jax.models.interval.problem import Problem
-from sda_jax.tables.validation import check_choice, label
+from sda_jax.runtime import check_choice
+from sda_jax.variables import label
 
 CRITERIA = ("bic", "aic")
 
@@ -117,7 +118,7 @@ def criteria(likelihood: float, count: int, n: int) -> dict[str, Any]:
     }
 
 
-def _trimming_reasons(parts: dict[str, Problem], search: Search) -> dict[str, str]:
+def _trimming_reasons(parts: dict[str, Problem], search: FitOptions) -> dict[str, str]:
     """Trimming few units down to nearly a plane would make any of the others an outlier."""
     return {
         name: f"singular covariance{where}: trimming leaves {kept} units, and it needs {needed}"
@@ -131,7 +132,7 @@ def _trimming_reasons(parts: dict[str, Problem], search: Search) -> dict[str, st
 def choose(
     parts: dict[str, Problem],
     configuration: str,
-    search: Search,
+    search: FitOptions,
     also: Problem | None = None,
     fitter: Callable[..., dict[str, Fit]] | None = None,
 ) -> Choice:

@@ -8,45 +8,44 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sda_jax.core.blocks import over_blocks
-from sda_jax.core.newton import Ascent, Climb, newton_end, newton_start, newton_step
-from sda_jax.core.skew_fit import (
+from sda_jax.core.likelihoods import (
     FINAL_DAMPING,
     FINISHED_STARTS,
     SCREENED_UNITS,
+    Observations,
     Plan,
     SkewNormalFit,
-    fit_at,
-    highest,
-    screen,
-    third_moments,
-)
-from sda_jax.core.skew_profile import (
-    Data,
-    Frame,
+    Whitening,
     design_sums,
     expansion_from,
-    frame_from,
+    fit_at,
+    highest,
     least_squares,
     parameters,
     point_of,
     raw_sums,
+    screen,
     slope_at,
+    third_moments,
     tilt_sums,
+    whitening_from,
 )
-from sda_jax.models.interval.fitting import Search
+from sda_jax.core.numerics import over_blocks
+from sda_jax.core.solvers import Ascent, Climb, newton_end, newton_start, newton_step
+from sda_jax.models.interval.fitting import FitOptions
 from sda_jax.models.interval.problem import Problem
-from sda_jax.tables.backend import compute
-from sda_jax.tables.jobs import with_progress
+from sda_jax.runtime import compute, with_progress
 
 # A pilot only has to tell a close contest from a hopeless one.
 PILOT_STEPS = 12
 
 
-def data_of(y: Any, groups: Any, n_groups: int) -> Data:
+def data_of(y: Any, groups: Any, n_groups: int) -> Observations:
     """The design of one mean for each group."""
     ones = jnp.ones((len(y), 1), y.dtype)
-    return Data(y, ones if groups is None else jax.nn.one_hot(groups, n_groups, dtype=y.dtype))
+    return Observations(
+        y, ones if groups is None else jax.nn.one_hot(groups, n_groups, dtype=y.dtype)
+    )
 
 
 def _sums(data: Any, weights: Any, *args: Any, of: Callable[..., Any], n_groups: int) -> Any:
@@ -54,24 +53,24 @@ def _sums(data: Any, weights: Any, *args: Any, of: Callable[..., Any], n_groups:
 
 
 def _screen(
-    frame: Frame, sample: Any, third: Any, plan: Plan, seed: Any, start: Any, n_init: int
+    frame: Whitening, sample: Any, third: Any, plan: Plan, seed: Any, start: Any, n_init: int
 ) -> Any:
     data = data_of(sample[0], sample[1], len(frame.gaussian.mean))
     return screen(frame, data, third, plan, jax.random.key(seed), start, n_init)
 
 
-def _set_out(point: Any, frame: Frame) -> tuple[Climb, Any]:
+def _set_out(point: Any, frame: Whitening) -> tuple[Climb, Any]:
     return newton_start(point, FINAL_DAMPING), slope_at(point, frame)
 
 
-def _advance(climb: Climb, frame: Frame, sums: Any, count: Any, plan: Plan, eps: Any) -> Any:
+def _advance(climb: Climb, frame: Whitening, sums: Any, count: Any, plan: Plan, eps: Any) -> Any:
     """The next state, the slope at its trial, and the ascent and parameters if it ends there."""
     expansion = expansion_from(climb.trial, frame, sums, count, plan.strength)
     climb = newton_step(climb, expansion, plan.tol, eps)
     return climb, slope_at(climb.trial, frame), newton_end(climb), parameters(climb.best.x, frame)
 
 
-def _best(found: Ascent, frame: Frame, count: Any, plan: Plan) -> SkewNormalFit:
+def _best(found: Ascent, frame: Whitening, count: Any, plan: Plan) -> SkewNormalFit:
     return fit_at(highest(found, frame, plan), frame, count, plan.strength)
 
 
@@ -81,7 +80,7 @@ class SkewPasses:
     A start is the `(cholesky, a)` of another fit, or its `(cholesky, a, mean)` to continue it.
     """
 
-    def __init__(self, problem: Problem, search: Search) -> None:
+    def __init__(self, problem: Problem, search: FitOptions) -> None:
         self._problem, self._search, self._processes = problem, search, problem.where.processes
         cross = self._total(design_sums)
         self._count = np.trace(cross[:, -problem.n_groups :])
@@ -100,10 +99,12 @@ class SkewPasses:
         sample = self._problem.sample(SCREENED_UNITS)
         return sample.y, sample.groups
 
-    def _frame(self, configuration: str) -> Frame:
-        return compute(frame_from, *self._regression, self._sums, self._problem.mask(configuration))
+    def _frame(self, configuration: str) -> Whitening:
+        return compute(
+            whitening_from, *self._regression, self._sums, self._problem.mask(configuration)
+        )
 
-    def _screened(self, frame: Frame, third: Any, plan: Plan, start: Any) -> Any:
+    def _screened(self, frame: Whitening, third: Any, plan: Plan, start: Any) -> Any:
         search, d = self._search, len(third)
         arguments = (
             frame,
@@ -122,7 +123,9 @@ class SkewPasses:
         gaussian = self._processes.first(frame.gaussian.log_likelihood) / self._count
         return float(SCREENED_UNITS * (gaussian + gain))
 
-    def _ascend(self, frame: Frame, point: np.ndarray, keep: Callable[[Any, Any], None]) -> Ascent:
+    def _ascend(
+        self, frame: Whitening, point: np.ndarray, keep: Callable[[Any, Any], None]
+    ) -> Ascent:
         climb, slope = compute(_set_out, point, frame)
         title = "Skew-Normal" if self._search.progress else None
         for _ in with_progress(range(self._search.max_iter), title):

@@ -11,11 +11,10 @@ import pandas as pd
 from scipy.stats import chi2
 
 from sda_jax import core
-from sda_jax.models.interval.fitting import Fit, Search, gaussian_fit, gaussian_fits
+from sda_jax.models.interval.fitting import Fit, FitOptions, gaussian_fit, gaussian_fits
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import CRITERIA, Choice, best_of, choose
-from sda_jax.tables.backend import compute
-from sda_jax.tables.jobs import run_jobs
+from sda_jax.runtime import compute, run_jobs
 
 # Small-sample corrections come from about this many simulated units. They are not needed with
 # `LARGE` units for each coordinate that covaries.
@@ -26,7 +25,7 @@ WIDE = 12
 
 
 @dataclass(frozen=True)
-class Trimming(Search):
+class Trimming(FitOptions):
     """The share of units to trim, and the share of clean units to flag as outliers."""
 
     trimming: float = 0.25
@@ -250,7 +249,7 @@ def choose_robust(
         where: _without_far_units(problem, search, raw)
         for (where, problem), raw in zip(parts.items(), trimmed.fits, strict=True)
     }
-    table = choose(near, configuration, Search()).table
+    table = choose(near, configuration, FitOptions()).table
     failed = trimmed.table["reason"] != ""
     table.loc[failed] = trimmed.table.loc[failed]
     table["converged"] = trimmed.table["converged"]

@@ -15,26 +15,28 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.core.dsd import SPREAD
-from sda_jax.core.moments import Moments, without_noise
+from sda_jax.core.geometry import Moments, without_noise
+from sda_jax.core.regression import SPREAD
 from sda_jax.models.base import SymbolicEstimator, by_batch, seed_of
-from sda_jax.models.pytrees import checked_cells, is_pytree
-from sda_jax.models.regression.data import (
-    RegressionData,
-    Weigher,
-    pytree_kind,
-    regression_data,
-)
+from sda_jax.models.regression.data import RegressionData, Weigher, pytree_kind, regression_data
 from sda_jax.models.summary import Summary
+from sda_jax.runtime import cast, check_count, compute, launch
 from sda_jax.stats.scores import explained_share
-from sda_jax.tables.backend import compute, launch
-from sda_jax.tables.columns import Kind, array_of, complete_columns, wrong_kind
-from sda_jax.tables.convert import batches, common_grid, tidy
-from sda_jax.tables.placement import cast
-from sda_jax.tables.ragged import Ragged
+from sda_jax.tables.frames import complete_columns
+from sda_jax.tables.pytrees import checked_cells, is_pytree
 from sda_jax.tables.screen import WIDTH
 from sda_jax.tables.targets import like_the_table, split_weights
-from sda_jax.tables.validation import EPS, check_count, label
+from sda_jax.variables import (
+    EPS,
+    Kind,
+    Ragged,
+    array_of,
+    common_grid,
+    label,
+    padded_batches,
+    tidy,
+    wrong_kind,
+)
 
 _NOT_FINITE = "The sums of squares are not finite. Rescale the variables."
 
@@ -233,7 +235,7 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
         kinds, cells = [column.kind for column in columns], [column.cells for column in columns]
         self._check_kinds(names, kinds)
         grid, rows, parts = self._grid(cells), [], []
-        for batch in batches(cells, shared=grid is not None):
+        for batch in padded_batches(cells, shared=grid is not None):
             leaves = predict(batch.cells, grid)
             parts.append(tidy(Ragged.of_blocks(*(leaf[: len(batch.rows)] for leaf in leaves))))
             rows.append(batch.rows)

@@ -4,11 +4,8 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.stats.descriptive import var
-from sda_jax.stats.geometry import tail_levels
-from sda_jax.tables.columns import column_of
-from sda_jax.tables.convert import flat_bins, shared_weights
 from sda_jax.tables.parts import TableParts, located
-from sda_jax.tables.ragged import Ragged
+from sda_jax.variables import Ragged, column_of, flat_bins, shared_weights, tail_levels
 
 # The exact barycenter of cells with their own weights is as large as they are together. For more
 # units than this in files or in several processes, it is held as a mean for each of many stretches.

@@ -14,19 +14,18 @@ import pandas as pd
 from jax import Array
 
 from sda_jax import core
-from sda_jax.core.dsd import regression_moments
-from sda_jax.core.layout import block_size
-from sda_jax.core.moments import Moments, cell_moments, merge_moments
+from sda_jax.core.geometry import Moments, cell_moments, merge_moments
+from sda_jax.core.numerics import block_size
+from sda_jax.core.regression import regression_moments
 from sda_jax.models.base import in_parts
-from sda_jax.models.pytrees import as_one_variable, checked_cells, is_pytree, pytree_shape, table_of
 from sda_jax.models.regression.baseline import response_variance
-from sda_jax.tables.backend import compute, pad, padded_size
-from sda_jax.tables.columns import Column, Kind, complete_columns, ends
-from sda_jax.tables.convert import batches, common_grid, per_cell
+from sda_jax.runtime import HERE, Block, Placement, cast, compute, pad, padded_size
+from sda_jax.tables.frames import complete_columns
 from sda_jax.tables.grouping import weights_of
 from sda_jax.tables.parts import TableParts, located, unit_names, unit_weights
-from sda_jax.tables.placement import HERE, Block, Placement, cast
+from sda_jax.tables.pytrees import as_one_variable, checked_cells, is_pytree, pytree_shape, table_of
 from sda_jax.tables.targets import like_the_table, target_of
+from sda_jax.variables import Column, Kind, common_grid, ends, padded_batches, per_cell
 
 RESAMPLES_AT_ONCE = 250
 BATCH_UNITS = 2**14
@@ -95,7 +94,7 @@ class RegressionData:
                 yield Block(cells, weigh(rows, len(rows)), (None,))
                 continue
             grid = common_grid(cells, mirrored=mirrored)
-            for batch in batches(cells, shared=grid is not None, pairs=grid is None):
+            for batch in padded_batches(cells, shared=grid is not None, pairs=grid is None):
                 weights = weigh(rows[batch.span], len(batch.cells.lower))
                 yield Block(batch.cells, weights, (grid,))
 

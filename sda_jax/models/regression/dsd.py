@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.core.dsd import SPREAD, Within, dsd_errors, solve_dsd
-from sda_jax.core.moments import Moments
+from sda_jax.core.geometry import Moments
+from sda_jax.core.regression import SPREAD, Within, dsd_errors, solve_dsd
 from sda_jax.models.regression.base import (
     Measures,
     SymbolicRegression,
@@ -17,11 +17,8 @@ from sda_jax.models.regression.base import (
 )
 from sda_jax.models.regression.data import RegressionData
 from sda_jax.models.regression.identification import undetermined
-from sda_jax.tables.backend import compute
-from sda_jax.tables.columns import Kind
-from sda_jax.tables.convert import common_grid
-from sda_jax.tables.ragged import Ragged
-from sda_jax.tables.validation import EPS, check_choice
+from sda_jax.runtime import check_choice, compute
+from sda_jax.variables import EPS, Kind, Ragged, common_grid
 
 
 def _predict(fit: core.DSDFit, cells: Any, grid: Any, within: Within) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sda_jax.tables.validation import EPS
+from sda_jax.variables import EPS
 
 _SINGULAR = 1e-12
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.core.blocks import add_up
-from sda_jax.core.moments import Moments, cell_moments, merge_moments, without_noise
-from sda_jax.core.regressions import SIDES, IntervalMethod, interval_moments, solve_interval
+from sda_jax.core.geometry import Moments, cell_moments, merge_moments, without_noise
+from sda_jax.core.numerics import add_up
+from sda_jax.core.regression import SIDES, IntervalMethod, interval_moments, solve_interval
 from sda_jax.models.regression.base import (
     Measures,
     SymbolicRegression,
@@ -20,9 +20,8 @@ from sda_jax.models.regression.base import (
 )
 from sda_jax.models.regression.data import RegressionData, Weigher
 from sda_jax.models.regression.identification import undetermined
-from sda_jax.tables.backend import compute
-from sda_jax.tables.columns import Kind
-from sda_jax.tables.validation import check_choice
+from sda_jax.runtime import check_choice, compute
+from sda_jax.variables import Kind
 
 
 def _predict(fit: Any, x: Any, grid: Any, method: IntervalMethod) -> Any:

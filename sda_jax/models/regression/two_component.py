@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.core.moments import Moments
-from sda_jax.core.regressions import solve_two_component, two_component_errors
+from sda_jax.core.geometry import Moments
+from sda_jax.core.regression import solve_two_component, two_component_errors
 from sda_jax.models.regression.base import Measures, SymbolicRegression, bound_errors, formula
 from sda_jax.models.regression.data import RegressionData
 from sda_jax.models.regression.identification import undetermined
-from sda_jax.tables.backend import compute
+from sda_jax.runtime import compute
 
 
 def _bound_errors(bounds: Any, weights: Any, fit: Any) -> Any:

@@ -1,0 +1,202 @@
+"""Exact integrals over pairs of quantile functions.
+
+Between two consecutive levels of either cell both functions are linear, so an integral is a sum of
+closed forms. The two walks here visit those stretches in different layouts, with one result.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from sda_jax.core.cells.pytrees import Cells, levels, normalized
+from sda_jax.core.numerics import divide, gather, level_tolerance, on_cpu
+
+LANES = 1024
+
+
+class Pieces(NamedTuple):
+    """Linear pieces: Ψ(t) = value + slope·(t − start), for start ≤ t < end."""
+
+    start: Array
+    end: Array
+    value: Array
+    slope: Array
+
+    def at(self, t: Array) -> Array:
+        """The value of each piece's line at `t`."""
+        return self.value + self.slope * (t - self.start)
+
+    def take(self, index: Array) -> "Pieces":
+        """The pieces at flat positions `index`."""
+        return Pieces(*(gather(leaf.ravel(), index) for leaf in self))
+
+
+# The integral over a stretch, from each function's starting value and slope, and the length.
+Integrand = Callable[[Array, Array, Array, Array, Array], Array]
+
+
+def product(a: Array, a_slope: Array, b: Array, b_slope: Array, length: Array) -> Array:
+    """∫ Ψ·Φ over one stretch."""
+    a_half, b_half = a_slope * length / 2, b_slope * length / 2
+    return length * ((a + a_half) * (b + b_half) + a_half * b_half / 3)
+
+
+def squared_gap(a: Array, a_slope: Array, b: Array, b_slope: Array, length: Array) -> Array:
+    """∫ (Ψ − Φ)² over one stretch."""
+    gap, growth = a - b, (a_slope - b_slope) * length
+    return length * (gap * (gap + growth) + growth * growth / 3)
+
+
+def absolute_gap(a: Array, a_slope: Array, b: Array, b_slope: Array, length: Array) -> Array:
+    """∫ |Ψ − Φ| over one stretch, which is two triangles where the functions cross."""
+    half = (a_slope - b_slope) * length / 2
+    middle, half = jnp.abs(a - b + half), jnp.abs(half)
+    crossing = half > middle
+    triangles = (middle * (middle / jnp.where(crossing, half, 1)) + half) / 2
+    return length * jnp.where(crossing, triangles, middle)
+
+
+def pieces_between(
+    start: Array, end: Array, lower: Array, upper: Array, tolerance: float
+) -> Pieces:
+    """The lines through bins. One no heavier than `tolerance` is flat, at its own mean."""
+    value = jnp.where(end - start <= tolerance, (lower + upper) / 2, lower)
+    return Pieces(start, end, value, divide(upper - lower, end - start, tolerance))
+
+
+def pieces_of(cells: Cells) -> Pieces:
+    """One piece for each bin. A bin too light to tell its levels apart is a step."""
+    lower, upper, weight = normalized(cells)
+    start, end = (jnp.broadcast_to(level, lower.shape) for level in levels(weight))
+    return pieces_between(start, end, lower, upper, level_tolerance(lower.dtype, lower.shape[-1]))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _common(tolerance: float, a0: Array, a1: Array, b0: Array, b1: Array) -> tuple[Array, Array]:
+    """Start and length of the stretch that [a0, a1] and [b0, b1] share."""
+    # Selects compile to fewer instructions than `maximum`, which must also propagate NaN.
+    start = jnp.where(a0 > b0, a0, b0)
+    length = jnp.where(a1 < b1, a1, b1) - start
+    return start, jnp.where(length <= tolerance, 0, length)
+
+
+@_common.defjvp
+def _common_jvp(tolerance: float, primals: Any, tangents: Any) -> Any:
+    """Of two equal levels, the first cell's comes first, so ties get one consistent derivative."""
+    (a0, a1, b0, b1), (da0, da1, db0, db1) = primals, tangents
+    d_start = jnp.where(a0 > b0, da0, db0)
+    d_length = jnp.where((a0 <= b1) & (b0 < a1), jnp.where(a1 <= b1, da1, db1) - d_start, 0)
+    return _common(tolerance, *primals), (d_start, d_length)
+
+
+def _over(integrand: Integrand, a: Pieces, b: Pieces, n_bins: int) -> Array:
+    tolerance = level_tolerance(a.start.dtype, n_bins)
+    start, length = _common(tolerance, a.start, a.end, b.start, b.end)
+    return integrand(a.at(start), a.slope, b.at(start), b.slope, length)
+
+
+def _advances(a: Pieces, b: Pieces, a_first: Array, b_first: Array, count: Array) -> Array:
+    """How many of the first `count` steps of a merge advance in `a`, by bisection."""
+    ka, kb = a.start.shape[-1], b.start.shape[-1]
+
+    def halve(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bracket
+        i = (low + high + 1) // 2
+        a_end = gather(a.end.ravel(), a_first + jnp.maximum(i - 1, 0))
+        reached = (i == low) | (a_end <= gather(b.end.ravel(), b_first + count - i))
+        return jnp.where(reached, i, low), jnp.where(reached, high, i - 1)
+
+    bracket = jnp.maximum(count - (kb - 1), 0), jnp.minimum(count, ka - 1)
+    return lax.fori_loop(0, ka.bit_length(), halve, bracket)[0]
+
+
+def integrate_rows(
+    integrand: Integrand, a: Pieces, b: Pieces, a_rows: Array, b_rows: Array
+) -> Array:
+    """Integrals over the pairs of cells at flat positions `a_rows` and `b_rows`.
+
+    Two pointers advance through all pairs at once, so memory is a few numbers for each pair. A few
+    long pairs are each cut into lanes that advance together (the merge path of Odeh and others).
+    """
+    ka, kb = a.start.shape[-1], b.start.shape[-1]
+    shape, steps = jnp.broadcast_shapes(a_rows.shape, b_rows.shape), ka + kb - 1
+    lanes = 1 if steps < 256 else max(1, min(LANES // max(math.prod(shape), 1), steps // 32))
+    a_first, b_first, length = a_rows * ka, b_rows * kb, -(-steps // lanes)
+    i = jnp.zeros((lanes, *shape), jnp.result_type(a_rows, b_rows))
+    first = length * jnp.arange(lanes, dtype=i.dtype).reshape(lanes, *[1] * len(shape))
+    if lanes > 1:
+        i = _advances(a, b, a_first, b_first, jnp.minimum(first, steps - 1) + i)
+
+    def step(state: tuple[Array, Array], taken: Array) -> tuple[tuple[Array, Array], None]:
+        i, total = state
+        j = (jnp.minimum(first + taken, steps - 1) if lanes > 1 else taken) - i
+        x, y = a.take(a_first + i), b.take(b_first + j)
+        term = _over(integrand, x, y, max(ka, kb))
+        if lanes > 1:  # the last lanes run past the end
+            term = jnp.where(first + taken < steps, term, 0)
+        advance = ((x.end <= y.end) | (j == kb - 1)) & (i < ka - 1)
+        return (i + advance.astype(i.dtype), total + term), None
+
+    total = jnp.zeros(i.shape, jnp.result_type(a.value, b.value))
+    return lax.scan(step, (i, total), jnp.arange(length, dtype=i.dtype))[0][1].sum(0)
+
+
+def row_numbers(pieces: Pieces) -> Array:
+    """The flat position of each cell, in the shape of the leading axes."""
+    shape = pieces.start.shape[:-1]
+    dtype = jnp.int32 if pieces.start.size < 2**31 else jnp.int64
+    return jnp.arange(math.prod(shape), dtype=dtype).reshape(shape)
+
+
+def gram(pieces: Pieces, q: int, left: Array, right: Array | None = None) -> Array:
+    """Symmetric `(..., q, q)` matrices of inner products, from one triangle of each.
+
+    They are between the `q` cells from the flat positions `left` on, and those from `right` on,
+    which are the same by default.
+    """
+    if right is None and q == 1:
+        _, _, value, slope = pieces
+        norms = product(value, slope, value, slope, pieces.end - pieces.start).sum(-1)
+        return norms.ravel()[left][..., None, None]
+    right = left if right is None else right
+    pairs = {pair: i for i, pair in enumerate(combinations_with_replacement(range(q), 2))}
+    i, j = (jnp.array(side, jnp.int32) for side in zip(*pairs, strict=True))
+    square = jnp.array([[pairs[min(a, b), max(a, b)] for b in range(q)] for a in range(q)])
+    products = integrate_rows(product, pieces, pieces, left[..., None] + i, right[..., None] + j)
+    return products[..., square]
+
+
+def integrate(integrand: Integrand, a: Cells, b: Cells) -> Array:
+    """The integral over each pair of cells, broadcasting their leading axes."""
+    x, y = pieces_of(a), pieces_of(b)
+    return integrate_rows(integrand, x, y, row_numbers(x), row_numbers(y))
+
+
+def integrate_all_pairs(integrand: Integrand, a: Pieces, b: Pieces) -> Array:
+    """The `(n, m)` integrals between `n` cells and `m` cells.
+
+    For short cells, trying every pair of bins beats the merge: it needs no gathers. A GPU is
+    fastest with all of them at once, and a CPU with one bin of `a` at a time.
+    """
+    ka, kb = a.start.shape[-1], b.start.shape[-1]
+    if ka * kb > (8 if on_cpu() else 12) * (ka + kb) or kb > 32:
+        return integrate_rows(integrand, a, b, row_numbers(a)[:, None], row_numbers(b)[None, :])
+    if not on_cpu():
+        x = Pieces(*(leaf[:, None, :, None] for leaf in a))
+        return _over(integrand, x, Pieces(*(leaf[:, None] for leaf in b)), max(ka, kb)).sum((2, 3))
+    a, b = (Pieces(*(leaf.T for leaf in x)) for x in (a, b))
+
+    def step(total: Array, bin_of_a: Pieces) -> tuple[Array, None]:
+        x = Pieces(*(leaf[:, None] for leaf in bin_of_a))
+        for j in range(kb):
+            total += _over(integrand, x, Pieces(*(leaf[None, j] for leaf in b)), max(ka, kb))
+        return total, None
+
+    shape = (a.start.shape[1], b.start.shape[1])
+    return lax.scan(step, jnp.zeros(shape, jnp.result_type(a.value, b.value)), a)[0]

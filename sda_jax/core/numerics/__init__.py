@@ -1,0 +1,61 @@
+"""Safe arithmetic, ln Φ, small matrices, sums in blocks, and samples of units."""
+
+from sda_jax.core.numerics.arithmetic import (
+    Leaf,
+    count_of_groups,
+    divide,
+    einsum,
+    floats,
+    gather,
+    level_tolerance,
+    nonnegative,
+    root,
+    split,
+    unit_weights,
+    within_groups,
+)
+from sda_jax.core.numerics.blocks import means_over_blocks, over_blocks, over_mesh, unit_specs
+from sda_jax.core.numerics.layout import block_size, on_cpu
+from sda_jax.core.numerics.linalg import factor, invert_lower, pivot_shortfalls, solve, times
+from sda_jax.core.numerics.ranges import inverse_order, sum_over_ranges
+from sda_jax.core.numerics.sampling import GOLDEN, even_sample, screened, spread_seeds, units_at
+from sda_jax.core.numerics.special import LOG_ROOT_2PI, log_ndtr
+from sda_jax.core.numerics.trees import add_up, stack_of_one, tree_where
+
+__all__ = [
+    "GOLDEN",
+    "LOG_ROOT_2PI",
+    "Leaf",
+    "add_up",
+    "block_size",
+    "count_of_groups",
+    "divide",
+    "einsum",
+    "even_sample",
+    "factor",
+    "floats",
+    "gather",
+    "inverse_order",
+    "invert_lower",
+    "level_tolerance",
+    "log_ndtr",
+    "means_over_blocks",
+    "nonnegative",
+    "on_cpu",
+    "over_blocks",
+    "over_mesh",
+    "pivot_shortfalls",
+    "root",
+    "screened",
+    "solve",
+    "split",
+    "spread_seeds",
+    "stack_of_one",
+    "sum_over_ranges",
+    "times",
+    "tree_where",
+    "unit_specs",
+    "unit_weights",
+    "units_at",
+    "within_groups",
+]

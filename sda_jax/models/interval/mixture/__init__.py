@@ -1,0 +1,1 @@
+"""Mixtures of Gaussians for intervals."""

@@ -1,0 +1,133 @@
+"""The choice of a mixture, on bounds that are redrawn if they were coarsely rounded.
+
+Rounded intervals are not Gaussian, and with enough units BIC would spend components on the
+rounding itself. Bounds that are drawn from a fitted model, given what they were rounded to, have
+that model's distribution if it is true, and keep any clusters that it lacks (stochastic EM; Celeux
+and Diebolt, 1985).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sda_jax import core
+from sda_jax.core.likelihoods import joint_logpdf
+from sda_jax.models.interval.fitting import FitOptions
+from sda_jax.models.interval.mixture.candidates import Candidate, MixtureSearch, few_of
+from sda_jax.models.interval.mixture.passes import EM, Model
+from sda_jax.models.interval.mixture.rounding import Grid, coarse_grid
+from sda_jax.models.interval.problem import Problem
+from sda_jax.models.interval.selection import CRITERIA, best_of
+from sda_jax.runtime import DiskMatrix, blank_rows, by_rows, spans, with_progress
+
+SWEEPS = 20
+
+
+class Results(NamedTuple):
+    """The criteria of all candidates, the fits of those that have one, and the best."""
+
+    selection: pd.DataFrame
+    fits: dict[Candidate, core.MixtureFit]
+    best: Candidate
+
+
+def _sweep(
+    z: np.ndarray, y: np.ndarray, grid: Grid, mixture: core.Mixture, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw each unit's component, and make a Metropolis step in each variable of `z`.
+
+    `z` are the present draws for the rounded coordinates `y`.
+    """
+    logs, p = by_rows(joint_logpdf, z, len(z), mixture), len(grid.step)
+    running = np.exp(logs - logs.max(1, keepdims=True)).cumsum(1)
+    labels = (running < rng.random((len(z), 1)) * running[:, -1:]).sum(1)
+    bounds = grid.bounds(y)
+    proposed, allowed = bounds.draw(rng), rng.exponential(size=bounds.step.shape)
+    z = z.copy()
+    for k in np.flatnonzero(np.bincount(labels)):
+        rows, precision = np.flatnonzero(labels == k), np.linalg.inv(mixture.covariances[k])
+        own, new = z[rows].T.copy(), proposed[rows].T
+        for j in np.flatnonzero(grid.step):
+            pair = [j, j + p]
+            move = new[pair] - own[pair]
+            pull = precision[pair] @ own - (precision[pair] @ mixture.means[k])[:, None]
+            # The density of the bounds is that of the coordinates over the range.
+            loss = (move * (pull + precision[np.ix_(pair, pair)] @ move / 2)).sum(0) + move[1]
+            own[pair] += move * ((loss < allowed[rows, j]) & (bounds.step[rows, j] > 0))
+        z[rows] = own.T
+    return z
+
+
+def _redrawn(problem: Problem, grid: Grid, results: Results, search: FitOptions) -> Problem:
+    """The units with bounds drawn from the best model, which is refitted to each draw."""
+    (n_components, pooled, configuration), d = results.best, problem.y.shape[1]
+    model = Model(n_components, problem.mask(configuration), bool(pooled))
+    mixture = core.Mixture(*(x[:n_components] for x in results.fits[results.best].mixture))
+    rng = np.random.default_rng([search.seed, n_components, problem.where.processes.index])
+    z = blank_rows(problem.held, d, isinstance(problem.y, DiskMatrix))
+    for span in spans(problem.held, d):
+        bounds = grid.bounds(problem.y[span])
+        z[span] = np.where(np.tile(bounds.step > 0, 2), bounds.draw(rng), problem.y[span])
+    for _ in with_progress(range(SWEEPS), "Rounding" if search.progress else None):
+        for span in spans(problem.held, d):
+            z[span] = _sweep(z[span], problem.y[span], grid, mixture, rng)
+        following, _, score = EM(replace(problem, y=z), model, None, search).step(mixture)
+        if np.isnan(score):
+            break
+        mixture = following
+    return replace(problem, y=z)
+
+
+def _searched(
+    problem: Problem, candidates: Sequence[Candidate], search: FitOptions, criterion: str
+) -> Results:
+    selection, fits = MixtureSearch(problem, candidates, search).run(criterion)
+    return Results(selection, fits, Candidate(*best_of(selection[criterion])))
+
+
+def _shifted(selection: pd.DataFrame, gain: float) -> pd.DataFrame:
+    """The criteria after one `gain` in all log-likelihoods."""
+    criteria = {name: selection[name] - 2 * gain for name in CRITERIA}
+    return selection.assign(log_likelihood=selection["log_likelihood"] + gain, **criteria)
+
+
+def _searched_on_redrawn(
+    problem: Problem,
+    grid: Grid,
+    candidates: Sequence[Candidate],
+    search: FitOptions,
+    criterion: str,
+) -> Results:
+    """Choose on bounds drawn from one Gaussian, and again on those from any mixture that wins."""
+    singles = sorted({Candidate(1, False, c.configuration) for c in candidates})
+    single = _searched(problem, singles, search, criterion)
+    first = _searched(_redrawn(problem, grid, single, search), candidates, search, criterion)
+    if first.best.n_components == candidates[0].n_components:
+        return first
+    simpler = [c for c in candidates if c.n_components <= first.best.n_components]
+    second = _searched(_redrawn(problem, grid, first, search), simpler, search, criterion)
+    gain = (first.selection[criterion].min() - second.selection[criterion].min()) / 2
+    larger = _shifted(first.selection.iloc[len(simpler) :], gain)
+    return Results(pd.concat([second.selection, larger]), first.fits | second.fits, second.best)
+
+
+def search_mixtures(
+    problem: Problem, candidates: Sequence[Candidate], search: FitOptions, criterion: str
+) -> Results:
+    """Fit candidates, which come in order of their components, and choose by the `criterion`."""
+    grid = coarse_grid(few_of(problem), problem.n)
+    if grid is not None and candidates[-1].n_components > 1:
+        selection, fits, _ = _searched_on_redrawn(problem, grid, candidates, search, criterion)
+        as_given = MixtureSearch(problem, candidates, search)
+        while selection[criterion].notna().any():
+            best = Candidate(*best_of(selection[criterion]))
+            fit = as_given.continued(best, fits[best].mixture, selection["n_starts"][best])
+            if not isinstance(fit, str):
+                gain = float(fit.log_likelihood) - selection["log_likelihood"][best]
+                return Results(_shifted(selection, gain), {best: fit}, best)
+            selection.loc[best, ["log_likelihood", *CRITERIA]] = np.nan
+            selection.loc[best, ["converged", "reason"]] = False, fit
+    return _searched(problem, candidates, search, criterion)

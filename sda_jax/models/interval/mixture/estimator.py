@@ -1,0 +1,182 @@
+"""Model-based clustering of interval data (Brito, Duarte Silva and Dias, 2015)."""
+
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+from scipy.special import logsumexp
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sda_jax import core
+from sda_jax.models.base import by_batch, in_parts, seed_of
+from sda_jax.models.interval.estimator import Density, Posterior
+from sda_jax.models.interval.fitting import Fit, FitOptions, gaussian_fit
+from sda_jax.models.interval.mixture.candidates import Candidate
+from sda_jax.models.interval.mixture.choice import search_mixtures
+from sda_jax.models.interval.problem import problem_of
+from sda_jax.models.interval.selection import CRITERIA, Choice, configurations_of
+from sda_jax.models.summary import Summary, brief
+from sda_jax.runtime import check_count
+from sda_jax.tables.coordinates import draw_table, table_at
+
+MOST_COMPONENTS = 1000
+
+
+class IntervalMixture(ClusterMixin, Density, Posterior):
+    """A mixture of Gaussians for the midpoints and log-ranges of intervals, fitted by EM.
+
+    Parameters
+    ----------
+    n_components : int or iterable of int
+        The number of components, or the numbers among which to choose.
+    pooled : {"bic", True, False}
+        Whether the components have one covariance matrix, or to try both.
+    configuration, min_range
+        As for `IntervalGaussian`. With `"aic"`, that criterion makes all three choices.
+    n_init, random_state
+        The starts for the leading candidates, and their seed. Every candidate gets at least 16.
+    max_iter, tol
+        A start stops after this many steps, or when one adds less log-likelihood for each unit.
+    dtype : {"float64", "float32"}
+        The precision of sums over the units.
+    warm_start : bool
+        Whether to continue from the last fit's parameters, even if Ctrl-C stopped it.
+    progress : bool
+        Whether a fit that takes over four seconds shows a bar.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_ : ndarray
+        One for each component, the heaviest first, over `coordinates_`.
+    cluster_centers_ : DataFrame
+        Each component's typical intervals, which have its median midpoints and ranges.
+    labels_ : ndarray
+        Each unit's most probable component.
+    n_components_, pooled_, configuration_, log_likelihood_, n_parameters_, bic_, aic_
+        Those of the chosen model.
+    selection_ : DataFrame
+        Every candidate, with its criteria or the reason why it could not be fitted.
+    converged_, n_iter_
+        The status of the best start.
+
+    Examples
+    --------
+    >>> import sda_jax as sda
+    >>> table = sda.datasets.make_intervals(90, 2, 3, separation=8, random_state=0)
+    >>> IntervalMixture().fit(table.drop(columns="group")).n_components_
+    3
+    """
+
+    distribution = "gaussian"
+
+    def __init__(
+        self,
+        n_components: Any = (1, 2, 3, 4, 5, 6, 7, 8, 9),
+        pooled: bool | str = "bic",
+        configuration: str = "bic",
+        *,
+        n_init: int = 256,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        min_range: Any = None,
+        random_state: Any = 0,
+        dtype: Any = "float64",
+        warm_start: bool = False,
+        progress: bool = True,
+    ) -> None:
+        self.n_components = n_components
+        self.pooled = pooled
+        self.configuration = configuration
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.min_range = min_range
+        self.random_state = random_state
+        self.dtype = dtype
+        self.warm_start = warm_start
+        self.progress = progress
+
+    def _candidates(self) -> list[Candidate]:
+        if self.pooled not in ("bic", True, False):
+            raise ValueError(f"pooled must be True, False or 'bic', not {self.pooled!r}.")
+        counts = self.n_components if is_list_like(self.n_components) else [self.n_components]
+        for count in counts if len(counts) else [counts]:
+            check_count("n_components", count, most=MOST_COMPONENTS)
+        pooled = [False, True] if self.pooled == "bic" else [bool(self.pooled)]
+        models = product(
+            sorted(map(int, set(counts))), pooled, configurations_of(self.configuration)
+        )
+        return [Candidate(*model) for model in models]
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
+
+        `sample_weight` is relative: the criteria count the units.
+        """
+        X, sample_weight = self._split_weights(X, sample_weight)
+        with in_parts(X, self.dtype) as parts:
+            search = FitOptions(
+                **{name: getattr(self, name) for name in ("n_init", "max_iter", "tol", "progress")},
+                seed=seed_of(self.random_state, parts.processes),
+                memory=self._memory_for(list(parts.columns)),
+            )
+            candidates = self._candidates()
+            problem, _ = problem_of(parts, self.min_range, sample_weight)
+            criterion = self.configuration if self.configuration in CRITERIA else "bic"
+            selection, fits, best = search_mixtures(problem, candidates, search, criterion)
+            choice = Choice(best, selection, {best: self._components(best, fits[best])})
+            self._store(X, choice, search, problem)
+            every = problem.held == len(parts)
+            self.labels_ = (
+                self._most_probable(problem.y, problem.held) if every else self._groups(X)
+            )
+            self._sizes = parts.processes.summed(np.bincount(self.labels_, None, best.n_components))
+        self.cluster_centers_ = table_at(self.means_, self._variables).rename_axis("component")
+        choice.warn()
+        return self
+
+    def _components(self, best: Candidate, fit: core.MixtureFit) -> list[Fit]:
+        """Keep the parameters, the heaviest component first, and give each as a Gaussian."""
+        self.n_components_, self.pooled_ = int(best.n_components), bool(best.pooled)
+        order = np.argsort(-fit.mixture.weights.round(9), kind="stable")[: best.n_components]
+        self.weights_, self.means_, self.covariances_ = (np.asarray(x)[order] for x in fit.mixture)
+        self._shares = self.weights_
+        return [
+            gaussian_fit(*x, *fit[1:4]) for x in zip(self.means_, self.covariances_, strict=True)
+        ]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable component of each unit."""
+        return self._groups(X)
+
+    @by_batch
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-density of each unit's midpoints and log-ranges."""
+        return logsumexp(self._log_joint(X), axis=1)
+
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, return_labels: bool = False
+    ) -> Any:
+        """A table of intervals drawn from the mixture, and optionally each one's component."""
+        check_is_fitted(self)
+        check_count("n_samples", n_samples)
+        rng = np.random.default_rng(random_state)
+        labels, parts = rng.choice(self.n_components_, n_samples, p=self.weights_), []
+        for k in np.unique(labels):
+            fit, rows = self._fits[k], np.flatnonzero(labels == k)
+            free = core.FreeParameters(fit.mean[0], fit.cholesky, fit.a)
+            parts.append(draw_table(free, len(rows), self._variables, seed_of(rng)).set_axis(rows))
+        table = pd.concat(parts).sort_index().reset_index(drop=True)
+        return (table, labels) if return_labels else table
+
+    def summary(self) -> Summary:
+        """Each component's weight, units and typical intervals, and the best candidates."""
+        check_is_fitted(self)
+        sizes = {"weight": self.weights_, "units": self._sizes}
+        table = pd.concat([pd.DataFrame(sizes), brief(self.cluster_centers_)], axis=1)
+        covariances = "one covariance" if self.pooled_ else "separate covariances"
+        what = f"mixture of {self.n_components_} components with {covariances}"
+        return Summary(self._heading(what), table.rename_axis("component"), self._notes())

@@ -1,0 +1,53 @@
+"""Running core functions: compiling, padding, memory, threads, devices and processes."""
+
+from sda_jax.runtime.compiling import by_rows, compute, in_float64, launch
+from sda_jax.runtime.database import in_database
+from sda_jax.runtime.disk import DiskMatrix, blank_rows, spans, taken
+from sda_jax.runtime.extras import optional
+from sda_jax.runtime.jobs import run_jobs, with_progress
+from sda_jax.runtime.memory import available_memory, require_memory
+from sda_jax.runtime.options import check_choice, check_count, check_tolerance, for_variable
+from sda_jax.runtime.padding import aligned, pad, padded_bins, padded_size
+from sda_jax.runtime.passes import Passes, even_sample, iterate, sampled_rows
+from sda_jax.runtime.placement import HERE, Block, Placement, cast, padded_units
+from sda_jax.runtime.processes import ALONE, Processes
+from sda_jax.runtime.sorting import by_group, first_copies, stable_order
+
+__all__ = [
+    "ALONE",
+    "HERE",
+    "Block",
+    "DiskMatrix",
+    "Passes",
+    "Placement",
+    "Processes",
+    "aligned",
+    "available_memory",
+    "blank_rows",
+    "by_group",
+    "by_rows",
+    "cast",
+    "check_choice",
+    "check_count",
+    "check_tolerance",
+    "compute",
+    "even_sample",
+    "first_copies",
+    "for_variable",
+    "in_database",
+    "in_float64",
+    "iterate",
+    "launch",
+    "optional",
+    "pad",
+    "padded_bins",
+    "padded_size",
+    "padded_units",
+    "require_memory",
+    "run_jobs",
+    "sampled_rows",
+    "spans",
+    "stable_order",
+    "taken",
+    "with_progress",
+]

@@ -1,0 +1,1 @@
+"""P-values by permutations and by flips of signs."""

@@ -1,0 +1,29 @@
+"""The levels and bins of cells that keep their mean."""
+
+import numpy as np
+
+from sda_jax.variables import EPS
+
+# The weight of the two stretches that hold the lowest and the highest record.
+END_WEIGHT = 1e-9
+
+
+def with_ends(levels: np.ndarray) -> np.ndarray:
+    """The levels, and those of two very light stretches that keep the extremes."""
+    return np.union1d(levels, [END_WEIGHT, 1 - END_WEIGHT])
+
+
+def level_weights(levels: np.ndarray) -> np.ndarray:
+    """The weights between levels, without the rounding error of 0.3 − 0.2 where there is one."""
+    weights = np.diff(levels)
+    rounded = weights.round(12)
+    return np.where(np.abs(rounded - weights) <= EPS, rounded, weights)
+
+
+def centred_bins(
+    mean: np.ndarray, first: np.ndarray, last: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of the widest bins that have these means and stay within `first` to `last`."""
+    mean = np.minimum(np.maximum(mean, first), last)
+    radius = np.minimum(mean - first, last - mean)
+    return np.maximum(mean - radius, first), np.minimum(mean + radius, last)

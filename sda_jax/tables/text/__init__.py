@@ -1,0 +1,1 @@
+"""Delimited text, as `aggregate` and `read` both read it."""

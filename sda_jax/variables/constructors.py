@@ -1,0 +1,315 @@
+"""Symbolic columns from numbers, from Python's containers and from notation."""
+
+from collections.abc import Mapping, Set
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+from pandas.arrays import IntervalArray
+
+from sda_jax.variables.alignment import is_name, per_row
+from sda_jax.variables.categories import (
+    CategorySetArray,
+    ModalArray,
+    ModalDtype,
+    NumberSet,
+    NumberSetArray,
+    clean_modal,
+    labels_of,
+)
+from sda_jax.variables.errors import CellNamer, cell_namer_of, refuse
+from sda_jax.variables.extension import is_missing
+from sda_jax.variables.histogram import Histogram, HistogramArray, bins_of_scalars
+from sda_jax.variables.notation import among_pairs, as_set, has_pairs, is_lone_category, notation_of
+from sda_jax.variables.ragged import Ragged
+from sda_jax.variables.validation import Bounds, OnInvalid, clean, numbers, with_checked_records
+
+# Running totals may dip by this share: the rounding of a few sums in float32.
+_DIP = 4 * float(np.finfo(np.float32).eps)
+
+
+def one_bin_each(lower: np.ndarray, upper: np.ndarray) -> Ragged:
+    """The unchecked bins of intervals. One that lacks both bounds is missing."""
+    bins = Ragged(np.arange(len(lower) + 1), (lower, upper, np.ones(len(lower))))
+    return bins.filter(~(np.isnan(lower) & np.isnan(upper)))
+
+
+def interval_array(cells: Ragged) -> IntervalArray:
+    """The column of cells that have at most one bin."""
+    lower, upper = np.full((2, len(cells)), np.nan)
+    lower[cells.lengths > 0], upper[cells.lengths > 0] = cells.fields[:2]
+    return IntervalArray.from_arrays(lower, upper, closed="both")
+
+
+def _unchecked_cells(cells: Any, where: CellNamer) -> Ragged:
+    values = cells.array if isinstance(cells, pd.Series | pd.Index) else cells
+    if isinstance(values, HistogramArray):
+        return values.rows
+    if isinstance(values, IntervalArray):
+        return one_bin_each(*(numbers(x.to_numpy(), where) for x in (values.left, values.right)))
+    if not is_list_like(values) or isinstance(values, pd.DataFrame):
+        raise TypeError(
+            f"Expected one cell for each unit, as in a list, not {type(cells).__name__}."
+        )
+    return bins_of_scalars(values, where)
+
+
+def intervals(
+    lower: Any, upper: Any = None, *, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None
+) -> IntervalArray:
+    """A column of closed intervals.
+
+    Parameters
+    ----------
+    lower, upper
+        One bound for each unit; a unit that lacks both is missing. Without `upper`, `lower` holds
+        the intervals themselves, such as those from `cross_val_predict`.
+    on_invalid
+        `"raise"`; `"swap"` to exchange reversed bounds; or `"missing"` to empty every bad cell.
+    bounds
+        The `(lowest, highest)` values that replace infinite ends.
+
+    Examples
+    --------
+    >>> intervals([150, 180], [200, 300])[0]
+    Interval(150.0, 200.0, closed='both')
+    """
+    where = cell_namer_of(lower)
+    if upper is None:
+        bins = _unchecked_cells(lower, where)
+        refuse(bins.lengths > 1, where, "it has several bins. Use sda.histograms for this column.")
+    else:
+        if isinstance(lower, pd.Series) and isinstance(upper, pd.Series):
+            _check_same_units(lower, upper)
+        lower, upper = numbers(lower, where), numbers(upper, where)
+        if len(lower) != len(upper):
+            raise ValueError(f"There are {len(lower)} lower bounds but {len(upper)} upper bounds.")
+        bins = one_bin_each(lower, upper)
+    return interval_array(clean(bins, where, on_invalid, bounds))
+
+
+def _check_same_units(a: pd.Series | pd.DataFrame, b: pd.Series | pd.DataFrame) -> None:
+    if not a.index.equals(b.index):
+        raise ValueError(
+            "The two arguments have different indexes, so their rows may not be the same units. "
+            "Align them, or pass arrays to pair them by position."
+        )
+
+
+def _rows_of_numbers(rows: Any, where: CellNamer, what: str) -> Ragged:
+    if isinstance(rows, pd.DataFrame) or getattr(rows, "ndim", 0) == 2:
+        block = np.asarray(rows)
+        return Ragged.of_blocks(
+            numbers(block.ravel(), lambda i: where(i // block.shape[1])).reshape(block.shape)
+        )
+    rows = [() if row is None else row for row in rows]
+    if not all(map(is_list_like, rows)):
+        raise ValueError(f"{what} needs a row for each unit. For a single unit, write [[…]].")
+    ragged = Ragged.of_lengths(np.array([len(row) for row in rows], np.int64), [])
+    values = np.concatenate([row for row in rows if len(row)] or [np.empty(0)])
+    return ragged.with_fields(numbers(values, lambda i: where(ragged.owners()[i])))
+
+
+def _with_counts(cells: Ragged, counts: Any, given: Any, where: CellNamer) -> Ragged:
+    """The cells, made from what a user has `given`, with each unit's number of records."""
+    if counts is None:
+        return cells
+    if is_name(counts):
+        raise TypeError(f"counts needs a number for each unit, as in a list, not {counts!r}.")
+    if isinstance(given, pd.Series | pd.DataFrame):
+        units = given.index
+    else:
+        units, counts = pd.RangeIndex(len(cells)), np.asarray(counts)
+    values = numbers(per_row(pd.DataFrame(index=units), counts, "counts"), where)
+    return with_checked_records(cells, np.column_stack([values, values]), where)
+
+
+def _first_of_each(rows: Ragged, chosen: np.ndarray) -> np.ndarray:
+    """Whether each value is the first of a chosen row."""
+    first = np.zeros(rows.offsets[-1], bool)
+    first[rows.offsets[:-1][chosen & (rows.lengths > 0)]] = True
+    return first
+
+
+def _differences(totals: Ragged, n_edges: np.ndarray, where: CellNamer) -> Ragged:
+    """Weights from cumulative weights, which may start with the 0 at the first edge."""
+    (values,) = totals.fields
+    reached = totals.accumulate(np.fmax, np.maximum(values, 0))
+    slack = np.minimum(_DIP * np.repeat(totals.reduce(np.fmax, values), totals.lengths), 0.5)
+    values = np.where(reached - values <= slack, reached, values)
+    before = np.where(_first_of_each(totals, n_edges > 0), 0, np.roll(values, 1))
+    leading = _first_of_each(totals, totals.lengths == n_edges)
+    refuse(
+        totals.reduce(np.logical_or, leading & (np.abs(values) > slack)),
+        where,
+        "with a cumulative weight at every edge, the first must be 0. Correct or remove it.",
+    )
+    return Ragged(totals.offsets, (values - before,)).filter(~leading)
+
+
+def histograms(
+    edges: Any,
+    weights: Any = None,
+    cumulative: bool = False,
+    *,
+    counts: Any = None,
+    on_invalid: OnInvalid = "raise",
+    bounds: Bounds | None = None,
+) -> HistogramArray:
+    """A column of histograms.
+
+    Parameters
+    ----------
+    edges
+        The edges that all units share, or a row of edges for each. Rows may differ in length, or
+        end in NaN. Without `weights`, the cells themselves: histograms, intervals or numbers.
+    weights
+        A row for each unit, of counts, percentages or shares. A row of zeros is a missing cell.
+    cumulative
+        Whether the weights are running totals, with or without a leading 0.
+    counts
+        The number of records behind each unit, by which `pool` weighs it.
+    on_invalid, bounds
+        As for `intervals`.
+
+    Examples
+    --------
+    >>> histograms([0, 10, 30, 60], [[25, 65, 10]])[0]
+    {[0, 10[, 0.25; [10, 30[, 0.65; [30, 60], 0.1}
+    """
+    if weights is None:
+        where = cell_namer_of(edges)
+        cells = clean(_unchecked_cells(edges, where), where, on_invalid, bounds)
+        return HistogramArray(_with_counts(cells, counts, edges, where))
+    where = cell_namer_of(weights)
+    shares = _rows_of_numbers(weights, where, "weights")
+    if getattr(edges, "ndim", 1) == 1 and len(edges) and not any(map(is_list_like, edges)):
+        edges = np.tile(numbers(edges, lambda _: "The edges"), (len(shares), 1))
+    if all(isinstance(rows, pd.Series | pd.DataFrame) for rows in (edges, weights)):
+        _check_same_units(edges, weights)
+    cuts = _rows_of_numbers(edges, where, "edges")
+    if len(cuts) != len(shares):
+        raise ValueError(f"There are {len(cuts)} rows of edges but {len(shares)} rows of weights.")
+    if cumulative:
+        shares = _differences(shares, cuts.lengths, where)
+    present = shares.lengths > 0
+    refuse(
+        present & (cuts.lengths != shares.lengths + 1),
+        where,
+        "there must be one more edge than there are weights. Correct the longer row.",
+    )
+    cuts = cuts.filter(np.repeat(present, cuts.lengths))
+    first = _first_of_each(cuts, present)
+    bins = (cuts.fields[0][~np.roll(first, -1)], cuts.fields[0][~first], shares.fields[0])
+    cells = clean(Ragged(shares.offsets, bins), where, on_invalid, bounds)
+    return HistogramArray(_with_counts(cells, counts, weights, where))
+
+
+def _cells_of(cells: Any) -> Any:
+    if not is_list_like(cells) or isinstance(cells, Mapping | Set):
+        raise TypeError(
+            f"Expected one cell for each unit, as in a list, not {type(cells).__name__}."
+        )
+    return cells if hasattr(cells, "__len__") else list(cells)
+
+
+def modal(
+    weights: Any, categories: Any = None, *, counts: Any = None, ordered: bool = False
+) -> ModalArray:
+    """A column of weighted categories.
+
+    Parameters
+    ----------
+    weights
+        A row for each unit, of counts, percentages or shares; a row of zeros is a missing cell.
+        Without `categories`, a DataFrame whose columns are those, or the cells themselves:
+        mappings, notation, sets or single categories.
+    categories
+        The name of each column of `weights`. Names are text.
+    counts
+        The number of records behind each unit, by which `pool` weighs it.
+    ordered
+        Whether the categories run from the lowest to the highest.
+
+    Examples
+    --------
+    >>> modal([[30, 70]], ["Red", "Black"])[0]
+    {Red (0.3), Black (0.7)}
+    """
+    where = cell_namer_of(weights)
+    if categories is None and not isinstance(weights, pd.DataFrame):
+        array = ModalArray.of_cells(_cells_of(weights), where)
+        if ordered and array.dtype.order is None:
+            raise ValueError(
+                "ordered=True needs a column of weights for each category. Give cells an order "
+                "with .astype(sda.ModalDtype(order))."
+            )
+        return array.with_rows(_with_counts(array.rows, counts, weights, where))
+    labels = labels_of(list(weights.columns if categories is None else categories))
+    rows = _rows_of_numbers(weights, where, "weights")
+    problem = f"it needs a weight for each of the {len(labels)} categories."
+    refuse((rows.lengths > 0) & (rows.lengths != len(labels)), where, problem)
+    rows = rows.with_fields(np.tile(labels, np.count_nonzero(rows.lengths)), *rows.fields)
+    cells = _with_counts(clean_modal(rows, where), counts, weights, where)
+    return ModalArray(cells, ModalDtype(labels if ordered else None))
+
+
+def sets(cells: Any) -> CategorySetArray | NumberSetArray:
+    """A column of sets: of numbers if every member is one, and else of categories.
+
+    `cells` holds a container or notation for each unit, or is a DataFrame of indicators whose
+    columns are the categories. An empty set is a missing cell.
+
+    Examples
+    --------
+    >>> sets([{1, 2}, [3, 1]])[1]
+    {1, 3}
+    """
+    if isinstance(cells, pd.DataFrame):
+        rows = modal(cells).rows
+        return CategorySetArray(Ragged(rows.offsets, rows.fields[:1]))
+
+    def numeric(cell: Any) -> bool:
+        if isinstance(cell, str):
+            return notation_of(cell) == "number_set" or not cell.strip()
+        members = cell if is_list_like(cell) else [cell]
+        return is_missing(cell) or all(
+            isinstance(x, Real | NumberSet) and not isinstance(x, bool) for x in members
+        )
+
+    array = NumberSetArray if all(map(numeric, cells := _cells_of(cells))) else CategorySetArray
+    return array(array.rows_from(cells, cell_namer_of(cells)))
+
+
+def parse(strings: Any, *, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None) -> Any:
+    """A column from the field's notation: of intervals, histograms, sets or weighted categories.
+
+    Intervals among histograms become histograms, and sets among modal cells become modal.
+
+    `on_invalid` and `bounds` are as for `intervals`. Text that cannot be read is always an error.
+
+    Examples
+    --------
+    >>> parse(["{<10, 25%; [10, 30], 75%}"], bounds=(0, 60))[0]
+    {[0, 10[, 0.25; [10, 30], 0.75}
+    """
+    if is_list_like(strings) and not hasattr(strings, "__len__"):
+        strings = list(strings)
+    where = cell_namer_of(strings)
+    texts = [x for x in strings if isinstance(x, str)] if is_list_like(strings) else []
+    types = set(map(notation_of, texts))
+    if types - {None} == {"category_set"} and all(
+        is_lone_category(text) for text in texts if "{" in text
+    ):
+        types = {"modal"}
+    if types & {"modal", "category_set", "number_set"} and not types & {"histogram", "interval"}:
+        given = pd.Series(strings, dtype=object)
+        if any(map(has_pairs, texts)):
+            given = given.map(among_pairs)
+        return (modal if "modal" in types else sets)(given.map(as_set))
+    cells = clean(_unchecked_cells(strings, where), where, on_invalid, bounds)
+    if any(isinstance(s, Histogram) or (isinstance(s, str) and "{" in s) for s in strings):
+        return HistogramArray(cells)
+    return interval_array(cells)

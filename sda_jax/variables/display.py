@@ -1,0 +1,48 @@
+"""Cells in the few characters that a printed table has for each."""
+
+import math
+
+import numpy as np
+
+from sda_jax.variables.notation import rounder, write_members
+
+# By default, pandas cuts off anything longer.
+CELL_WIDTH = 48
+# The notation of more bins than this never fits.
+MOST_BINS_SHOWN = 3
+_MOST_MEMBERS_SHOWN = 12
+
+
+def _count(count: float) -> str:
+    return "" if math.isnan(count) else f", n={count:,.0f}"
+
+
+def histogram_in_brief(fields: tuple[np.ndarray, ...], count: float) -> str:
+    """A histogram's median, standard deviation and any count.
+
+    Where the median could be anywhere in a gap between bins, it is the gap's middle.
+    """
+    lower, upper, weight = (field[fields[2] > 0] for field in fields)
+    end = np.cumsum(weight)
+    sides = np.searchsorted(end, [0.5 - 1e-12, 0.5 + 1e-12])
+    past = np.clip((end[sides] - 0.5) / weight[sides], 0, 1)
+    median = np.mean(upper[sides] - past * (upper - lower)[sides])
+    centre = (lower + upper) / 2 - median
+    spread = math.sqrt(weight @ ((centre - weight @ centre) ** 2 + (upper - lower) ** 2 / 12))
+    middle, deviation = rounder(max(abs(median), spread), spread, 3), rounder(spread, spread, 3)
+    return f"median {middle(median)}, sd {deviation(spread)}{_count(count)}"
+
+
+def members_in_brief(fields: tuple[np.ndarray, ...], count: float) -> str:
+    """The members of a set that fit, or the heaviest categories of a modal cell; and any count."""
+    number = ("{:.3g}" if len(fields) > 1 else "{:.6g}").format
+    whole = write_members(fields, number, _MOST_MEMBERS_SHOWN) + _count(count)
+    if len(whole) <= CELL_WIDTH:
+        return whole
+    if len(fields) > 1:
+        heaviest = np.argsort(-fields[1], kind="stable")
+        fields = tuple(field[heaviest] for field in fields)
+    for shown in range(min(len(fields[0]), _MOST_MEMBERS_SHOWN), 0, -1):
+        if len(text := write_members(fields, number, shown) + _count(count)) <= CELL_WIDTH:
+            break
+    return text

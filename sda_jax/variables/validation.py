@@ -1,0 +1,211 @@
+"""Checks on the bins that users give, and the words for what is wrong with them."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from sda_jax.runtime import check_choice
+from sda_jax.variables.errors import CellNamer, label, refuse
+from sda_jax.variables.ragged import Ragged
+
+OnInvalid = Literal["raise", "swap", "missing"]
+Bounds = tuple[float, float]
+EPS = float(np.finfo(np.float64).eps)
+# Sums of squares of larger values could overflow.
+LARGEST = 1e100
+# In files, the names of a cell's count of records and of their mass.
+RECORD_FIELDS = ("cell_count", "cell_mass")
+_OR_MISSING = "or pass on_invalid='missing' to leave such cells empty"
+
+
+def holds_durations(values: pd.Series | np.ndarray) -> bool:
+    """Whether one-dimensional `values` are lengths of time."""
+    if values.dtype == object:
+        return infer_dtype(values) in ("timedelta", "timedelta64")
+    return values.dtype.kind == "m"
+
+
+def as_floats(values: Any) -> np.ndarray:
+    """Numbers of any shape as float64. Durations are seconds, whatever their resolution."""
+    array = np.asarray(values)
+    if holds_durations(array.ravel()):
+        return pd.to_timedelta(array.ravel()).total_seconds().to_numpy().reshape(array.shape)
+    if array.dtype.kind == "M":
+        raise TypeError(f"{array.dtype} values are not numbers. Subtract a date from them.")
+    return array.astype(float)
+
+
+def check_edges(edges: Any, what: str) -> np.ndarray:
+    """`edges` as an array, if they are finite and increasing."""
+    values = np.zeros(0) if isinstance(edges, str) else as_floats(edges)
+    if values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
+        raise ValueError(f"{what} must be two or more finite numbers, not {edges!r}.")
+    if (np.diff(values) <= 0).any():
+        raise ValueError(f"{what} must increase, and {edges!r} do not.")
+    return values
+
+
+def numbers(values: Any, where: CellNamer) -> np.ndarray:
+    """A float64 copy of one-dimensional `values`, with NaN for the missing ones.
+
+    Durations are seconds.
+    """
+    array = values if isinstance(values, pd.Series | np.ndarray) else pd.Series(values)
+    if array.ndim != 1:
+        raise ValueError(f"Expected one number for each unit, not an array of shape {array.shape}.")
+    if holds_durations(array):
+        return pd.to_timedelta(pd.Series(array)).dt.total_seconds().to_numpy(float, True, np.nan)
+    if len(array) and array.dtype.kind in "Mc":
+        raise TypeError(f"{where(0)}: {array.dtype} values are not real numbers. Convert them.")
+    if array.dtype.kind not in "fiub":
+        given = pd.Series(array, dtype=object)
+        array = pd.to_numeric(given, errors="coerce")
+        if (bad := (array.isna() & given.notna()).to_numpy()).any():
+            value = given.iloc[bad.argmax()]
+            refuse(bad, where, f"{value!r} is not a number. Correct it, or make it missing.")
+    if isinstance(array, pd.Series):
+        return array.to_numpy(np.float64, copy=True, na_value=np.nan)
+    return array.astype(np.float64)
+
+
+def clean(
+    bins: Ragged, where: CellNamer, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None
+) -> Ragged:
+    """Valid cells from rows of (lower, upper, weight): sorted, with weights that add up to 1."""
+    check_choice("on_invalid", on_invalid, ("raise", "swap", "missing"))
+
+    def reject(bad: np.ndarray, problem: str) -> Ragged:
+        if not bad.any():
+            return bins
+        cells = bins.reduce(np.logical_or, bad)
+        if on_invalid != "missing":
+            i = int(bad.argmax())
+            values = [f"{field[j]:.15g}" for j in (i, i - 1) for field in bins.fields]
+            refuse(cells, where, f"{problem.format(*values)}, {_OR_MISSING}.")
+        return bins.filter(~np.repeat(cells, bins.lengths))
+
+    bins = _close_ends(_without_blanks(bins), bounds)
+    lower, upper, weight = bins.fields
+    bins = reject(
+        np.isnan(lower) | np.isnan(upper) | np.isnan(weight),
+        "[{0}, {1}] with weight {2} is incomplete. Fill in the missing number",
+    )
+    bins = reject(
+        np.isinf(bins.fields[0]) | np.isinf(bins.fields[1]),
+        "[{0}, {1}] is open-ended. Close it with bounds=(lowest, highest)",
+    )
+    bins = reject(too_large(bins), f"[{{0}}, {{1}}] is beyond ±{LARGEST}. Rescale the variable")
+    bins = reject(
+        (bins.fields[2] < 0) | (bins.fields[2] > LARGEST),
+        f"[{{0}}, {{1}}] has the weight {{2}}. Give weights from 0 to {LARGEST}",
+    )
+    lower, upper, weight = bins.fields
+    if on_invalid == "swap":
+        bins = bins.with_fields(np.minimum(lower, upper), np.maximum(lower, upper), weight)
+    bins = reject(
+        bins.fields[0] > bins.fields[1],
+        "the lower bound {0} is above the upper bound {1}. Check that the bounds are paired "
+        "correctly, pass on_invalid='swap' to exchange them",
+    )
+    if _overlap(bins).any():
+        order = np.lexsort((bins.fields[1], bins.fields[0], bins.owners()))
+        bins = bins.with_fields(*(field[order] for field in bins.fields))
+        bins = reject(
+            _overlap(bins) > 4 * EPS * np.abs(bins.fields[0]),
+            "the bins [{3}, {4}] and [{0}, {1}] overlap. Correct their edges",
+        )
+        bins = in_order(bins)
+    return with_normalized_weights(bins)
+
+
+def too_large(bins: Ragged) -> np.ndarray:
+    """Whether each bin has a bound beyond `LARGEST` in size."""
+    lower, upper, _ = bins.fields
+    return (lower < -LARGEST) | (lower > LARGEST) | (upper < -LARGEST) | (upper > LARGEST)
+
+
+def _without_blanks(bins: Ragged) -> Ragged:
+    """Drop padding, which lacks a bound and a weight, and the cells that have no weight."""
+    lower, upper, weight = bins.fields
+    light = np.isnan(weight) | (weight == 0)
+    if not light.any():
+        return bins
+    blank = np.repeat(~bins.reduce(np.logical_or, ~light), bins.lengths)
+    return bins.filter(~(blank | (light & (np.isnan(lower) | np.isnan(upper)))))
+
+
+def _close_ends(bins: Ragged, bounds: Bounds | None) -> Ragged:
+    if bounds is None:
+        return bins
+    if np.shape(bounds) != (2,) or not bounds[0] < bounds[1]:
+        raise ValueError(f"bounds must be a pair (lowest, highest), not {bounds!r}.")
+    lower, upper, weight = bins.fields
+    lower = np.where(lower == -np.inf, bounds[0], lower)
+    upper = np.where(upper == np.inf, bounds[1], upper)
+    return bins.with_fields(lower, upper, weight)
+
+
+def _overlap(bins: Ragged) -> np.ndarray:
+    """How far each bin starts before the previous one ends."""
+    lower, upper, _ = bins.fields
+    overlap = np.zeros(len(lower) + 1)
+    np.subtract(upper[:-1], lower[1:], out=overlap[1 : len(lower)])
+    overlap[bins.offsets] = 0
+    return np.maximum(overlap[:-1], 0, out=overlap[:-1])
+
+
+def in_order(bins: Ragged) -> Ragged:
+    """Undo the rounding that has left a bound just below the one before it."""
+    lower, upper, weight = bins.fields
+    if not (_overlap(bins).any() or (lower > upper).any()):
+        return bins
+    edges = Ragged(2 * bins.offsets, ()).accumulate(
+        np.maximum, np.column_stack([lower, upper]).ravel()
+    )
+    return bins.with_fields(edges[::2].copy(), edges[1::2].copy(), weight)
+
+
+def with_normalized_weights(bins: Ragged) -> Ragged:
+    """Scale each cell's weights to add up to 1. Those that already do keep every digit."""
+    *others, weight = bins.fields
+    total = bins.reduce(np.add, weight)
+    total[(np.abs(total - 1) <= np.maximum(bins.lengths, 4) * EPS) | (bins.lengths == 0)] = 1
+    if (total == 1).all():
+        return bins
+    return bins.with_fields(*others, weight / np.repeat(total, bins.lengths))
+
+
+def with_checked_records(cells: Ragged, records: Any, where: CellNamer) -> Ragged:
+    """The cells with a pair of count and mass for each. NaN stands for an unknown one."""
+    records = np.reshape(np.asarray(records, float), (len(cells), 2))
+    if np.isnan(records).all():
+        return cells.with_records(None)
+    bad = np.any((records <= 0) | (records > LARGEST), axis=1) & (cells.lengths > 0)
+    problem = "its count or mass is not a finite number above 0. Correct it, or make it missing."
+    refuse(bad, where, problem)
+    return cells.with_records(records)
+
+
+def with_repeated_records(
+    cells: Ragged, repeated: Sequence[np.ndarray], where: CellNamer
+) -> Ragged:
+    """The cells with the count and the mass that a file repeats beside each of their values."""
+    records = np.column_stack([cells.reduce(np.fmax, values) for values in repeated])
+    lowest = np.column_stack([cells.reduce(np.fmin, values) for values in repeated])
+    problem = f"its rows differ in {' or '.join(RECORD_FIELDS)}, which are of the whole cell."
+    refuse(np.asarray(np.any(lowest < records, axis=1)), where, f"{problem} Repeat one value.")
+    records[cells.lengths == 0] = np.nan
+    return with_checked_records(cells, records, where)
+
+
+def check_levels(levels: Any, name: Hashable) -> np.ndarray:
+    """A variable's quantile levels as an array, if they increase from 0 to 1."""
+    values = np.atleast_1d(np.asarray(levels, float))
+    if values.ndim > 1 or not ((values >= 0) & (values <= 1)).all() or (np.diff(values) <= 0).any():
+        raise ValueError(
+            f"The levels of {label(name)} must increase within [0, 1], not {levels!r}."
+        )
+    return values
