@@ -34,7 +34,7 @@ from sda_jax.stats.objects import Rule, SymbolicObject, intent
 from sda_jax.stats.permutation import PermutationTest, permutation_test
 from sda_jax.stats.scores import mean_squared_error, r2_score
 from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
-from sda_jax.tables.accessor import CellAccessor
+from sda_jax.tables.columns.accessor import CellAccessor
 from sda_jax.tables.layouts import from_bounds, from_long, to_long
 from sda_jax.tables.parts import TableParts
 from sda_jax.tables.pytrees import as_histograms, as_intervals

@@ -14,8 +14,8 @@ from sda_jax.aggregation.spill import KeyColumn, count_parts, joined, partitions
 from sda_jax.aggregation.stretches import CellForm, Survey, mean_keeping_cells
 from sda_jax.aggregation.summaries import Records, SortedRecords, point_masses
 from sda_jax.runtime import check_count, require_memory, with_progress
+from sda_jax.tables.columns.levels import level_weights
 from sda_jax.tables.grouping import Groups, groups_of, keys_of, named_column
-from sda_jax.tables.levels import level_weights
 from sda_jax.tables.text.totals import Totals
 from sda_jax.variables import (
     LARGEST,

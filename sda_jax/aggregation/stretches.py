@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sda_jax.aggregation.summaries import SortedRecords, point_masses
-from sda_jax.tables.levels import centred_bins, level_weights, with_ends
+from sda_jax.tables.columns.levels import centred_bins, level_weights, with_ends
 from sda_jax.variables import Ragged, with_normalized_weights
 
 # A tie at either end of a column that holds more than this share of it keeps its exact share.

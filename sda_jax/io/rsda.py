@@ -9,7 +9,7 @@ import pandas as pd
 
 from sda_jax.io.fields import bounds_from, values_from
 from sda_jax.io.reading import ReadOptions
-from sda_jax.tables.conversions import to_histograms
+from sda_jax.tables.columns.conversions import to_histograms
 from sda_jax.tables.text.delimited import MARKERS, TextFile
 from sda_jax.tables.text.guards import unguarded
 from sda_jax.variables import (

@@ -12,7 +12,7 @@ from sda_jax.aggregation.records import parquet_paths
 from sda_jax.io.parquet import StoredFile
 from sda_jax.runtime import check_count
 from sda_jax.tables.frames import as_table
-from sda_jax.tables.parts import TableParts
+from sda_jax.tables.parts import StoredBatches, TableParts
 from sda_jax.variables import order_and_scale
 
 # By default, a batch holds about this many numbers.
@@ -31,8 +31,8 @@ def _type_in_words(dtype: Any) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class _Files:
-    """The `Source` of a stored table. `stamps` tell whether a file has changed."""
+class _Files(StoredBatches):
+    """The files of a stored table. `stamps` tell whether a file has changed."""
 
     stamps: dict[Path, tuple[int, int]]
     columns: pd.Index

@@ -8,13 +8,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.runtime import ALONE, Processes
-from sda_jax.tables.frames import as_table, same_variables
+from sda_jax.tables.arguments import PerUnit, Table, Target
+from sda_jax.tables.frames import as_table, require_variables, same_variables
 from sda_jax.tables.parts import TableParts, parts_of, unit_weights
 from sda_jax.tables.pytrees import is_pytree, pytree_shape, table_of
+from sda_jax.tables.source import Source, local_source, open_source
 from sda_jax.tables.targets import names_a_column, split_weights
 
 Result = TypeVar("Result")
@@ -57,6 +60,11 @@ def seed_of(random_state: Any, processes: Processes = ALONE) -> int:
     return int(processes.first(np.random.default_rng(random_state).integers(2**31)))
 
 
+def has_names(table: Table) -> bool:
+    """Whether a table names its variables."""
+    return isinstance(table, pd.DataFrame | TableParts) or getattr(table, "name", None) is not None
+
+
 class SymbolicEstimator(BaseEstimator):
     """An estimator that matches the columns of new data to those of its fit."""
 
@@ -73,6 +81,44 @@ class SymbolicEstimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if self._named and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
+
+    def _remember(self, source: Source) -> None:
+        """Keep the variables of a fit. Later tables may also have its column of weights."""
+        self._remember_variables(source.data, list(source.names))
+        self._weight_column = source.weight_column
+
+    def _matched(self, source: Source, X: Table) -> Source:
+        """The fitted variables of new units: by name if both have names, and else by position."""
+        fitted, names = pd.Index(self._variables), source.names
+        if self._weight_column is not None and self._weight_column in names and has_names(X):
+            source = source.select(np.flatnonzero([x != self._weight_column for x in names]))
+        if self._named and has_names(X):
+            require_variables(source.names, fitted, "X")
+            return source.select(source.names.get_indexer(fitted))
+        if len(source.names) != len(fitted):
+            raise ValueError(
+                f"X has shape {(source.n_own, len(source.names))}, and the model takes "
+                f"{len(fitted)} features."
+            )
+        return replace(source, names=fitted)
+
+    def _new_units(self, X: Table) -> Source:
+        """This process's units of a table to predict or transform, with the fitted variables."""
+        check_is_fitted(self)
+        return self._matched(local_source(X), X)
+
+    @contextmanager
+    def _scored_units(
+        self,
+        X: Table,
+        weights: PerUnit | None,
+        y: Target | None = None,
+        dtype: DTypeLike = "float64",
+    ) -> Iterator[Source]:
+        """All units of a table to score, with the fitted variables."""
+        check_is_fitted(self)
+        with open_source(X, weights, target=y, dtype=dtype) as source:
+            yield self._matched(source, X)
 
     def _memory_for(self, *problem: Any) -> dict[Any, Any]:
         """Where a fit keeps its latest parameters. With `warm_start`, it holds the last fit's."""

@@ -2,7 +2,7 @@
 
 from sda_jax.runtime.compiling import by_rows, compute, in_float64, launch
 from sda_jax.runtime.database import in_database
-from sda_jax.runtime.disk import DiskMatrix, blank_rows, spans, taken
+from sda_jax.runtime.disk import DiskMatrix, Matrix, blank_rows, spans, taken
 from sda_jax.runtime.extras import optional
 from sda_jax.runtime.jobs import run_jobs, with_progress
 from sda_jax.runtime.memory import available_memory, require_memory
@@ -12,15 +12,18 @@ from sda_jax.runtime.passes import Passes, even_sample, iterate, sampled_rows
 from sda_jax.runtime.placement import HERE, Block, Placement, cast, padded_units
 from sda_jax.runtime.processes import ALONE, Processes
 from sda_jax.runtime.sorting import by_group, first_copies, stable_order
+from sda_jax.runtime.units import Units
 
 __all__ = [
     "ALONE",
     "HERE",
     "Block",
     "DiskMatrix",
+    "Matrix",
     "Passes",
     "Placement",
     "Processes",
+    "Units",
     "aligned",
     "available_memory",
     "blank_rows",

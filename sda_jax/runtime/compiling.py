@@ -51,6 +51,8 @@ def compute(function: Callable[..., Any], /, *args: Any, **static: Any) -> Any:
 
 def by_rows(function: Callable[..., Any], rows: Any, n: int, *args: Any, **static: Any) -> Any:
     """`compute` of the first `n` rows, in blocks, with the results' rows joined."""
+    if isinstance(rows, jax.Array):  # they are on their device, and padded already
+        return jax.tree.map(lambda leaf: leaf[:n].copy(), compute(function, rows, *args, **static))
     size, results = min(padded_size(n), block_size(_ROWS, 64)), None
     for first in range(0, max(n, 1), size):
         block = rows[first : first + size]

@@ -9,7 +9,10 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
+from jax import Array
 
+from sda_jax.core.numerics import gather
+from sda_jax.runtime.compiling import launch
 from sda_jax.runtime.memory import TooLargeError
 from sda_jax.runtime.padding import aligned, pad, padded_size
 
@@ -54,7 +57,7 @@ class DiskMatrix:
         self[:][index] = values
 
 
-Matrix = np.ndarray | DiskMatrix
+Matrix = np.ndarray | DiskMatrix | Array
 
 
 def blank_rows(n: int, width: int, on_disk: bool) -> Matrix:
@@ -73,7 +76,9 @@ def spans(n: int, width: int) -> Iterator[slice]:
 
 
 def taken(rows: Matrix, index: np.ndarray, size: int, on_disk: bool = False) -> Matrix:
-    """The rows at `index`, padded to `size`."""
+    """The rows at `index`, padded to `size`. Those on a device stay there."""
+    if isinstance(rows, Array):
+        return launch(gather, rows, pad(index, size))
     if isinstance(rows, np.ndarray):
         return pad(rows[index], size, rows[index[0]] if len(index) else 0)
     found = DiskMatrix((size, rows.shape[1]), rows) if on_disk else np.zeros((size, rows.shape[1]))

@@ -20,7 +20,7 @@ from sda_jax.runtime import (
     require_memory,
 )
 from sda_jax.stats.set_metrics import SET_METRICS, domain_of, set_terms, set_vectors
-from sda_jax.tables.conversions import weights_on
+from sda_jax.tables.columns.conversions import weights_on
 from sda_jax.tables.frames import as_table, complete_columns, same_variables
 from sda_jax.variables import (
     Column,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sda_jax import core
-from sda_jax.runtime import HERE, Placement, blank_rows, pad, require_memory, spans
+from sda_jax.runtime import HERE, Placement, Units, blank_rows, pad, require_memory, spans
 from sda_jax.stats.shapes import stacked_shapes
 from sda_jax.tables.frames import complete_columns
 from sda_jax.tables.parts import TableParts, located
@@ -53,6 +53,17 @@ class Geometry:
     where: Placement
     columns: list[Column]
     missed: np.ndarray
+
+    @cached_property
+    def units(self) -> Units:
+        """The vectors and weights, for a fit to pass over."""
+        return Units(
+            values=self.vectors,
+            weights=self.weights,
+            n_own=self.n,
+            n_units=int(self.where.processes.summed(self.n)),
+            placement=self.where,
+        )
 
     @property
     def own(self) -> list[int]:

@@ -35,16 +35,23 @@ def as_table(table: Any) -> pd.DataFrame:
     return table
 
 
+def require_variables(found: pd.Index, wanted: pd.Index, what: str) -> None:
+    """Refuse a table, called `what`, unless it has exactly the `wanted` variables, in any order."""
+    if found.equals(wanted):
+        return
+    faults = []
+    if missing := [name for name in wanted if name not in found]:
+        faults.append(f"lacks {missing}")
+    if extra := [name for name in found if name not in wanted]:
+        faults.append(f"has the extra {extra}")
+    if faults:
+        raise ValueError(f"{what} {' and '.join(faults)}. Select the variables {list(wanted)}.")
+
+
 def same_variables(table: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFrame:
     """`table` with its columns in the order of `names`, which must be exactly its columns."""
-    if table.columns.equals(names):
-        return table
-    missing = [name for name in names if name not in table.columns]
-    extra = [name for name in table.columns if name not in names]
-    if missing or extra:
-        faults = [f"lacks {missing}"] * bool(missing) + [f"has the extra {extra}"] * bool(extra)
-        raise ValueError(f"{what} {' and '.join(faults)}. Select the variables {list(names)}.")
-    return table[names]
+    require_variables(table.columns, names, what)
+    return table if table.columns.equals(names) else table[names]
 
 
 def check_not_empty(n_units: int, n_variables: int) -> None:

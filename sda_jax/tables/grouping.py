@@ -1,6 +1,6 @@
 """Groups of rows from pandas' kinds of key, and values given for each unit."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +19,9 @@ class Groups(NamedTuple):
     names: pd.Index
 
 
-def keys_of(by: Any, frame: pd.DataFrame) -> list[Any]:
+def keys_of(by: Any, frame: pd.DataFrame, other_columns: Iterable[Hashable] = ()) -> list[Any]:
     """`by` as a list of keys. A list with a label for each row of `frame` is one key."""
-    names, n = [*frame.columns, *frame.index.names], len(frame)
+    names, n = [*frame.columns, *other_columns, *frame.index.names], len(frame)
     if not isinstance(by, list | tuple) or (is_name(by) and by in names):
         return [by]
     if not by:
@@ -89,13 +89,17 @@ def _distinct(values: pd.Series) -> Groups:
     return Groups(codes, names.to_flat_index().set_names([values.name]))
 
 
-def _factorize(frame: pd.DataFrame, key: Any) -> Groups:
+def key_values(frame: pd.DataFrame, key: Any) -> pd.Series:
+    """Each row's value of one key."""
     if not isinstance(key, pd.Grouper):
-        values = per_row(frame, key, "by")
-    elif key.key is not None:
-        values = per_row(frame, key.key, "by")
-    else:
-        values = pd.Series(frame.index.get_level_values(key.level or 0))
+        return per_row(frame, key, "by")
+    if key.key is not None:
+        return per_row(frame, key.key, "by")
+    return pd.Series(frame.index.get_level_values(key.level or 0))
+
+
+def _factorize(frame: pd.DataFrame, key: Any) -> Groups:
+    values = key_values(frame, key)
     periodic = isinstance(key, pd.Grouper) and key.freq is not None
     codes, names = _periods(values, key) if periodic else _distinct(values)
     if (missing := codes < 0).any():

@@ -1,8 +1,9 @@
 """A table in parts: the batches of its files, the devices of a mesh, or several processes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,20 +14,22 @@ from sda_jax.tables.grouping import weights_of
 from sda_jax.variables import Ragged, is_name, label
 
 
-class StoredBatches(Protocol):
-    """A table that is read in batches."""
+class StoredBatches(ABC):
+    """A table in files, which is read in batches. `columns` names its variables."""
 
-    @property
-    def columns(self) -> pd.Index:
-        """The variables' names."""
+    columns: pd.Index
 
-    def batches_like(self, other: Any) -> bool:
-        """Whether the batches of another source hold the same units."""
+    @abstractmethod
+    def batches_like(self, other: Self) -> bool:
+        """Whether the batches of another stored table hold the same units."""
 
+    @abstractmethod
     def __len__(self) -> int: ...
 
-    def __getitem__(self, names: list[Any]) -> "StoredBatches": ...
+    @abstractmethod
+    def __getitem__(self, names: list[Hashable]) -> Self: ...
 
+    @abstractmethod
     def __iter__(self) -> Iterator[pd.DataFrame]: ...
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core import Histograms, Intervals
-from sda_jax.runtime import compute
+from sda_jax.core.cells import Cells
+from sda_jax.runtime import compute, launch
 from sda_jax.tables.frames import as_table, complete_columns
 from sda_jax.variables import (
     LARGEST,
@@ -34,14 +35,37 @@ def pytree_shape(cells: Any) -> tuple[int, ...]:
     return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
 
 
+def names_of_cells(cells: Cells) -> pd.Index:
+    """The names x0, x1, … of the variables of core cells, which must have the shape `(n, p)`."""
+    if len(shape := pytree_shape(cells)) != 2:
+        raise ValueError(f"Core cells must have the shape (n, p), not {shape}.")
+    return pd.Index([f"x{j}" for j in range(shape[1])])
+
+
+def _variables_at(cells: Cells, positions: jax.Array) -> Cells:
+    return type(cells)(*(leaf[:, positions] for leaf in jnp.broadcast_arrays(*cells)))
+
+
+def select_variables(cells: Cells, positions: Sequence[int]) -> Cells:
+    """Some variables of `(n, p)` core cells, on their device."""
+    return launch(_variables_at, cells, np.array(positions))
+
+
+def _with_variable_axis(cells: Cells) -> Cells:
+    return type(cells)(*(leaf[:, None] for leaf in jnp.broadcast_arrays(*cells)))
+
+
+def with_variable_axis(cells: Cells) -> Cells:
+    """Core cells of shape `(n,)` as those of shape `(n, 1)`, on their device."""
+    return launch(_with_variable_axis, cells)
+
+
 def table_of(X: Any, names: list[str] | None = None) -> pd.DataFrame:
     """A table, or core cells of shape `(n, p)` with these `names` or x0, x1, …, as a DataFrame."""
     if not is_pytree(X):
         return as_table(X)
-    if len(shape := pytree_shape(X)) != 2:
-        raise ValueError(f"Core cells must have the shape (n, p), not {shape}.")
     leaves, columns = np.broadcast_arrays(*(np.asarray(leaf) for leaf in X)), {}
-    for j, name in enumerate(names or [f"x{j}" for j in range(shape[1])]):
+    for j, name in enumerate(names or names_of_cells(X)):
         fields = [leaf[:, j].astype(float) for leaf in leaves]
         if isinstance(X, core.Intervals):
             columns[name] = intervals(pd.Series(fields[0], name=name), fields[1])

@@ -2,12 +2,18 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
 from sda_jax.tables.frames import as_series
 from sda_jax.tables.parts import TableParts, in_memory
 from sda_jax.variables import is_name, label
+
+
+def one_variable(values: Any) -> Any:
+    """A value for each of this process's units on the host, from wherever they were given."""
+    return np.asarray(values) if isinstance(values, jax.Array) else in_memory(values)
 
 
 def like_the_table(values: Any, table: Any) -> Any:

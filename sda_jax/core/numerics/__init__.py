@@ -18,7 +18,14 @@ from sda_jax.core.numerics.blocks import means_over_blocks, over_blocks, over_me
 from sda_jax.core.numerics.layout import block_size, on_cpu
 from sda_jax.core.numerics.linalg import factor, invert_lower, pivot_shortfalls, solve, times
 from sda_jax.core.numerics.ranges import inverse_order, sum_over_ranges
-from sda_jax.core.numerics.sampling import GOLDEN, even_sample, screened, spread_seeds, units_at
+from sda_jax.core.numerics.sampling import (
+    GOLDEN,
+    even_sample,
+    part_of_even_sample,
+    screened,
+    spread_seeds,
+    units_at,
+)
 from sda_jax.core.numerics.special import LOG_ROOT_2PI, log_ndtr
 from sda_jax.core.numerics.trees import add_up, stack_of_one, tree_where
 
@@ -44,6 +51,7 @@ __all__ = [
     "on_cpu",
     "over_blocks",
     "over_mesh",
+    "part_of_even_sample",
     "pivot_shortfalls",
     "root",
     "screened",

@@ -6,7 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
+
+from sda_jax.core.numerics.arithmetic import divide
 
 # Steps of this size around a circle are evenly spread, and follow no period of the rows.
 GOLDEN = 0.6180339887498949
@@ -22,9 +24,21 @@ def units_at(places: Float[Array, "..."], weights: Float[Array, " n"]) -> Int[Ar
     return jnp.minimum(found, last)
 
 
+def part_of_even_sample(
+    weights: Float[Array, " n"], start: Array | float, stop: Array | float, size: int
+) -> tuple[Int[Array, " size"], Bool[Array, " size"]]:
+    """An `even_sample` of a table, whose share of the weight from `start` to `stop` is here.
+
+    It gives a row for each place in the sample, and whether that place falls among these units.
+    """
+    places = (jnp.arange(size, dtype=weights.dtype) * GOLDEN + 0.5) % 1
+    rows = units_at(divide(places - start, jnp.asarray(stop - start)), weights)
+    return rows, (start <= places) & (places < stop)
+
+
 def even_sample(weights: Float[Array, " n"], size: int) -> Int[Array, " size"]:
-    """Units spread in proportion to their weights."""
-    return units_at((jnp.arange(size, dtype=weights.dtype) * GOLDEN + 0.5) % 1, weights)
+    """The rows of `size` units, which are spread in proportion to their weights."""
+    return part_of_even_sample(weights, 0.0, 1.0, size)[0]
 
 
 def screened(data: Any, weights: Float[Array, " n"], size: int) -> tuple[Any, Array]:

@@ -73,7 +73,7 @@ def _redrawn(problem: Problem, grid: Grid, results: Results, search: FitOptions)
         z[span] = np.where(np.tile(bounds.step > 0, 2), bounds.draw(rng), problem.y[span])
     for _ in with_progress(range(SWEEPS), "Rounding" if search.progress else None):
         for span in spans(problem.held, d):
-            z[span] = _sweep(z[span], problem.y[span], grid, mixture, rng)
+            z[span] = _sweep(np.asarray(z[span]), problem.y[span], grid, mixture, rng)
         following, _, score = EM(replace(problem, y=z), model, None, search).step(mixture)
         if np.isnan(score):
             break

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.extensions import register_series_accessor
 
 from sda_jax import core
-from sda_jax.tables import conversions
+from sda_jax.tables.columns import conversions
 from sda_jax.variables import Bounds, as_floats, column_of, per_cell, weight_matrix
 
 

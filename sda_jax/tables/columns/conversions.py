@@ -11,7 +11,7 @@ from pandas.arrays import IntervalArray
 
 from sda_jax import core
 from sda_jax.runtime import check_count
-from sda_jax.tables.levels import centred_bins, level_weights, with_ends
+from sda_jax.tables.columns.levels import centred_bins, level_weights, with_ends
 from sda_jax.variables import (
     Bounds,
     Column,

@@ -1,0 +1,1 @@
+"""What users do with one column: the `.sda` accessor, and conversions between types."""

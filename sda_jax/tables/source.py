@@ -1,0 +1,361 @@
+"""The one way in: any table, with its target, weights and groups, as one checked object.
+
+A statistic or an estimator opens a `Source` and asks it for sums, summaries or rows. It then takes
+DataFrames, core cells, files, devices and processes alike, without knowing which it has.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, Self, TypeVar
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import PyTree
+from numpy.typing import DTypeLike
+
+from sda_jax.core.cells import Cells
+from sda_jax.core.numerics import add_up
+from sda_jax.runtime import ALONE, HERE, Block, Matrix, Placement, Units, pad
+from sda_jax.tables.arguments import Keys, PerUnit, RandomState, Table, Target
+from sda_jax.tables.batch import Batch
+from sda_jax.tables.exchange import joined_table, require_collectable, shared_groups
+from sda_jax.tables.frames import as_table, check_not_empty
+from sda_jax.tables.grouping import Groups, keys_of, named_column, weights_of
+from sda_jax.tables.parts import StoredBatches, TableParts
+from sda_jax.tables.pytrees import (
+    checked_cells,
+    is_pytree,
+    names_of_cells,
+    pytree_shape,
+    with_variable_axis,
+)
+from sda_jax.tables.targets import like_the_table, one_variable, target_of
+
+Result = TypeVar("Result")
+
+
+def add_on_host(a: Result, b: Result) -> Result:
+    """The sum of two pytrees of NumPy arrays."""
+    return jax.tree.map(np.add, a, b)
+
+
+def join_on_host(a: Result, b: Result) -> Result:
+    """The arrays of two pytrees, end to end."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), a, b)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A table's variables, and the weights, target and groups of its units. See `open_source`.
+
+    `data`, `weights` and the groups' codes are of this process's units. A method that speaks of
+    *all* units must be called by all processes, in the same order.
+    """
+
+    data: pd.DataFrame | StoredBatches | Cells
+    names: pd.Index
+    weights: np.ndarray
+    placement: Placement = HERE
+    target: "Source | None" = None
+    groups: Groups | None = None
+    # The column from which the weights came. It is not among the variables.
+    weight_column: Hashable = None
+
+    @property
+    def n_own(self) -> int:
+        """The number of this process's units."""
+        return len(self.weights)
+
+    @cached_property
+    def n_units(self) -> int:
+        """The number of all units."""
+        return int(self.placement.processes.summed(self.n_own))
+
+    @cached_property
+    def n_weighted(self) -> int:
+        """The number of all units that have a weight."""
+        return int(self.placement.processes.summed(np.count_nonzero(self.weights)))
+
+    @property
+    def is_pytree(self) -> bool:
+        """Whether the cells are core pytrees, which may be on an accelerator."""
+        return is_pytree(self.data)
+
+    @property
+    def stored(self) -> bool:
+        """Whether the units are in files."""
+        return isinstance(self.data, StoredBatches)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether all units are in one batch, in this process."""
+        return not self.stored and self.placement.processes.count == 1
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The names of this process's units."""
+        if isinstance(self.data, StoredBatches):
+            return pd.concat(self.data[[]]).index
+        return self.data.index if isinstance(self.data, pd.DataFrame) else pd.RangeIndex(self.n_own)
+
+    def together(self) -> AbstractContextManager[None]:
+        """A context for later work on all units, in which an error is raised by all processes."""
+        return self.placement.processes.together()
+
+    def seed(self, random_state: RandomState) -> int:
+        """A seed for JAX, from a seed, a NumPy generator or None. All processes get the same."""
+        drawn = np.random.default_rng(random_state).integers(2**31)
+        return int(self.placement.processes.first(drawn))
+
+    def select(self, positions: Iterable[int]) -> Self:
+        """The same units, with only the variables at these positions."""
+        if (chosen := list(positions)) == list(range(len(self.names))):
+            return self
+        names = self.names[chosen]
+        if isinstance(self.data, StoredBatches):
+            return replace(self, data=self.data[list(self.data.columns[chosen])], names=names)
+        batch = self._only_batch.select(chosen)
+        source = replace(self, data=batch.data, names=names)
+        vars(source)["_only_batch"] = batch  # so that its columns are not checked again
+        return source
+
+    def weighted(self, weights: np.ndarray) -> Self:
+        """The same units with other weights."""
+        return replace(self, weights=weights)
+
+    def grouped(self, groups: Groups) -> Self:
+        """The same units in groups, whose names all processes share."""
+        return replace(self, groups=groups)
+
+    def grouped_by(self, labels: np.ndarray | pd.Series) -> Self:
+        """The same units, in groups by a label for each."""
+        frame = pd.DataFrame(index=pd.RangeIndex(self.n_own))
+        key = pd.Series(labels).reset_index(drop=True)
+        return self.grouped(shared_groups(frame, [key], self.placement.processes))
+
+    def batches(self) -> Iterator[Batch]:
+        """This process's units, as one batch after another."""
+        if not self.stored:
+            yield self._only_batch
+            return
+        targets, first = self.target.batches() if self.target and self.target.stored else None, 0
+        for table in self.data:
+            span = slice(first, first := first + len(table))
+            target = next(targets) if targets else self._target_at(span)
+            if targets and target:
+                target_of(target.table, table.index)
+            yield self._batch(table, span, target)
+
+    @cached_property
+    def _only_batch(self) -> Batch:
+        target = next(self.target.batches()) if self.target else None
+        return self._batch(self.data, slice(0, self.n_own), target)
+
+    def _target_at(self, span: slice) -> Batch | None:
+        """A batch of a target that is in memory, beside a table that is in files."""
+        if self.target is None:
+            return None
+        return self.target._batch(self.target._only_batch.table.iloc[span], span, None)
+
+    def _batch(self, data: pd.DataFrame | Cells, span: slice, target: Batch | None) -> Batch:
+        groups = None if self.groups is None else self.groups.codes[span]
+        return Batch(data, self.names, span, self.weights[span], groups, target)
+
+    def total(
+        self,
+        function: Callable[..., Result],
+        *args: PyTree,
+        blocks: Callable[[Batch], Iterable[Block]] = Batch.blocks,
+        merge: Callable[[Result, Result], Result] = add_up,
+        **static: Any,
+    ) -> Result:
+        """Merge a core function's sums over all units, on their devices.
+
+        The call is `function(cells, weights, grid, *args, **static)`, as `Batch.blocks` describes,
+        unless other `blocks` give the first arguments.
+        """
+        every_block = (block for batch in self.batches() for block in blocks(batch))
+        return self.placement.total(function, every_block, *args, merge=merge, **static)
+
+    def host_total(
+        self,
+        summarise: Callable[[Batch], Result],
+        merge: Callable[[Result, Result], Result] = add_on_host,
+    ) -> Result:
+        """Merge a pytree of NumPy arrays from each batch, over all units."""
+        own = reduce(merge, map(summarise, self.batches()))
+        return reduce(merge, self.placement.processes.each(own))
+
+    def weighted_sum(self, values: np.ndarray) -> np.ndarray:
+        """The weighted sum over all units of `values`, which has a row for each of our own."""
+        return self.placement.processes.summed(self.weights @ values)
+
+    def group_totals(self, values: np.ndarray | None = None) -> np.ndarray:
+        """For each group, the sum of `values` over all its units, or else their number."""
+        assert self.groups is not None
+        own = np.bincount(self.groups.codes, values, len(self.groups.names))
+        return self.placement.processes.summed(own)
+
+    def per_unit(self, function: Callable[[Batch], Result]) -> Result:
+        """The rows that `function` gives for each batch, joined, for this process's units.
+
+        They may be a Series, a DataFrame, an array or a pytree of arrays.
+        """
+        found = [function(batch) for batch in self.batches()]
+        if len(found) == 1:
+            return found[0]
+        if isinstance(found[0], pd.Series | pd.DataFrame):
+            return pd.concat(found)
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *found)
+
+    def units(self, values: Matrix, rows: np.ndarray | slice = slice(None)) -> Units:
+        """The units at `rows` as padded `values`, on which a fit takes sums and samples."""
+        weights = self.weights[rows]
+        return Units(
+            values=values,
+            weights=pad(weights, len(values)),
+            n_own=len(weights),
+            n_units=int(self.placement.processes.summed(len(weights))),
+            placement=self.placement,
+        )
+
+    def condensed(self, summarise: Callable[[Batch], Batch]) -> "Source":
+        """One table in memory, of the few weighted units into which `summarise` turns each batch.
+
+        Every process gets those of all. Their groups keep their numbers.
+        """
+        processes, summaries, size = self.placement.processes, [], 0
+        for batch in self.batches():
+            summaries.append(summarise(batch))
+            size += summaries[-1].table.memory_usage(index=False).sum()
+            require_collectable(size * processes.count)
+        table = pd.concat([each.table for each in summaries], ignore_index=True)
+        own = reduce(join_on_host, [(each.weights, each.groups) for each in summaries])
+        weights, codes = processes.joined(own)
+        groups = self.groups and Groups(codes, self.groups.names)
+        return Source(joined_table(table, processes), self.names, weights, groups=groups)
+
+    def collected(self) -> tuple["Source", slice]:
+        """All units in this process's memory, and the positions of its own among them."""
+        if self.in_memory:
+            return self, slice(None)
+        processes, first = self.placement.processes, next(self.batches()).table
+        lengths = processes.joined(np.array([self.n_own]))
+        require_collectable(first.memory_usage(index=False).sum() / len(first) * lengths.sum())
+        table = joined_table(self.per_unit(lambda batch: batch.table), processes)
+        placement = replace(self.placement, processes=ALONE)
+        whole = Source(table, self.names, processes.joined(self.weights), placement)
+        start = int(lengths[: processes.index].sum())
+        return replace(whole, weight_column=self.weight_column), slice(start, start + self.n_own)
+
+
+def local_source(table: Table) -> Source:
+    """This process's units of any table, with equal weights, for work that it may do alone."""
+    if isinstance(table, Cells):
+        names, n_units = names_of_cells(table), pytree_shape(table)[0]
+        check_not_empty(n_units, len(names))
+        return Source(checked_cells(table), names, np.ones(n_units))
+    data, placement = (
+        (table.source, table.placement)
+        if isinstance(table, TableParts)
+        else (as_table(table), HERE)
+    )
+    check_not_empty(len(data), len(data.columns))
+    return Source(data, data.columns, np.ones(len(data)), replace(placement, processes=ALONE))
+
+
+@contextmanager
+def open_source(
+    table: Table,
+    weights: PerUnit | None = None,
+    *,
+    target: Target | None = None,
+    by: Keys | None = None,
+    dtype: DTypeLike = "float64",
+    weights_name: str = "sample_weight",
+) -> Iterator[Source]:
+    """Check what a user has passed, for work in which all processes take part.
+
+    Parameters
+    ----------
+    table
+        A DataFrame, a Series, an array, core cells of shape `(n, p)`, or a table from `scan` or
+        `shard`. Columns that `weights` or `by` name are not variables.
+    weights, weights_name
+        A column's name or a weight for each unit, and what errors call them.
+    target
+        A column whose units are those of the table.
+    by
+        The keys of the units' groups.
+    dtype
+        The precision of sums over the units.
+    """
+    placement = table.placement if isinstance(table, TableParts) else HERE
+    with placement.processes.together():
+        whole = replace(local_source(table), placement=placement.with_dtype(dtype))
+        keys = [] if by is None else keys_of(by, _frame_of(whole, []), whole.names)
+        source = _without_columns(whole, [*keys, weights])
+        if weights is not None:
+            frame, given = _frame_of(whole, [weights]), like_the_table(one_variable(weights), table)
+            source = replace(
+                source,
+                weights=weights_of(frame, given, weights_name, placement.processes),
+                weight_column=next(iter(_named_by([weights], frame.columns)), None),
+            )
+        if by is not None:
+            keys = [like_the_table(one_variable(key), table) for key in keys]
+            source = source.grouped(
+                shared_groups(_frame_of(whole, keys), keys, placement.processes)
+            )
+        if target is not None:
+            source = replace(source, target=_target_of(source, like_the_table(target, table)))
+        yield source
+
+
+def _named_by(keys: list[Keys | None], names: pd.Index) -> list[Hashable]:
+    """The variables among `names` that these keys name."""
+    named = (named_column(key) for key in keys if not isinstance(key, TableParts))
+    return list(dict.fromkeys(name for name in named if name is not None and name in names))
+
+
+def _frame_of(source: Source, keys: list[Keys | None]) -> pd.DataFrame:
+    """A frame in memory of this process's units, with at least the columns that `keys` name."""
+    if isinstance(source.data, pd.DataFrame):
+        return source.data
+    if isinstance(source.data, StoredBatches) and (names := _named_by(keys, source.names)):
+        return pd.concat(source.data[names])
+    return pd.DataFrame(index=source.index)
+
+
+def _without_columns(source: Source, keys: list[Keys | None]) -> Source:
+    """The source without the variables that these keys name."""
+    if source.is_pytree or not (names := _named_by(keys, source.names)):
+        return source
+    kept = np.flatnonzero([name not in names for name in source.names])
+    check_not_empty(source.n_own, len(kept))
+    return source.select(kept)
+
+
+def _target_of(source: Source, target: Target) -> Source:
+    """A target as a source of one variable, with the units, weights and place of `source`."""
+    data: pd.DataFrame | StoredBatches | Cells
+    if is_pytree(target):
+        if pytree_shape(target) != (source.n_own,):
+            shapes = f"{(source.n_own, len(source.names))} and {pytree_shape(target)}"
+            raise ValueError(f"X and y must hold (n, p) and (n,) cells, not {shapes}.")
+        cells = with_variable_axis(checked_cells(target, "y"))
+        return Source(cells, pd.Index(["y"]), source.weights, source.placement)
+    files = target.source if isinstance(target, TableParts) else None
+    if (
+        isinstance(files, StoredBatches)
+        and isinstance(source.data, StoredBatches)
+        and len(files.columns) == 1
+        and source.data.batches_like(files)
+    ):
+        data = files
+    else:
+        data = target_of(target, source.index).to_frame()
+    return Source(data, data.columns, source.weights, source.placement)
