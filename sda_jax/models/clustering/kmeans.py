@@ -21,7 +21,7 @@ from sda_jax.models.clustering.base import (
     titled,
     too_few_distinct,
 )
-from sda_jax.models.clustering.partition import Partition, Task, best_partition
+from sda_jax.models.clustering.partition import KMeansOptions, Partition, best_partition
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import by_rows, check_choice, check_count, check_tolerance
 from sda_jax.stats.centres import barycenter, centres_of_parts
@@ -69,14 +69,14 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def _fuzziness(self) -> float | None:
         return None
 
-    def _task(self, parts: TableParts) -> Task:
+    def _task(self, parts: TableParts) -> KMeansOptions:
         check_count("n_clusters", self.n_clusters, most=MOST_CLUSTERS)
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
         check_tolerance(self.tol)
         if self.adaptive is not None:
             check_choice("adaptive", self.adaptive, ["global", "cluster"])
-        return Task(
+        return KMeansOptions(
             int(self.n_clusters),
             self._fuzziness(),
             self.adaptive,

@@ -58,7 +58,7 @@ TRIAL_SAMPLES = 16
 DOUBTFUL_SHARE = {"float64": 1e-7, "float32": 1e-3}
 
 
-class Task(NamedTuple):
+class KMeansOptions(NamedTuple):
     """An estimator's checked options, the `title` of its bar, and the `memory` of its progress."""
 
     n_clusters: int
@@ -145,7 +145,7 @@ def _shares(vectors: Any, method: Method, sums: Sums) -> Any:
 class _Search:
     """The search on a geometry's vectors. If they only approximate the units, it ends on those."""
 
-    def __init__(self, geometry: Geometry, task: Task, direct: bool) -> None:
+    def __init__(self, geometry: Geometry, task: KMeansOptions, direct: bool) -> None:
         self.geometry, self.task, self.where = geometry, task, geometry.where
         self.processes = geometry.where.processes
         self.n_units = int(self.processes.summed(geometry.n))
@@ -319,7 +319,7 @@ class _Search:
         return Partition(shares[: self.geometry.n], relevance, *status)
 
 
-def best_partition(geometry: Geometry, task: Task) -> Partition:
+def best_partition(geometry: Geometry, task: KMeansOptions) -> Partition:
     """Search, or continue from the task's memory."""
     if geometry.own or task.fuzziness or not task.has_many(geometry.n):
         need = geometry.n * task.size * (3 + 3 * len(geometry.own))
