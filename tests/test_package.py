@@ -1,4 +1,4 @@
-"""The package as a whole: its layers, its effects on the process, its data, docs and examples."""
+"""The package as a whole: its layers, its effects on the process, its docs and benchmarks."""
 
 import ast
 import re
@@ -8,7 +8,6 @@ from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import sda_jax as sda
@@ -115,16 +114,6 @@ def test_the_manual_builds_with_its_reference(tmp_path):
     reference = (tmp_path / "reference" / "index.html").read_text(encoding="utf-8")
     for module in (sda, sda.core, sda.datasets, sda.plot):
         assert all(f'{name}"' in reference for name in module.__all__)
-
-
-@pytest.mark.parametrize("shared", [False, True])
-def test_simulator(shared):
-    table = sda.datasets.make_histograms(2000, 2, 4, shared_weights=shared, random_state=1)
-    assert table.equals(
-        sda.datasets.make_histograms(2000, 2, 4, shared_weights=shared, random_state=1)
-    )
-    assert np.allclose(table.iloc[0, 0].weight, 0.25) == shared
-    assert table["x0"].sda.mean().corr(table["x1"].sda.mean()) == pytest.approx(0.5, abs=0.06)
 
 
 @pytest.mark.parametrize("name", [name for name in JOBS if name.startswith("small")])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from sda_jax import core
-from tests.core.test_densities import parameters
+from tests.core.likelihoods.test_densities import parameters
 
 N = 150
 WEIGHTS = np.arange(N) % 3.0

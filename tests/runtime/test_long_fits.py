@@ -17,7 +17,7 @@ import sda_jax as sda
 from sda_jax.core.cells import integrals
 from sda_jax.core.numerics import layout
 from sda_jax.runtime import compiling, jobs, passes
-from tests.scale import fits
+from tests import fits
 
 table = cache(fits.make_table)
 # Each estimator, its variables, and what it raises or lowers.

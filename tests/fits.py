@@ -1,6 +1,6 @@
 """The fits that take a table in parts, and a program that runs them on devices or processes.
 
-Usage: python -m tests.scale.fits FOLDER [PORT PROCESS]
+Usage: python -m tests.fits FOLDER [PORT PROCESS]
 """
 
 import pickle

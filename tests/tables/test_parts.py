@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import sda_jax as sda
-from tests.scale import fits
+from tests import fits
 
 ROOT = Path(__file__).parents[2]
 table = cache(fits.make_table)
