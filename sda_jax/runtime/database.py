@@ -16,8 +16,8 @@ Result = TypeVar("Result")
 
 
 @cache
-def _database(process: int) -> "DuckDBPyConnection":
-    """Starting one costs more than a small query, so each process keeps its own."""
+def _database(process_id: int) -> "DuckDBPyConnection":
+    """This process's database, which is kept since starting one costs more than a small query."""
     import duckdb
 
     folder = tempfile.mkdtemp(prefix="sda_jax-")

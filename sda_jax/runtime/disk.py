@@ -6,10 +6,11 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, TypeAlias
 
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from sda_jax.core.numerics import gather
 from sda_jax.runtime.compiling import launch
@@ -19,6 +20,7 @@ from sda_jax.runtime.padding import aligned, pad, padded_size
 # The numbers that one step of a loop over rows holds.
 SPAN_NUMBERS = 2**20
 _TAKEN_AT_ONCE = 1024
+_Index: TypeAlias = int | slice | np.ndarray | tuple[int | slice | np.ndarray, ...]
 
 
 class DiskMatrix:
@@ -31,29 +33,33 @@ class DiskMatrix:
     _lock = threading.Lock()
 
     def __init__(self, shape: tuple[int, int], beside: "DiskMatrix | None" = None) -> None:
-        self.shape, folder, needed = shape, tempfile.gettempdir(), 8 * shape[0] * shape[1]
-        if needed > (free := shutil.disk_usage(folder).free):
+        self.shape = shape
+        folder, needed = tempfile.gettempdir(), 8 * shape[0] * shape[1]
+        free = shutil.disk_usage(folder).free
+        if needed > free:
             raise TooLargeError(
                 f"The fit needs {needed / 1e9:,.1f} GB in {folder}, and {free / 1e9:,.1f} GB is "
                 "free. Set TMPDIR to a larger disk."
             )
         self._owner = beside  # which closes the file when nothing refers to it
-        self._file: IO[bytes] = tempfile.TemporaryFile() if beside is None else beside._file  # noqa: SIM115
+        self._file: IO[bytes]
         if beside is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self._file.close)
+        else:
+            self._file = beside._file
         self._start = self._file.seek(0, os.SEEK_END)
         self._file.truncate(self._start + needed)
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, index: Any) -> np.ndarray:
+    def __getitem__(self, index: _Index) -> np.ndarray:
         with self._lock:  # mapping moves the file's position
-            return np.asarray(np.memmap(self._file, np.float64, "r+", self._start, self.shape))[
-                index
-            ]
+            mapped = np.memmap(self._file, np.float64, "r+", self._start, self.shape)
+            return np.asarray(mapped)[index]
 
-    def __setitem__(self, index: Any, values: Any) -> None:
+    def __setitem__(self, index: _Index, values: ArrayLike) -> None:
         self[:][index] = values
 
 
@@ -61,7 +67,7 @@ Matrix = np.ndarray | DiskMatrix | Array
 
 
 def blank_rows(n: int, width: int, on_disk: bool) -> Matrix:
-    """Room for `n` rows, followed by zeros that pad them."""
+    """A matrix with room for `n` rows, followed by zeros that pad them."""
     if on_disk:
         return DiskMatrix((padded_size(n), width))
     rows = aligned((padded_size(n), width))
@@ -70,7 +76,7 @@ def blank_rows(n: int, width: int, on_disk: bool) -> Matrix:
 
 
 def spans(n: int, width: int) -> Iterator[slice]:
-    """`n` rows of this width, a few megabytes at a time."""
+    """Slices that cover `n` rows of this width, a few megabytes at a time."""
     step = max(SPAN_NUMBERS // width, 1)
     return (slice(first, min(first + step, n)) for first in range(0, n, step))
 

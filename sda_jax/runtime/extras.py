@@ -1,11 +1,11 @@
 """Optional dependencies, which load on use."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 
-def optional(module: str, extra: str) -> Any:
-    """A module, or an error that names the extra which installs it."""
+def optional(module: str, extra: str) -> ModuleType:
+    """Import a module, or raise an error that names the extra which installs it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

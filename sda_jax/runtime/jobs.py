@@ -19,14 +19,17 @@ _worker = threading.local()
 
 
 def n_threads() -> int:
-    """The threads that jobs may have. A job that already runs in one gets no more."""
+    """The number of threads that jobs may use. A job that already runs in one gets no more."""
     return 1 if hasattr(_worker, "cancelled") else min(os.cpu_count() or 1, MOST_THREADS)
 
 
 def with_progress(
     steps: Iterable[Job], title: str | None, count: int | None = None
 ) -> Iterator[Job]:
-    """The same steps. With a `title`, the first process shows a bar if they take long."""
+    """Yield the steps, until the job that takes them is cancelled.
+
+    With a `title`, the first process shows a progress bar if they take long.
+    """
     cancelled = getattr(_worker, "cancelled", None)
     if title and cancelled is None and jax.process_index() == 0:
         steps = tqdm(iter(steps), title, count, leave=False, unit=" steps", delay=PATIENCE)
@@ -42,7 +45,7 @@ def run_jobs(
     title: str | None = None,
     threaded: bool = True,
 ) -> list[Result]:
-    """Each job's result, in order. With a `title`, a long run shows a bar.
+    """Call `function` on each job and return the results in order. A `title` allows a bar.
 
     Threads pay because XLA gives a loop of small steps one core. After Ctrl-C, they end at the
     next step of their `with_progress`.
@@ -51,7 +54,8 @@ def run_jobs(
         return [function(jobs[0])]
     if not threaded or n_threads() == 1:
         return list(with_progress(map(function, jobs), title, len(jobs)))
-    cancelled, device = threading.Event(), jax.config.jax_default_device  # type: ignore[attr-defined]
+    cancelled = threading.Event()
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
 
     def run(job: Job) -> Result:
         _worker.cancelled = cancelled

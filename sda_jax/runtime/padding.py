@@ -1,8 +1,7 @@
 """Arrays in a few padded sizes, so that similar inputs share their compiled code."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 
 def padded_size(n: int, smallest: int = 32) -> int:
@@ -13,23 +12,25 @@ def padded_size(n: int, smallest: int = 32) -> int:
 
 
 def padded_bins(k: int) -> int:
-    """As `padded_size`, in finer steps: time grows as fast as the square of the bins."""
+    """The size to which `k` bins are padded. The steps are fine, since time may grow as k²."""
     return 1 if k == 1 else max(8, _round_up(k))
 
 
 def _round_up(n: int) -> int:
+    """The next of four evenly spaced sizes between two powers of 2."""
     step = 1 << max(n.bit_length() - 3, 0)
     return -(-n // step) * step
 
 
-def pad(values: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:
-    """`values`, lengthened to `size` along the first axis, where JAX can use it without a copy."""
+def pad(values: np.ndarray, size: int, fill: ArrayLike = 0) -> np.ndarray:
+    """Lengthen the first axis to `size` with `fill`, in memory that JAX can use without a copy."""
     padded = aligned((size, *values.shape[1:]), values.dtype)
-    padded[: len(values)], padded[len(values) :] = values, fill
+    padded[: len(values)] = values
+    padded[len(values) :] = fill
     return padded
 
 
-def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """An uninitialised array on the 64-byte boundary that JAX needs in order to share it."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)

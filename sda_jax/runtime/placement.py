@@ -1,44 +1,50 @@
 """Where, and in which precision, sums over a table's units are taken."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
+from jaxtyping import PyTree
+from numpy.typing import DTypeLike
 
-from sda_jax.core.numerics import add_up, over_mesh, unit_specs
+from sda_jax.core.numerics import Leaf, add_up, over_mesh, unit_specs
 from sda_jax.runtime.compiling import compute, in_float64, launch
 from sda_jax.runtime.jobs import run_jobs
 from sda_jax.runtime.options import check_choice
 from sda_jax.runtime.processes import ALONE, Processes
 
+Tree = TypeVar("Tree")
 DTYPES = ("float64", "float32")
 
 
 class Block(NamedTuple):
-    """The first arguments of a function that sums over units, as for `core.over_mesh`."""
+    """Some units and their weights, which are the first arguments of a function that sums them.
 
-    data: Any
-    weights: Any
-    constants: tuple[Any, ...] = ()
+    Devices share out `data` and `weights`, and each gets all of the `constants`.
+    """
+
+    data: PyTree
+    weights: Leaf
+    constants: tuple[PyTree, ...] = ()
 
 
-def cast(tree: Any, dtype: Any) -> Any:
+def cast(tree: Tree, dtype: DTypeLike) -> Tree:
     """A pytree with its floating-point arrays in `dtype`."""
 
-    def leaf(x: Any) -> Any:
-        floating = hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jnp.floating)
-        return x.astype(dtype) if floating and x.dtype != dtype else x
+    def cast_leaf(leaf: Leaf) -> Leaf:
+        floating = hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)
+        return leaf.astype(dtype) if floating and leaf.dtype != dtype else leaf
 
-    return jax.tree.map(leaf, tree)
+    return jax.tree.map(cast_leaf, tree)
 
 
-def padded_units(data: Any, weights: Any, size: int) -> tuple[Any, Any]:
-    """The same units, and up to `size` copies of the last that have no weight."""
+def padded_units(data: Tree, weights: Leaf, size: int) -> tuple[Tree, Leaf]:
+    """Pad units and their weights to `size`, with copies of the last unit that have no weight."""
     n = weights.shape[-1]
     if size == n:
         return data, weights
@@ -49,6 +55,7 @@ def padded_units(data: Any, weights: Any, size: int) -> tuple[Any, Any]:
 
 @cache
 def _mesh(ids: tuple[int, ...]) -> Mesh:
+    """A mesh of this process's devices that have these ids."""
     devices = {device.id: device for device in jax.local_devices()}
     if not devices.keys() >= set(ids):
         raise RuntimeError(f"This needs the devices {list(ids)}, on which the table was sharded.")
@@ -56,17 +63,22 @@ def _mesh(ids: tuple[int, ...]) -> Mesh:
 
 
 @cache
-def _on_a_block(function: Callable[..., Any], merge: Any, where: "Placement") -> Callable[..., Any]:
-    """`function` in the placement's precision and on its devices, to be compiled once."""
+def _on_a_block(
+    function: Callable[..., PyTree], merge: Callable[..., PyTree], placement: "Placement"
+) -> Callable[..., PyTree]:
+    """Wrap `function` to run in the placement's precision and on its devices.
 
-    def on_block(block: Block, args: Any, **static: Any) -> Any:
-        block, args = cast((block, args), where.dtype)
+    The wrapper is cached, so that it is compiled once.
+    """
 
-        def sums(data: Any, weights: Any) -> Any:
+    def on_block(block: Block, args: tuple[PyTree, ...], **static: Hashable) -> PyTree:
+        block, args = cast((block, args), placement.dtype)
+
+        def sums(data: PyTree, weights: Leaf) -> PyTree:
             return cast(function(data, weights, *block.constants, *args, **static), float)
 
-        if len(where.devices) > 1:
-            return over_mesh(sums, block.data, block.weights, _mesh(where.devices), merge)
+        if len(placement.devices) > 1:
+            return over_mesh(sums, block.data, block.weights, _mesh(placement.devices), merge)
         return sums(block.data, block.weights)
 
     on_block.__name__ = function.__name__
@@ -75,8 +87,9 @@ def _on_a_block(function: Callable[..., Any], merge: Any, where: "Placement") ->
 
 @dataclass(frozen=True)
 class Placement:
-    """The ids of this process's `devices`, or none for JAX's default, and the other processes.
+    """The devices and the processes that hold a table's units, and the precision of their sums.
 
+    `devices` has the ids of this process's devices, and is empty for JAX's default device.
     Within a block, sums are in `dtype`. They are merged in float64.
     """
 
@@ -89,8 +102,8 @@ class Placement:
         """Whether jobs may run side by side. Collectives must run in one order."""
         return len(self.devices) <= 1 and self.processes.count == 1
 
-    def with_dtype(self, dtype: Any) -> "Placement":
-        """The same place, with a user's choice of precision."""
+    def with_dtype(self, dtype: DTypeLike) -> "Placement":
+        """The same placement, with a user's choice of precision."""
         name = dtype if isinstance(dtype, str) else getattr(dtype, "__name__", str(dtype))
         check_choice("dtype", name, DTYPES)
         return replace(self, dtype=name)
@@ -100,8 +113,8 @@ class Placement:
         return float(tol) if self.dtype == "float64" else max(tol, float(np.finfo(self.dtype).eps))
 
     def put(self, block: Block) -> Block:
-        """A block on the devices, padded so that they get equal shares."""
-        data, weights = cast(block[:2], self.dtype)
+        """Move a block to the devices, padded so that they get equal shares."""
+        data, weights = cast((block.data, block.weights), self.dtype)
         shardings = None
         if self.devices:
             mesh, n = _mesh(self.devices), weights.shape[-1]
@@ -113,18 +126,19 @@ class Placement:
 
     def total(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., PyTree],
         blocks: Iterable[Block],
-        *args: Any,
-        merge: Callable[[Any, Any], Any] = add_up,
+        *args: PyTree,
+        merge: Callable[[PyTree, PyTree], PyTree] = add_up,
         **static: Any,
-    ) -> Any:
-        """Merge `function(*block, *args, **static)` over the blocks of all processes.
+    ) -> PyTree:
+        """Merge a core function's sums over the blocks of all processes, as NumPy arrays.
 
-        A list holds blocks that have been `put`. Any others are put one at a time.
+        The call is `function(data, weights, *constants, *args, **static)`. Blocks in a list must
+        have been `put` on the devices. Those of any other iterable are put there one at a time.
         """
         sums = _on_a_block(function, merge, self)
-        results: Iterable[Any]
+        results: Iterable[PyTree]
         if isinstance(blocks, list):
             job = partial(compute, sums, **static)
             results = run_jobs(lambda block: job(block, args), blocks, threaded=self.threaded)
@@ -132,16 +146,16 @@ class Placement:
             blocks = map(self.put, blocks) if self.devices else blocks
             results = (launch(sums, block, args, **static) for block in blocks)
 
-        def both(a: Any, b: Any) -> Any:
+        def merged(a: PyTree, b: PyTree) -> PyTree:
             return jax.tree.map(np.add, a, b) if merge is add_up else compute(merge, a, b)
 
-        own = reduce(both, (jax.tree.map(np.asarray, x) for x in _one_behind(results)))
-        return reduce(both, self.processes.each(own))
+        own = reduce(merged, (jax.tree.map(np.asarray, x) for x in _one_behind(results)))
+        return reduce(merged, self.processes.each(own))
 
 
-def _one_behind(results: Iterable[Any]) -> Iterable[Any]:
-    """Each result once the next is under way, so that the host and the devices work at once."""
-    waiting: list[Any] = []
+def _one_behind(results: Iterable[Tree]) -> Iterator[Tree]:
+    """Yield each result once the next is under way, so that the host and the devices both work."""
+    waiting: list[Tree] = []
     for result in results:
         yield from waiting
         waiting = [result]

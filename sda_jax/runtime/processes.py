@@ -4,73 +4,101 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental.multihost_utils import process_allgather
+from jaxtyping import PyTree
+from numpy.typing import ArrayLike
 
 from sda_jax.runtime.padding import pad
 
-# A message of up to this many bytes takes one collective. It starts with its length and its kind.
-_SHORT, _HEADER = 2**16, 16
-# The kinds of message: arrays, or the text of one of these errors.
-_KINDS = (None, KeyboardInterrupt, MemoryError, ValueError, TypeError, OSError, RuntimeError)
-_SHARED = "This error is raised in all processes."
+Tree = TypeVar("Tree")
+# A message of up to this many bytes takes one collective.
+_SHORT_MESSAGE = 2**16
+# A message starts with two int64: the length of its payload, and its code.
+_HEADER = 16
+# The payload holds arrays, or the text of the error that has this code. The last is for all others.
+_ARRAYS = 0
+_ERRORS: dict[int, type[BaseException]] = dict(
+    enumerate((KeyboardInterrupt, MemoryError, ValueError, TypeError, OSError, RuntimeError), 1)
+)
+_SHARED_NOTE = "This error is raised in all processes."
 
 
-def _known_to_all(error: BaseException) -> BaseException:
-    error.add_note(_SHARED)
+def _mark_as_shared(error: BaseException) -> BaseException:
+    """Note on an error that the other processes know of it, so that it is not sent again."""
+    error.add_note(_SHARED_NOTE)
     return error
 
 
-def _collective(message: np.ndarray) -> np.ndarray:
+def _code_of(error: BaseException) -> int:
+    """The code under which an error is sent."""
+    codes = (code for code, kind in _ERRORS.items() if isinstance(error, kind))
+    return next(codes, max(_ERRORS))
+
+
+def _all_gather(message: np.ndarray) -> np.ndarray:
+    """A row with the message of each process. All messages must have the same length."""
     try:
         return process_allgather(message)
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         lost = RuntimeError(f"Another process was lost, so start the whole job again. {error}")
-        raise _known_to_all(lost) from None
+        raise _mark_as_shared(lost) from None
 
 
-def _exchange(payload: bytes, kind: int = 0) -> list[bytes]:
-    """Every process's payload. If we send arrays and another sends an error, that is raised."""
-    message = np.frombuffer(np.array([len(payload), kind], np.int64).tobytes() + payload, np.uint8)
-    messages = _collective(pad(message[:_SHORT], _SHORT))
-    lengths, kinds = messages[:, :_HEADER].copy().view(np.int64).T
-    if (longest := int(lengths.max()) + _HEADER) > _SHORT:
-        messages = _collective(pad(message, 1 << (longest - 1).bit_length()))
+def _exchange(payload: bytes, code: int = _ARRAYS) -> list[bytes]:
+    """Send a payload and return that of every process.
+
+    If this process sends arrays and another sends an error, that error is raised.
+    """
+    header = np.array([len(payload), code], np.int64).tobytes()
+    message = np.frombuffer(header + payload, np.uint8)
+    messages = _all_gather(pad(message[:_SHORT_MESSAGE], _SHORT_MESSAGE))
+    lengths, codes = messages[:, :_HEADER].copy().view(np.int64).T
+    longest = int(lengths.max()) + _HEADER
+    if longest > _SHORT_MESSAGE:
+        messages = _all_gather(pad(message, 1 << (longest - 1).bit_length()))
     payloads = [x[_HEADER : _HEADER + n].tobytes() for x, n in zip(messages, lengths, strict=True)]
-    if kinds.any() and not kind:
-        i = np.flatnonzero(kinds)[0]
-        raise _known_to_all(_KINDS[kinds[i]](f"Process {i}: {payloads[i].decode()}"))  # type: ignore[misc]
+    failed = np.flatnonzero(codes != _ARRAYS)
+    if code == _ARRAYS and len(failed):
+        process = failed[0]
+        error = _ERRORS[codes[process]](f"Process {process}: {payloads[process].decode()}")
+        raise _mark_as_shared(error)
     return payloads
 
 
-def _packed(arrays: Sequence[Any]) -> bytes:
-    """Labels travel as NumPy text or numbers, so that nothing is ever unpickled."""
+def _packed(arrays: Sequence[ArrayLike]) -> bytes:
+    """Arrays as bytes. Labels travel as NumPy text or numbers, so nothing is ever unpickled."""
     plain = [x if x.dtype != object else np.array(x.tolist()) for x in map(np.asarray, arrays)]
-    np.savez(buffer := io.BytesIO(), *plain, allow_pickle=False)
+    buffer = io.BytesIO()
+    np.savez(buffer, *plain, allow_pickle=False)
     return buffer.getvalue()
 
 
 def _unpacked(payload: bytes) -> list[np.ndarray]:
+    """The arrays in a payload, with text as Python's strings."""
     with np.load(io.BytesIO(payload)) as arrays:
         return [x.astype(object) if x.dtype.kind == "U" else x for x in arrays.values()]
 
 
 @dataclass(frozen=True)
 class Processes:
-    """Those that hold parts of one table. All must call the same methods in the same order."""
+    """The processes that hold the parts of one table.
+
+    All of them must call the same methods in the same order.
+    """
 
     count: int = 1
 
     @property
-    def index(self) -> int:  # type: ignore[override]
-        """This process's place among them."""
+    def index(self) -> int:
+        """This process's position among the processes."""
         return jax.process_index() if self.count > 1 else 0
 
-    def each(self, tree: Any) -> list[Any]:
-        """A pytree of arrays from each process. Their shapes may differ."""
+    def each(self, tree: Tree) -> list[Tree]:
+        """Send a pytree of arrays, and get that of every process. Their shapes may differ."""
         if self.count == 1:
             return [tree]
         if self.count != jax.process_count():
@@ -78,33 +106,32 @@ class Processes:
         leaves, structure = jax.tree.flatten(tree)
         return [jax.tree.unflatten(structure, _unpacked(x)) for x in _exchange(_packed(leaves))]
 
-    def first(self, tree: Any) -> Any:
-        """The first process's pytree, so that rounding or chance cannot make their ways part."""
+    def first(self, tree: Tree) -> Tree:
+        """The first process's pytree, so that rounding or chance cannot make processes differ."""
         return self.each(tree)[0]
 
-    def summed(self, tree: Any) -> Any:
-        """The sum of their pytrees."""
+    def summed(self, tree: PyTree) -> PyTree:
+        """The sum of the pytrees of all processes."""
         return jax.tree.map(lambda *leaves: sum(leaves[1:], leaves[0]), *self.each(tree))
 
-    def joined(self, tree: Any) -> Any:
-        """Their arrays end to end."""
+    def joined(self, tree: PyTree) -> PyTree:
+        """The pytrees of all processes as one, with their arrays end to end."""
         if self.count == 1:
             return tree
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *self.each(tree))
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """Work in which one process's error is raised by all, and leaves none waiting."""
+        """A context in which one process's error is raised by all, and leaves none waiting."""
         try:
             yield
         except (Exception, KeyboardInterrupt) as error:
-            known = _SHARED in getattr(error, "__notes__", ())
-            if 1 < self.count == jax.process_count() and not known:
-                kinds = (i for i, kind in enumerate(_KINDS) if kind and isinstance(error, kind))
-                _exchange(str(error).encode(errors="replace"), next(kinds, len(_KINDS) - 1))
-                _known_to_all(error)
+            already_shared = _SHARED_NOTE in getattr(error, "__notes__", ())
+            if 1 < self.count == jax.process_count() and not already_shared:
+                _exchange(str(error).encode(errors="replace"), _code_of(error))
+                _mark_as_shared(error)
             raise
-        self.each(())
+        self.each(())  # hear of an error that another process met after our last exchange
 
 
 ALONE = Processes()

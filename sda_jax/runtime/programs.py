@@ -8,11 +8,11 @@ each program here has a jitted function of its own, which can be let go.
 import gc
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any
 
 import jax
+from jaxtyping import PyTree
 
 MOST_PROGRAMS = 1024
 MOST_MAPPINGS = 20_000
@@ -22,7 +22,7 @@ _MAPS = Path("/proc/self/maps")
 
 
 def count_mappings() -> int:
-    """This process's memory mappings, or 0 on a system that does not list them."""
+    """The number of this process's memory mappings, or 0 on a system that does not list them."""
     return _MAPS.read_bytes().count(b"\n") if _MAPS.exists() else 0
 
 
@@ -30,17 +30,20 @@ class Programs:
     """A bounded store of jitted functions, one for each shape. Threads may share it."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[Any, ...], Callable[..., Any]] = OrderedDict()
+        self._kept: OrderedDict[tuple[object, ...], Callable[..., PyTree]] = OrderedDict()
         self._lock = threading.Lock()
 
     def of(
         self,
-        function: Callable[..., Any],
-        args: tuple[Any, ...],
-        static: dict[str, Any],
+        function: Callable[..., PyTree],
+        args: tuple[PyTree, ...],
+        static: Mapping[str, Hashable],
         options: dict[str, int],
-    ) -> Callable[..., Any]:
-        """`function` with its `static` arguments, jitted with XLA's `options`, for such `args`."""
+    ) -> Callable[..., PyTree]:
+        """The program that runs `function` on arguments with the shapes and types of `args`.
+
+        It has the `static` arguments built in, and is compiled with XLA's `options`.
+        """
         leaves, structure = jax.tree.flatten(args)
         shapes = [(getattr(x, "shape", ()), getattr(x, "dtype", type(x))) for x in leaves]
         key = function, structure, *shapes, *static.items(), *options.items()
@@ -52,6 +55,7 @@ class Programs:
         return program
 
     def _make_room(self) -> None:
+        """Let the oldest quarter of the programs go until there is room for another."""
         while len(self._kept) > FEWEST_PROGRAMS and (
             len(self._kept) >= MOST_PROGRAMS or count_mappings() > MOST_MAPPINGS
         ):
@@ -61,11 +65,11 @@ class Programs:
 
 
 def _jitted(
-    function: Callable[..., Any], static: dict[str, Any], options: dict[str, int]
-) -> Callable[..., Any]:
-    """JAX's caches know a program by its Python function, so each program gets a new one."""
+    function: Callable[..., PyTree], static: Mapping[str, Hashable], options: dict[str, int]
+) -> Callable[..., PyTree]:
+    """Jit a new wrapper of `function`, since JAX's caches know a program by its Python function."""
 
-    def program(*args: Any) -> Any:
+    def program(*args: PyTree) -> PyTree:
         return function(*args, **static)
 
     program.__name__ = getattr(function, "__name__", "program")

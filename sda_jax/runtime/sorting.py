@@ -10,16 +10,17 @@ def stable_order(values: np.ndarray) -> np.ndarray:
     NumPy's vectorised sort carries no indices, so each index replaces its value's lowest bits.
     The few values that differ only in those bits are then put right by an adaptive sort.
     """
-    low = (1 << len(values).bit_length()) - 1
+    index_bits = (1 << len(values).bit_length()) - 1
+    # Integers that sort as the floats do. Adding 0 turns −0 into 0.
     order = (values + 0.0).view(np.int64)
     np.bitwise_xor(order, np.iinfo(np.int64).max, out=order, where=order < 0)
-    order &= ~low
+    order &= ~index_bits
     order |= np.arange(len(values))
     order.sort()
-    order &= low
-    nearly = values.take(order)
-    if (nearly[1:] < nearly[:-1]).any():
-        return order.take(np.argsort(nearly, kind="stable"))
+    order &= index_bits
+    nearly_sorted = values.take(order)
+    if (nearly_sorted[1:] < nearly_sorted[:-1]).any():
+        return order.take(np.argsort(nearly_sorted, kind="stable"))
     return order
 
 
@@ -30,9 +31,10 @@ def by_group(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def first_copies(rows: np.ndarray) -> np.ndarray:
     """For each row of floats, the position of the first that equals it."""
-    keys = np.zeros(len(rows), np.uint64)
+    hashes = np.zeros(len(rows), np.uint64)
     for column in rows.T:
-        keys = pd.util.hash_array(keys ^ (column + 0.0).view(np.uint64))
-    codes = pd.factorize(keys)[0]
+        hashes = pd.util.hash_array(hashes ^ (column + 0.0).view(np.uint64))
+    codes, _ = pd.factorize(hashes)
+    # Codes count up in order of appearance. A row whose hash collides is its own first copy.
     first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
     return np.where((rows == rows[first]).all(1), first, np.arange(len(rows)))
