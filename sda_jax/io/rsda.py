@@ -13,6 +13,7 @@ from sda_jax.tables.columns.conversions import to_histograms
 from sda_jax.tables.text.delimited import MARKERS, TextFile
 from sda_jax.tables.text.guards import unguarded
 from sda_jax.variables import (
+    MODAL,
     CategorySetArray,
     Column,
     ModalArray,
@@ -65,7 +66,7 @@ def _cells(
     if marker == "$S":
         return CategorySetArray(Ragged(rows.offsets, rows.fields[:1]))
     if marker == "$H" and all(notation_of(x) == "interval" for x in fields):
-        return to_histograms(Column(name, units, "modal", rows), options.repairs(name)["bounds"])
+        return to_histograms(Column(name, units, MODAL, rows), options.repairs(name)["bounds"])
     return ModalArray(rows)
 
 

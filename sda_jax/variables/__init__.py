@@ -1,27 +1,7 @@
-"""The types of variable, and the ragged columns that hold their cells."""
+"""The types of variable, and the ragged columns that hold their cells. See `types/base.py`."""
 
 from sda_jax.variables.alignment import is_name, per_row
-from sda_jax.variables.basis import (
-    RESOLUTION,
-    Basis,
-    common_basis,
-    embedding,
-    space_of,
-    tail_levels,
-)
-from sda_jax.variables.batches import (
-    common_grid,
-    flat_bins,
-    flat_size,
-    padded_batches,
-    padded_cells,
-    per_cell,
-    shared_partition,
-    shared_weights,
-    span_of,
-    tidy,
-)
-from sda_jax.variables.categories import (
+from sda_jax.variables.arrays.categories import (
     CategorySet,
     CategorySetArray,
     CategorySetDtype,
@@ -38,25 +18,31 @@ from sda_jax.variables.categories import (
     weight_matrix,
     weights_by_value,
 )
-from sda_jax.variables.category_geometry import category_vectors, common_dtype
+from sda_jax.variables.arrays.extension import RaggedArray, RaggedDtype
+from sda_jax.variables.arrays.histogram import (
+    Histogram,
+    HistogramArray,
+    HistogramDtype,
+    bins_of_scalars,
+)
+from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.batches import (
+    common_grid,
+    flat_bins,
+    flat_size,
+    padded_batches,
+    padded_cells,
+    per_cell,
+    shared_partition,
+    shared_weights,
+    span_of,
+    tidy,
+)
 from sda_jax.variables.centres import (
     Members,
     mean_categories,
     mean_distributions,
     mean_quantile_functions,
-)
-from sda_jax.variables.columns import (
-    Column,
-    Kind,
-    array_of,
-    column_of,
-    ends,
-    holds_modal,
-    is_categorical,
-    kind_of,
-    refuse_kinds,
-    rescaled,
-    wrong_kind,
 )
 from sda_jax.variables.constructors import (
     histograms,
@@ -64,12 +50,9 @@ from sda_jax.variables.constructors import (
     intervals,
     modal,
     one_bin_each,
-    parse,
     sets,
 )
 from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse
-from sda_jax.variables.extension import RaggedArray, RaggedDtype
-from sda_jax.variables.histogram import Histogram, HistogramArray, HistogramDtype, bins_of_scalars
 from sda_jax.variables.notation import (
     exactly,
     is_number,
@@ -79,7 +62,22 @@ from sda_jax.variables.notation import (
     write_label,
     write_range,
 )
-from sda_jax.variables.ragged import Ragged
+from sda_jax.variables.types.basis import RESOLUTION, Basis
+from sda_jax.variables.types.categorical import category_vectors, common_dtype
+from sda_jax.variables.types.column import Column
+from sda_jax.variables.types.modal import MODAL, holds_modal
+from sda_jax.variables.types.numeric import embedding, ends, rescaled, tail_levels
+from sda_jax.variables.types.registry import column_of, parse
+from sda_jax.variables.types.superseded import (
+    Kind,
+    array_of,
+    common_basis,
+    is_categorical,
+    kind_of,
+    refuse_kinds,
+    space_of,
+    wrong_kind,
+)
 from sda_jax.variables.validation import (
     EPS,
     LARGEST,
@@ -100,6 +98,7 @@ from sda_jax.variables.validation import (
 __all__ = [
     "EPS",
     "LARGEST",
+    "MODAL",
     "RECORD_FIELDS",
     "RESOLUTION",
     "Basis",

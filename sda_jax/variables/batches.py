@@ -10,7 +10,7 @@ from sda_jax.core import Histograms
 from sda_jax.core.cells import Bins, Normalized
 from sda_jax.core.numerics import block_size, level_tolerance
 from sda_jax.runtime import aligned, compute, pad, padded_bins, padded_size, require_memory
-from sda_jax.variables.ragged import Ragged
+from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.validation import in_order, with_normalized_weights
 
 TOLERANCE = level_tolerance(np.float64)

@@ -9,9 +9,9 @@ from jax import Array
 from sda_jax import core
 from sda_jax.core.cells import Bins, group_shares, sum_cdfs, sum_quantiles
 from sda_jax.runtime import by_group, compute, pad, padded_size, stable_order
+from sda_jax.variables.arrays.categories import weights_by_value
+from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.batches import flat_bins, shared_partition, shared_weights, tidy
-from sda_jax.variables.categories import weights_by_value
-from sda_jax.variables.ragged import Ragged
 from sda_jax.variables.validation import in_order, with_normalized_weights
 
 

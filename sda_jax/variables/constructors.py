@@ -10,7 +10,7 @@ from pandas.api.types import is_list_like
 from pandas.arrays import IntervalArray
 
 from sda_jax.variables.alignment import is_name, per_row
-from sda_jax.variables.categories import (
+from sda_jax.variables.arrays.categories import (
     CategorySetArray,
     ModalArray,
     ModalDtype,
@@ -19,11 +19,11 @@ from sda_jax.variables.categories import (
     clean_modal,
     labels_of,
 )
+from sda_jax.variables.arrays.extension import is_missing
+from sda_jax.variables.arrays.histogram import HistogramArray, bins_of_scalars
+from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.errors import CellNamer, cell_namer_of, refuse
-from sda_jax.variables.extension import is_missing
-from sda_jax.variables.histogram import Histogram, HistogramArray, bins_of_scalars
-from sda_jax.variables.notation import among_pairs, as_set, has_pairs, is_lone_category, notation_of
-from sda_jax.variables.ragged import Ragged
+from sda_jax.variables.notation import notation_of
 from sda_jax.variables.validation import Bounds, OnInvalid, clean, numbers, with_checked_records
 
 # Running totals may dip by this share: the rounding of a few sums in float32.
@@ -43,6 +43,11 @@ def interval_array(cells: Ragged) -> IntervalArray:
     return IntervalArray.from_arrays(lower, upper, closed="both")
 
 
+def not_cells(given: object) -> TypeError:
+    """The error for an argument that does not hold one cell for each unit."""
+    return TypeError(f"Expected one cell for each unit, as in a list, not {type(given).__name__}.")
+
+
 def _unchecked_cells(cells: Any, where: CellNamer) -> Ragged:
     values = cells.array if isinstance(cells, pd.Series | pd.Index) else cells
     if isinstance(values, HistogramArray):
@@ -50,10 +55,14 @@ def _unchecked_cells(cells: Any, where: CellNamer) -> Ragged:
     if isinstance(values, IntervalArray):
         return one_bin_each(*(numbers(x.to_numpy(), where) for x in (values.left, values.right)))
     if not is_list_like(values) or isinstance(values, pd.DataFrame):
-        raise TypeError(
-            f"Expected one cell for each unit, as in a list, not {type(cells).__name__}."
-        )
+        raise not_cells(cells)
     return bins_of_scalars(values, where)
+
+
+def checked_bins(cells: Any, on_invalid: OnInvalid, bounds: Bounds | None) -> Ragged:
+    """Valid bins from histograms, intervals, numbers, notation and missing values."""
+    where = cell_namer_of(cells)
+    return clean(_unchecked_cells(cells, where), where, on_invalid, bounds)
 
 
 def intervals(
@@ -180,9 +189,8 @@ def histograms(
     {[0, 10[, 0.25; [10, 30[, 0.65; [30, 60], 0.1}
     """
     if weights is None:
-        where = cell_namer_of(edges)
-        cells = clean(_unchecked_cells(edges, where), where, on_invalid, bounds)
-        return HistogramArray(_with_counts(cells, counts, edges, where))
+        cells = checked_bins(edges, on_invalid, bounds)
+        return HistogramArray(_with_counts(cells, counts, edges, cell_namer_of(edges)))
     where = cell_namer_of(weights)
     shares = _rows_of_numbers(weights, where, "weights")
     if getattr(edges, "ndim", 1) == 1 and len(edges) and not any(map(is_list_like, edges)):
@@ -209,9 +217,7 @@ def histograms(
 
 def _cells_of(cells: Any) -> Any:
     if not is_list_like(cells) or isinstance(cells, Mapping | Set):
-        raise TypeError(
-            f"Expected one cell for each unit, as in a list, not {type(cells).__name__}."
-        )
+        raise not_cells(cells)
     return cells if hasattr(cells, "__len__") else list(cells)
 
 
@@ -256,6 +262,16 @@ def modal(
     return ModalArray(cells, ModalDtype(labels if ordered else None))
 
 
+def has_only_numbers(cell: object) -> bool:
+    """Whether a container or its notation can stand in a column of sets of numbers."""
+    if isinstance(cell, str):
+        return notation_of(cell) == "number_set" or not cell.strip()
+    members = cell if is_list_like(cell) else [cell]
+    return is_missing(cell) or all(
+        isinstance(x, Real | NumberSet) and not isinstance(x, bool) for x in members
+    )
+
+
 def sets(cells: Any) -> CategorySetArray | NumberSetArray:
     """A column of sets: of numbers if every member is one, and else of categories.
 
@@ -271,45 +287,6 @@ def sets(cells: Any) -> CategorySetArray | NumberSetArray:
         rows = modal(cells).rows
         return CategorySetArray(Ragged(rows.offsets, rows.fields[:1]))
 
-    def numeric(cell: Any) -> bool:
-        if isinstance(cell, str):
-            return notation_of(cell) == "number_set" or not cell.strip()
-        members = cell if is_list_like(cell) else [cell]
-        return is_missing(cell) or all(
-            isinstance(x, Real | NumberSet) and not isinstance(x, bool) for x in members
-        )
-
-    array = NumberSetArray if all(map(numeric, cells := _cells_of(cells))) else CategorySetArray
+    cells = _cells_of(cells)
+    array = NumberSetArray if all(map(has_only_numbers, cells)) else CategorySetArray
     return array(array.rows_from(cells, cell_namer_of(cells)))
-
-
-def parse(strings: Any, *, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None) -> Any:
-    """A column from the field's notation: of intervals, histograms, sets or weighted categories.
-
-    Intervals among histograms become histograms, and sets among modal cells become modal.
-
-    `on_invalid` and `bounds` are as for `intervals`. Text that cannot be read is always an error.
-
-    Examples
-    --------
-    >>> parse(["{<10, 25%; [10, 30], 75%}"], bounds=(0, 60))[0]
-    {[0, 10[, 0.25; [10, 30], 0.75}
-    """
-    if is_list_like(strings) and not hasattr(strings, "__len__"):
-        strings = list(strings)
-    where = cell_namer_of(strings)
-    texts = [x for x in strings if isinstance(x, str)] if is_list_like(strings) else []
-    types = set(map(notation_of, texts))
-    if types - {None} == {"category_set"} and all(
-        is_lone_category(text) for text in texts if "{" in text
-    ):
-        types = {"modal"}
-    if types & {"modal", "category_set", "number_set"} and not types & {"histogram", "interval"}:
-        given = pd.Series(strings, dtype=object)
-        if any(map(has_pairs, texts)):
-            given = given.map(among_pairs)
-        return (modal if "modal" in types else sets)(given.map(as_set))
-    cells = clean(_unchecked_cells(strings, where), where, on_invalid, bounds)
-    if any(isinstance(s, Histogram) or (isinstance(s, str) and "{" in s) for s in strings):
-        return HistogramArray(cells)
-    return interval_array(cells)

@@ -8,8 +8,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from sda_jax.runtime import check_choice
+from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.errors import CellNamer, label, refuse
-from sda_jax.variables.ragged import Ragged
 
 OnInvalid = Literal["raise", "swap", "missing"]
 Bounds = tuple[float, float]

@@ -12,9 +12,9 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype, no_default, ta
 from pandas.api.indexers import check_array_indexer
 from pandas.api.types import is_integer, is_list_like, is_scalar
 
+from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.errors import CellNamer, cell_namer
 from sda_jax.variables.notation import UNKNOWN, split_records
-from sda_jax.variables.ragged import Ragged
 from sda_jax.variables.validation import RECORD_FIELDS, with_repeated_records
 
 
@@ -116,7 +116,7 @@ class RaggedDtype(ExtensionDtype):
 class RaggedArray(ExtensionArray):
     """A pandas extension array over `Ragged` rows of float64 and of text.
 
-    A subclass gives `dtype`, `field_names`, `_values_for_argsort`, `_rows_of`, `in_brief` and
+    A subclass gives `dtype`, `field_names`, `_values_for_argsort`, `rows_from`, `in_brief` and
     `checked`.
     """
 
@@ -180,14 +180,26 @@ class RaggedArray(ExtensionArray):
         return cls(cls.checked(rows, where))
 
     @classmethod
-    def _rows_of(cls, scalars: Any) -> Ragged:
+    def has_fields_of(cls, arrow_type: pa.DataType) -> bool:
+        """Whether an Arrow type is lists of structs with this class's fields."""
+        listed = pa.types.is_list(arrow_type) or pa.types.is_large_list(arrow_type)
+        if not listed or not pa.types.is_struct(arrow_type.value_type):
+            return False
+        names = [name for name in arrow_type.value_type.names if name not in RECORD_FIELDS]
+        return tuple(names) == cls.field_names
+
+    @classmethod
+    def rows_from(cls, scalars: Any, where: CellNamer) -> Ragged:
+        """Checked rows from cells, their notation and missing values."""
         raise NotImplementedError
 
     @classmethod
     def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> Self:
         if isinstance(scalars, pd.Series | pd.Index):
             scalars = scalars.array
-        return cls(scalars.rows if isinstance(scalars, cls) else cls._rows_of(scalars))
+        return cls(
+            scalars.rows if isinstance(scalars, cls) else cls.rows_from(scalars, cell_namer())
+        )
 
     @classmethod
     def _from_sequence_of_strings(cls, strings: Any, *, dtype: Any, copy: bool = False) -> Self:

@@ -11,9 +11,8 @@ from pandas.api.extensions import register_extension_dtype
 from pandas.api.types import is_list_like
 
 from sda_jax.runtime import require_memory
-from sda_jax.variables.display import members_in_brief
-from sda_jax.variables.errors import CellNamer, cell_namer, refuse
-from sda_jax.variables.extension import (
+from sda_jax.variables.arrays.display import members_in_brief
+from sda_jax.variables.arrays.extension import (
     Cell,
     CountedCell,
     RaggedArray,
@@ -21,6 +20,8 @@ from sda_jax.variables.extension import (
     is_missing,
     records_of,
 )
+from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.errors import CellNamer, cell_namer, refuse
 from sda_jax.variables.notation import (
     SHOWN_BINS,
     exactly,
@@ -30,7 +31,6 @@ from sda_jax.variables.notation import (
     write_members,
     write_records,
 )
-from sda_jax.variables.ragged import Ragged
 from sda_jax.variables.validation import (
     LARGEST,
     numbers,
@@ -75,6 +75,11 @@ def weights_by_value(
     return Ragged(
         np.searchsorted(group, np.arange(n + 1)), (np.asarray(distinct, object)[code], totals)
     )
+
+
+def equal_weights(rows: Ragged) -> np.ndarray:
+    """A weight for each member of each set, so that a set's weights add up to 1."""
+    return 1 / np.repeat(rows.lengths, rows.lengths)
 
 
 def _repeated(rows: Ragged) -> np.ndarray:
@@ -196,10 +201,6 @@ class _FiniteArray(RaggedArray):
             entries += found
             lengths.append(len(found))
         return cls._cleaned(Ragged.of_lengths(np.array(lengths, np.int64), []), entries, where)
-
-    @classmethod
-    def _rows_of(cls, scalars: Any) -> Ragged:
-        return cls.rows_from(scalars, cell_namer())
 
     def _comparable(self) -> list[np.ndarray]:
         labelled = self.rows.fields[0].dtype == object

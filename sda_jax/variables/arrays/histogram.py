@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import register_extension_dtype
 
-from sda_jax.variables.categories import NumberSet
-from sda_jax.variables.display import CELL_WIDTH, MOST_BINS_SHOWN, histogram_in_brief
-from sda_jax.variables.errors import CellNamer, cell_namer
-from sda_jax.variables.extension import (
+from sda_jax.variables.arrays.categories import NumberSet
+from sda_jax.variables.arrays.display import CELL_WIDTH, MOST_BINS_SHOWN, histogram_in_brief
+from sda_jax.variables.arrays.extension import (
     CountedCell,
     RaggedArray,
     RaggedDtype,
     is_missing,
     records_of,
 )
+from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.errors import CellNamer
 from sda_jax.variables.notation import read_cell, show_histogram, write_histogram, write_records
-from sda_jax.variables.ragged import Ragged
 from sda_jax.variables.validation import as_floats, clean, numbers, with_checked_records
 
 
@@ -133,8 +133,9 @@ class HistogramArray(RaggedArray):
     checked = staticmethod(clean)
 
     @classmethod
-    def _rows_of(cls, scalars: Any) -> Ragged:
-        return clean(bins_of_scalars(scalars, cell_namer()), cell_namer())
+    def rows_from(cls, scalars: Any, where: CellNamer) -> Ragged:
+        """Checked rows from histograms, intervals, numbers, notation and missing values."""
+        return clean(bins_of_scalars(scalars, where), where)
 
     def _values_for_argsort(self) -> np.ndarray:
         return _sort_keys(self.rows)

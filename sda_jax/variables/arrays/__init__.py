@@ -1,0 +1,1 @@
+"""The pandas extension arrays that hold ragged cells, and the cells themselves."""

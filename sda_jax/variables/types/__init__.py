@@ -1,0 +1,1 @@
+"""One object for each type of variable. `base.py` says what such an object does."""
