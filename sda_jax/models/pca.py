@@ -22,6 +22,7 @@ from sda_jax.tables.pytrees import table_of
 from sda_jax.tables.screen import table_text
 from sda_jax.variables import (
     EPS,
+    NUMBER,
     Column,
     flat_bins,
     intervals,
@@ -78,7 +79,7 @@ def _exact_axes(geometry: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]
 
 def _midpoints(column: Column) -> Column:
     middle = (column.cells.fields[0] + column.cells.fields[1]) / 2
-    return column._replace(kind="number", cells=one_bin_each(middle, middle))
+    return column._replace(type=NUMBER, cells=one_bin_each(middle, middle))
 
 
 class PCA(TransformerMixin, SymbolicEstimator):

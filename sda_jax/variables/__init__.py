@@ -66,6 +66,7 @@ from sda_jax.variables.types.basis import RESOLUTION, Basis
 from sda_jax.variables.types.categorical import category_vectors, common_dtype
 from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.modal import MODAL, holds_modal
+from sda_jax.variables.types.number import NUMBER
 from sda_jax.variables.types.numeric import embedding, ends, rescaled, tail_levels
 from sda_jax.variables.types.registry import column_of, parse
 from sda_jax.variables.types.superseded import (
@@ -99,6 +100,7 @@ __all__ = [
     "EPS",
     "LARGEST",
     "MODAL",
+    "NUMBER",
     "RECORD_FIELDS",
     "RESOLUTION",
     "Basis",
