@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -6,12 +7,18 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
-# Most of the tests' time is compilation, and these settings save a quarter of it.
-os.environ.setdefault(
-    "XLA_FLAGS",
-    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+# Most of the tests' time is compilation, and these flags cut it to a quarter.
+QUICK_COMPILATION = [
+    "--xla_backend_optimization_level=0",
+    "--xla_llvm_disable_expensive_passes=true",
     "--xla_cpu_parallel_codegen_split_count=1",
-)
+]
+if jax.__version_info__ < (0, 11):  # XLA stops at a flag that it does not know
+    QUICK_COMPILATION.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
+# Tracing makes millions of objects, and the garbage collector would go over them again and again.
+gc.set_threshold(100_000, 20, 100)
+
 matplotlib.use("agg")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
