@@ -8,7 +8,7 @@ from sda_jax.core.cells.barycenters import (
     pool,
     weighted_sum,
 )
-from sda_jax.core.cells.bins import Bins, bins_of, lasts, sum_cdfs, sum_quantiles
+from sda_jax.core.cells.bins import Bins, bins_of, closes_run, sum_cdfs, sum_quantiles
 from sda_jax.core.cells.distribution import (
     bin_weights,
     cdf,
@@ -24,7 +24,7 @@ from sda_jax.core.cells.distribution import (
 from sda_jax.core.cells.integrals import (
     Pieces,
     absolute_gap,
-    gram,
+    gram_matrices,
     integrate,
     integrate_all_pairs,
     pieces_of,
@@ -63,15 +63,15 @@ __all__ = [
     "bins_of",
     "cdf",
     "centered",
+    "closes_run",
     "concatenate",
     "expanded",
-    "gram",
+    "gram_matrices",
     "group_barycenters",
     "group_shares",
     "integrate",
     "integrate_all_pairs",
     "kurtosis",
-    "lasts",
     "levels",
     "lower_median",
     "mean",

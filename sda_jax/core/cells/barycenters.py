@@ -14,6 +14,7 @@ from sda_jax.core.cells.pytrees import (
     Intervals,
     SameCells,
     concatenate,
+    expanded,
     normalized,
 )
 from sda_jax.core.numerics import divide, einsum, floats, nonnegative, unit_weights, within_groups
@@ -21,14 +22,15 @@ from sda_jax.core.numerics import divide, einsum, floats, nonnegative, unit_weig
 
 def _along(function: Callable[[Histograms], Histograms], cells: Cells, axis: int) -> Histograms:
     """Apply a function of `n` cells along one leading axis, for every index of the others."""
-    h = normalized(cells)
-    axis %= h.lower.ndim - 1
-    for _ in range(h.lower.ndim - 2):
+    cells = normalized(cells)
+    axis %= cells.lower.ndim - 1
+    for _ in range(cells.lower.ndim - 2):
         function = jax.vmap(function)
-    return function(Histograms(*(jnp.moveaxis(x, axis, -2) for x in jnp.broadcast_arrays(*h))))
+    return function(Histograms(*(jnp.moveaxis(leaf, axis, -2) for leaf in expanded(cells))))
 
 
-def _shares(cells: Cells, weights: Array | None, axis: int) -> Array:
+def _shares(cells: Cells, weights: Array | None, axis: int) -> Float[Array, " n"]:
+    """Each unit's share of the total weight of the units on `axis`."""
     lower = normalized(cells).lower
     weights = unit_weights(weights, lower.shape[:-1][axis], lower.dtype)
     return weights / weights.sum()
@@ -36,38 +38,61 @@ def _shares(cells: Cells, weights: Array | None, axis: int) -> Array:
 
 @partial(jax.jit, static_argnames="axis")
 def weighted_sum(cells: SameCells, factors: Float[Array, " n"], axis: int = 0) -> SameCells:
-    """Σᵢ factorᵢ·Ψᵢ over one leading axis. A negative factor gives NaN.
+    """The linear combination Σᵢ factorᵢ·Ψᵢ of quantile functions, over one leading axis.
 
-    The sum of `n` histograms of `k` bins has `n·k` bins, some of them empty. If the cells have
-    one `weight` for that whole axis, the sum keeps their `k` bins.
+    Parameters
+    ----------
+    cells
+        Histograms or intervals, `n` of them on `axis`.
+    factors
+        A factor for each of the `n`. A negative one gives NaN.
+    axis
+        The leading axis to sum over.
+
+    Returns
+    -------
+    Histograms or Intervals
+        The sums, without that axis. Histograms of `k` bins give `n·k` bins, some of them empty. If
+        they have one `weight` for that whole axis, the sum keeps their `k` bins.
     """
     lower, upper, factors = floats(cells.lower, cells.upper, factors)
     factors = jnp.where(factors < 0, jnp.nan, factors)
 
-    def add_up(bounds: Array, axis: int) -> Array:
+    def combined(bounds: Array, axis: int) -> Array:
         return einsum("...n,n->...", jnp.moveaxis(bounds, axis, -1), factors)
 
     if isinstance(cells, Intervals):
-        return Intervals(add_up(lower, axis), add_up(upper, axis))
+        return Intervals(combined(lower, axis), combined(upper, axis))
     lower, upper, weight = normalized(cells)
     axis %= lower.ndim - 1
     if weight.shape[axis] == 1:
-        return Histograms(add_up(lower, axis), add_up(upper, axis), weight.squeeze(axis))
+        return Histograms(combined(lower, axis), combined(upper, axis), weight.squeeze(axis))
 
-    def one(h: Histograms) -> Histograms:
-        total = sum_quantiles(bins_of(h), factors, batch=lower.size // h.lower.size)
+    def sum_column(column: Histograms) -> Histograms:
+        total = sum_quantiles(bins_of(column), factors, batch=lower.size // column.lower.size)
         return Histograms(total.lower, total.upper, nonnegative(total.end - total.start))
 
-    return _along(one, cells, axis)
+    return _along(sum_column, cells, axis)
 
 
 @jax.jit
 def add(a: Cells, b: Cells) -> Cells:
-    """The sum of two quantile functions, broadcasting their leading axes."""
+    """The sum Ψ + Φ of two quantile functions.
+
+    Parameters
+    ----------
+    a, b
+        Cells whose leading axes broadcast together.
+
+    Returns
+    -------
+    Histograms or Intervals
+        Intervals if both are, and otherwise histograms with twice the bins of the longer.
+    """
     if isinstance(a, Intervals) and isinstance(b, Intervals):
         return Intervals(a.lower + b.lower, a.upper + b.upper)
     pair = normalized(a), normalized(b)
-    shape = (1, *jnp.broadcast_shapes(*(h.lower.shape[:-1] for h in pair)))
+    shape = (1, *jnp.broadcast_shapes(*(cells.lower.shape[:-1] for cells in pair)))
     both = concatenate(jax.tree.map(lambda x: jnp.broadcast_to(x, (*shape, x.shape[-1])), pair))
     return weighted_sum(both, jnp.ones(2, both.lower.dtype))
 
@@ -76,14 +101,36 @@ def add(a: Cells, b: Cells) -> Cells:
 def barycenter(
     cells: SameCells, weights: Float[Array, " n"] | None = None, axis: int = 0
 ) -> SameCells:
-    """The Mallows barycenter of the units on `axis`: their mean quantile function.
+    """The Mallows barycenter, or mean quantile function, equation (29) of Brito (2018).
 
-    See equation (29) of Brito (2018), and `weighted_sum` for the number of bins.
+    Parameters
+    ----------
+    cells
+        Histograms or intervals, with `n` units on `axis`.
+    weights
+        The units' frequencies, equal by default.
+    axis
+        The leading axis that holds the units.
+
+    Returns
+    -------
+    Histograms or Intervals
+        The barycenters, without that axis. Histograms of `k` bins give `n·k` bins, some of them
+        empty, or `k` bins if they have one `weight` for that whole axis.
+
+    Examples
+    --------
+    >>> from sda_jax import core
+    >>> centre = core.barycenter(core.Intervals(jnp.array([0.0, 2.0]), jnp.array([2.0, 10.0])))
+    >>> print(centre.lower, centre.upper)
+    1.0 6.0
     """
     return weighted_sum(cells, _shares(cells, weights, axis), axis)
 
 
-def group_shares(weights: Array, groups: Array, n_groups: int) -> tuple[Array, Array]:
+def group_shares(
+    weights: Float[Array, " n"], groups: Int[Array, " n"], n_groups: int
+) -> tuple[Float[Array, " n"], Float[Array, " groups"]]:
     """Each unit's share of its group's weight, and each group's weight."""
     weights = within_groups(weights, groups, n_groups)
     totals = jax.ops.segment_sum(weights, groups, n_groups)
@@ -98,30 +145,67 @@ def group_barycenters(
     weights: Float[Array, " n"] | None = None,
     max_units: int | None = None,
 ) -> Histograms:
-    """The barycenter of each group of units, which are on the first axis.
+    """The Mallows barycenter of each group of units.
 
-    Each is padded to `max_units·k` bins, so with many groups pass the size of the largest. A group
-    with more units than that gets NaN weights, and one with none gets zero weights.
+    Parameters
+    ----------
+    cells
+        Histograms or intervals, with the units on the first axis.
+    groups
+        Each unit's label, from 0. A label outside the range gives NaN.
+    n_groups
+        The number of groups.
+    weights
+        The units' frequencies, equal by default.
+    max_units
+        The size of the largest group, by default all units. With many groups, it saves memory.
+
+    Returns
+    -------
+    Histograms
+        A barycenter for each group on the first axis, padded to `max_units·k` bins. A group with
+        more units than that gets NaN weights, and one with none gets zero weights.
     """
-    shares = group_shares(_shares(cells, weights, 0), groups, n_groups)[0]
+    shares, _ = group_shares(_shares(cells, weights, 0), groups, n_groups)
 
-    def one(h: Histograms) -> Histograms:
-        n, k = h.lower.shape
-        total = sum_quantiles(bins_of(h), shares, groups)
+    def average_column(column: Histograms) -> Histograms:
+        n, k = column.lower.shape
+        total = sum_quantiles(bins_of(column), shares, groups)
+        # The sums come as one flat list of bins, which is dealt into a row for each group.
         place = jnp.arange(n * k, dtype=jnp.int32) - run_starts(total.unit)
-        blank = jnp.zeros((n_groups, (max_units or n) * k), h.lower.dtype)
+        zeros = jnp.zeros((n_groups, (max_units or n) * k), column.lower.dtype)
         lower, upper, weight = (
-            blank.at[total.unit, place].set(leaf, mode="drop")
+            zeros.at[total.unit, place].set(leaf, mode="drop")
             for leaf in (total.lower, total.upper, nonnegative(total.end - total.start))
         )
         crowded = jnp.bincount(groups, length=n_groups) > (max_units or n)
         return Histograms(lower, upper, jnp.where(crowded[:, None], jnp.nan, weight))
 
-    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -2, 0), _along(one, cells, 0))
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -2, 0), _along(average_column, cells, 0))
 
 
 @partial(jax.jit, static_argnames="axis")
 def pool(cells: Cells, weights: Float[Array, " n"] | None = None, axis: int = 0) -> Histograms:
-    """The mixture of the units on `axis`: their mean CDF, in `2·n·k` bins, some of them empty."""
+    """The mixture of the units' distributions, whose CDF is the mean of theirs.
+
+    Parameters
+    ----------
+    cells
+        Histograms or intervals, with `n` units on `axis`.
+    weights
+        The units' frequencies, equal by default.
+    axis
+        The leading axis that holds the units.
+
+    Returns
+    -------
+    Histograms
+        The mixtures, without that axis, in `2·n·k` bins of which some are empty.
+    """
     shares = _shares(cells, weights, axis)
-    return _along(lambda h: sum_cdfs(bins_of(h), shares)[0], cells, axis)
+
+    def pool_column(column: Histograms) -> Histograms:
+        mixture, _ = sum_cdfs(bins_of(column), shares)
+        return mixture
+
+    return _along(pool_column, cells, axis)

@@ -16,11 +16,11 @@ from sda_jax.core.cells.integrals import Pieces, pieces_between
 from sda_jax.core.cells.pytrees import Cells, Histograms, expanded, levels
 from sda_jax.core.numerics import (
     Leaf,
+    coarse_and_fine,
     divide,
     gather,
     inverse_order,
     level_tolerance,
-    split,
     sum_over_ranges,
 )
 
@@ -47,7 +47,7 @@ class Bins(NamedTuple):
 
 
 def bins_of(cells: Cells) -> Bins:
-    """The bins of `n` cells."""
+    """Flatten a column of `n` cells into one list of bins."""
     lower, upper, weight = expanded(cells)
     # An empty bin must not take the cell back below the value that it has reached.
     reached = lax.cummax(lax.stop_gradient(jnp.where(weight == 0, -jnp.inf, upper)), axis=1)
@@ -56,100 +56,118 @@ def bins_of(cells: Cells) -> Bins:
     return Bins(*(leaf.ravel() for leaf in (*levels(weight), lower, upper, unit)))
 
 
-def _firsts(labels: Array) -> Array:
+def _opens_run(labels: Array) -> Array:
     """Whether each entry opens a run of equal labels."""
     return jnp.concatenate([jnp.ones(1, bool), labels[1:] != labels[:-1]])
 
 
-def lasts(labels: Array) -> Array:
+def closes_run(labels: Array) -> Array:
     """Whether each entry closes a run of equal labels."""
     return jnp.concatenate([labels[1:] != labels[:-1], jnp.ones(1, bool)])
 
 
 def run_starts(labels: Array) -> Array:
     """The position at which each entry's run of equal labels opens."""
-    return lax.cummax(jnp.where(_firsts(labels), jnp.arange(len(labels), dtype=jnp.int32), 0))
+    return lax.cummax(jnp.where(_opens_run(labels), jnp.arange(len(labels), dtype=jnp.int32), 0))
 
 
-def _running(parts: Array, first: Array | None) -> Array:
-    """Running sums of the two parts that `split` gives, restarted at the positions `first`."""
+def _running_sums(parts: Array, first: Array | None) -> Array:
+    """Running sums of coarse and fine `parts`, which restart at the positions `first`."""
     total = jnp.cumsum(parts, axis=-1)
     if first is not None:
         total -= jnp.where(first > 0, total[:, first - 1], 0)
     return total[0] + total[1]
 
 
-class _Sorted(NamedTuple):
-    """The `order` of some knots by group and then by place, and the `group` of each in that order.
+class _SortedKnots(NamedTuple):
+    """Knots sorted by group, and then by level or value.
 
-    `first` is the position at which its group opens, or None if all are in one group.
+    Attributes
+    ----------
+    order
+        The permutation that sorts them.
+    group
+        The group of each sorted knot.
+    first
+        The position at which each sorted knot's group opens, or None if all are in one group.
     """
 
-    order: Array
-    group: Array
-    first: Array | None
+    order: Int[Array, " knots"]
+    group: Int[Array, " knots"]
+    first: Int[Array, " knots"] | None
 
 
-def _sorted(at: Array, group: Array | None, order: Array | None) -> _Sorted:
+def _sort_knots(at: Array, group: Array | None, order: Array | None) -> _SortedKnots:
+    """Sort the knots that lie `at` some levels or values, unless their `order` is known."""
     if order is None:
         order = jnp.argsort(at) if group is None else jnp.lexsort((at, group))
     if group is None:
-        return _Sorted(order, jnp.zeros(len(at), jnp.int32), None)
+        return _SortedKnots(order, jnp.zeros(len(at), jnp.int32), None)
     group = gather(group, order)
-    return _Sorted(order, group, run_starts(group))
+    return _SortedKnots(order, group, run_starts(group))
 
 
-def _levels_of_sum(bins: Bins, knots: _Sorted) -> tuple[Array, Array]:
+def _levels_of_sum(bins: Bins, knots: _SortedKnots) -> tuple[Array, Array]:
     """The levels at which the pieces between the sorted knots start and end."""
     start = gather(bins.start, knots.order)
-    return start, jnp.where(lasts(knots.group), 1, jnp.roll(start, -1))
+    return start, jnp.where(closes_run(knots.group), 1, jnp.roll(start, -1))
 
 
-def _by_running_sums(bins: Bins, weights: Array, knots: _Sorted) -> Bins:
-    """`sum_quantiles` in linear time, with errors of about ε times the largest value."""
+def _by_running_sums(bins: Bins, weights: Array, knots: _SortedKnots) -> Bins:
+    """Sum quantile functions in linear time, with errors of about ε times the largest value."""
     order, group, first = knots
 
     def before(values: Array) -> Array:
-        return jnp.where(_firsts(bins.unit), 0, jnp.roll(values, 1, axis=-1))
+        """The value of the bin before in the same cell, or 0 for a cell's first bin."""
+        return jnp.where(_opens_run(bins.unit), 0, jnp.roll(values, 1, axis=-1))
 
+    # At each knot, the sum jumps by one cell's gap and changes its slope as that cell does.
     weight, slope = gather(weights, bins.unit), bins.pieces().slope
     reached = jnp.where(slope == 0, bins.lower, bins.upper)
     jump = gather(weight * (bins.lower - before(reached)), order)
-    ramps = split(weight * slope)
+    ramps = coarse_and_fine(weight * slope)
 
     start, end = _levels_of_sum(bins, knots)
-    rise = _running((ramps - before(ramps))[:, order], first) * (end - start)
-    upper = _running(split(jump + rise), first)
-    lower = jnp.where(_firsts(group), 0, jnp.roll(upper, 1)) + jump
+    rise = _running_sums((ramps - before(ramps))[:, order], first) * (end - start)
+    upper = _running_sums(coarse_and_fine(jump + rise), first)
+    lower = jnp.where(_opens_run(group), 0, jnp.roll(upper, 1)) + jump
     return Bins(start, end, lower, upper, group)
 
 
-def _by_ranges(bins: Bins, weights: Array, knots: _Sorted, needed: Array | None = None) -> Bins:
-    """`sum_quantiles` in which each piece adds up only the bins that cover it."""
+def _by_ranges(
+    bins: Bins, weights: Array, knots: _SortedKnots, needed: Array | None = None
+) -> Bins:
+    """Sum quantile functions so that each piece adds up only the bins that cover it.
+
+    If `needed` is given and false, no work is done and the bounds are 0.
+    """
     start, end = _levels_of_sum(bins, knots)
+    # A bin covers the pieces from its own knot to its cell's next, or to the end of its group.
     first = inverse_order(knots.order)
     group_stop: Array | int = len(start)
     if knots.first is not None:
         group_stop -= gather(run_starts(knots.group[::-1])[::-1], first)
-    stop = jnp.where(lasts(bins.unit), group_stop, jnp.roll(first, -1))
+    stop = jnp.where(closes_run(bins.unit), group_stop, jnp.roll(first, -1))
     # Only a bin whose slope or its derivative could overflow needs to be a step here.
     lightest = float(jnp.finfo(start.dtype).tiny) ** (1 / 3)
     own = pieces_between(bins.start, bins.end, bins.lower, bins.upper, lightest)
     weight = gather(weights, bins.unit)
 
     def lines(block: Array) -> Array:
+        """Each bin's weighted value at the start of a block of pieces, and its slope."""
         return jnp.stack([weight * own.at(gather(start, block)), weight * own.slope], axis=1)
 
     def bounds(sums: Array, block: Array) -> Array:
+        """The values of a block's summed line at both ends of each piece."""
         offsets = jnp.stack([start, end], axis=1) - gather(start, block)[:, None]
         return sums[:, :1] + sums[:, 1:] * offsets
 
-    blank = jnp.zeros((len(start), 2), jnp.result_type(weight, own.value))
-    lower, upper = sum_over_ranges(first, stop, blank, lines, bounds, needed).T
+    zeros = jnp.zeros((len(start), 2), jnp.result_type(weight, own.value))
+    lower, upper = sum_over_ranges(first, stop, zeros, lines, bounds, needed).T
     return Bins(start, end, lower, upper, knots.group)
 
 
-def _loses_digits(bins: Bins, weights: Array, knots: _Sorted) -> Bool[Array, ""]:
+def _loses_digits(bins: Bins, weights: Array, knots: _SortedKnots) -> Bool[Array, ""]:
     """Whether running sums could cost a group's smaller values over a third of their digits.
 
     A sum keeps the rounding of its group's negative values, which come first, and the second-order
@@ -157,15 +175,16 @@ def _loses_digits(bins: Bins, weights: Array, knots: _Sorted) -> Bool[Array, ""]
     """
     n, eps = len(weights), jnp.finfo(bins.lower.dtype).eps
     size = jnp.maximum(jnp.abs(bins.lower), jnp.abs(bins.upper))
-    by_cell = partial(
+    least_in_cell = partial(
         jax.ops.segment_min, segment_ids=bins.unit, num_segments=n, indices_are_sorted=True
     )
-    smallest = by_cell(jnp.where((size > 0) & (bins.end > bins.start), size, jnp.inf))
+    smallest = least_in_cell(jnp.where((size > 0) & (bins.end > bins.start), size, jnp.inf))
     smallest = weights * jnp.where(jnp.isinf(smallest), 0, smallest)
-    depth = -weights * jnp.minimum(by_cell(bins.lower), 0)
+    depth = -weights * jnp.minimum(least_in_cell(bins.lower), 0)
     if knots.first is None:
         smallest, depth = smallest.sum(), depth.sum()
     else:
+        # A group is known by the position at which it opens.
         slot = jnp.zeros(n, knots.first.dtype).at[gather(bins.unit, knots.order)].set(knots.first)
         smallest, depth = (jax.ops.segment_sum(x, slot, len(size)) for x in (smallest, depth))
     everything = (gather(weights, bins.unit) * (bins.pieces().slope + size)).sum()
@@ -173,20 +192,28 @@ def _loses_digits(bins: Bins, weights: Array, knots: _Sorted) -> Bool[Array, ""]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _sum_sorted(every_value: bool, batch: int, bins: Bins, weights: Array, knots: _Sorted) -> Bins:
+def _sum_sorted(
+    every_value: bool, batch: int, bins: Bins, weights: Array, knots: _SortedKnots
+) -> Bins:
+    """Sum the quantile functions in the quickest way that is accurate enough."""
     if not every_value:
         return _by_running_sums(bins, weights, knots)
     if batch * len(bins.unit) <= FEW_BINS:
         return _by_ranges(bins, weights, knots)
-    total, needed = _by_running_sums(bins, weights, knots), _loses_digits(bins, weights, knots)
-    return jax.tree.map(partial(jnp.where, needed), _by_ranges(bins, weights, knots, needed), total)
+    quick = _by_running_sums(bins, weights, knots)
+    needed = _loses_digits(bins, weights, knots)
+    accurate = _by_ranges(bins, weights, knots, needed)
+    return jax.tree.map(partial(jnp.where, needed), accurate, quick)
 
 
 @_sum_sorted.defjvp
 def _sum_sorted_jvp(
-    _every: bool, _batch: int, primals: tuple, tangents: tuple
+    _every_value: bool, _batch: int, primals: tuple, tangents: tuple
 ) -> tuple[Bins, Bins]:
-    """In a running sum's derivative, a bin of weight w would magnify the rounding by 1/w²."""
+    """Differentiate the sum by ranges.
+
+    In the derivative of a running sum, a bin of weight w would magnify the rounding by 1/w².
+    """
     return jax.jvp(_by_ranges, primals, tangents)
 
 
@@ -198,13 +225,28 @@ def sum_quantiles(
     every_value: bool = True,
     batch: int = 1,
 ) -> Bins:
-    """The weighted sum of the quantile functions of each group, or of all, with as many bins.
+    """The weighted sum of the quantile functions of each group, or of all cells.
 
-    `order` sorts the bins by group and then by `start`; it is computed if it is not given.
-    Without `every_value`, errors are only small beside the largest value, which is all that an
-    inner product needs. Under `vmap`, the size of the `batch` helps to choose the quicker way.
+    Parameters
+    ----------
+    bins
+        The bins of `n` cells.
+    weights, groups
+        Each cell's factor, and its group if there are several.
+    order
+        The permutation that sorts the bins by group and then by `start`, if it is known.
+    every_value
+        Whether small values must keep their digits too. Otherwise errors are only small beside the
+        largest value, which is all that an inner product needs.
+    batch
+        The number of such sums under a `vmap`, which helps to choose the quicker way.
+
+    Returns
+    -------
+    Bins
+        The sums, in as many bins as were given. Their `unit` is the group.
     """
-    knots = _sorted(bins.start, None if groups is None else groups[bins.unit], order)
+    knots = _sort_knots(bins.start, None if groups is None else groups[bins.unit], order)
     return _sum_sorted(every_value, batch, bins, weights, knots)
 
 
@@ -214,22 +256,38 @@ def sum_cdfs(
     groups: Int[Array, " n"] | None = None,
     order: Int[Array, " edges"] | None = None,
 ) -> tuple[Histograms, Int[Array, " edges"]]:
-    """The weighted sum of the CDFs of each group: a flat list of bins, and the group of each.
+    """The weighted sum of the CDFs of each group, or of all cells.
 
-    `order` is the stable sort of all lower and then all upper bounds, by group and then by value.
+    Parameters
+    ----------
+    bins
+        The bins of `n` cells.
+    weights, groups
+        Each cell's factor, and its group if there are several.
+    order
+        The stable sort of all lower and then all upper bounds, by group and then by value, if it is
+        known.
+
+    Returns
+    -------
+    sums : Histograms
+        One flat list of twice as many bins, group after group.
+    group : Array
+        The group of each of those bins.
     """
     at = jnp.concatenate([bins.lower, bins.upper])
-    order, group, _ = _sorted(at, None if groups is None else jnp.tile(groups[bins.unit], 2), order)
+    edge_groups = None if groups is None else jnp.tile(groups[bins.unit], 2)
+    order, group, _ = _sort_knots(at, edge_groups, order)
     mass, width = weights[bins.unit] * (bins.end - bins.start), bins.upper - bins.lower
     # The pieces of a narrower bin than this could underflow, so it counts as a point mass.
     narrowest = float(jnp.finfo(at.dtype).tiny / jnp.finfo(at.dtype).eps)
     atoms = jnp.concatenate([jnp.where(width <= narrowest, mass, 0), jnp.zeros_like(mass)])
     first, stop = jnp.split(inverse_order(order), 2)
-    own_density = divide(mass, width, narrowest)
-    density = sum_over_ranges(first, stop, jnp.zeros_like(atoms), lambda _: own_density)
+    bin_density = divide(mass, width, narrowest)
+    density = sum_over_ranges(first, stop, jnp.zeros_like(atoms), lambda _: bin_density)
 
     lower = gather(at, order)
-    upper = jnp.where(lasts(group), lower, jnp.roll(lower, -1))
+    upper = jnp.where(closes_run(group), lower, jnp.roll(lower, -1))
     atoms = gather(atoms, order)
     weight = atoms + density * (upper - lower)
     own_upper = gather(jnp.tile(bins.upper, 2), order)  # this gives a point mass its derivative

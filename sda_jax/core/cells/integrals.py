@@ -1,36 +1,43 @@
 """Exact integrals over pairs of quantile functions.
 
 Between two consecutive levels of either cell both functions are linear, so an integral is a sum of
-closed forms. The two walks here visit those stretches in different layouts, with one result.
+closed forms, one for each such stretch. `integrate_rows` finds the stretches by merging the two
+cells' levels, and `integrate_all_pairs` by trying every pair of bins.
 """
 
 import math
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import lax
+from jaxtyping import Array, Float, Int
 
 from sda_jax.core.cells.pytrees import Cells, levels, normalized
 from sda_jax.core.numerics import divide, gather, level_tolerance, on_cpu
 
-LANES = 1024
+# Long merges are cut into segments until about this many advance at once.
+PARALLEL_MERGES = 1024
 
 
 class Pieces(NamedTuple):
     """Linear pieces: Ψ(t) = value + slope·(t − start), for start ≤ t < end."""
 
-    start: Array
-    end: Array
-    value: Array
-    slope: Array
+    start: Float[Array, "... k"]
+    end: Float[Array, "... k"]
+    value: Float[Array, "... k"]
+    slope: Float[Array, "... k"]
 
     def at(self, t: Array) -> Array:
         """The value of each piece's line at `t`."""
         return self.value + self.slope * (t - self.start)
+
+    def squares(self) -> Array:
+        """∫ Ψ² over each piece."""
+        return product(self.value, self.slope, self.value, self.slope, self.end - self.start)
 
     def take(self, index: Array) -> "Pieces":
         """The pieces at flat positions `index`."""
@@ -65,39 +72,47 @@ def absolute_gap(a: Array, a_slope: Array, b: Array, b_slope: Array, length: Arr
 def pieces_between(
     start: Array, end: Array, lower: Array, upper: Array, tolerance: float
 ) -> Pieces:
-    """The lines through bins. One no heavier than `tolerance` is flat, at its own mean."""
+    """The linear piece of the quantile function in each bin.
+
+    A bin that is no heavier than `tolerance` gets a flat piece, at its own mean.
+    """
     value = jnp.where(end - start <= tolerance, (lower + upper) / 2, lower)
     return Pieces(start, end, value, divide(upper - lower, end - start, tolerance))
 
 
 def pieces_of(cells: Cells) -> Pieces:
-    """One piece for each bin. A bin too light to tell its levels apart is a step."""
+    """The linear pieces of cells. A bin too light to tell its levels apart is a step."""
     lower, upper, weight = normalized(cells)
     start, end = (jnp.broadcast_to(level, lower.shape) for level in levels(weight))
     return pieces_between(start, end, lower, upper, level_tolerance(lower.dtype, lower.shape[-1]))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _common(tolerance: float, a0: Array, a1: Array, b0: Array, b1: Array) -> tuple[Array, Array]:
-    """Start and length of the stretch that [a0, a1] and [b0, b1] share."""
+def _shared_stretch(
+    tolerance: float, a0: Array, a1: Array, b0: Array, b1: Array
+) -> tuple[Array, Array]:
+    """The start and length of the stretch that [a0, a1] and [b0, b1] share."""
     # Selects compile to fewer instructions than `maximum`, which must also propagate NaN.
     start = jnp.where(a0 > b0, a0, b0)
     length = jnp.where(a1 < b1, a1, b1) - start
     return start, jnp.where(length <= tolerance, 0, length)
 
 
-@_common.defjvp
-def _common_jvp(tolerance: float, primals: Any, tangents: Any) -> Any:
+@_shared_stretch.defjvp
+def _shared_stretch_jvp(
+    tolerance: float, primals: tuple[Array, ...], tangents: tuple[Array, ...]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     """Of two equal levels, the first cell's comes first, so ties get one consistent derivative."""
     (a0, a1, b0, b1), (da0, da1, db0, db1) = primals, tangents
     d_start = jnp.where(a0 > b0, da0, db0)
     d_length = jnp.where((a0 <= b1) & (b0 < a1), jnp.where(a1 <= b1, da1, db1) - d_start, 0)
-    return _common(tolerance, *primals), (d_start, d_length)
+    return _shared_stretch(tolerance, *primals), (d_start, d_length)
 
 
-def _over(integrand: Integrand, a: Pieces, b: Pieces, n_bins: int) -> Array:
+def _over_stretch(integrand: Integrand, a: Pieces, b: Pieces, n_bins: int) -> Array:
+    """The integral over the stretch that each piece of `a` shares with its piece of `b`."""
     tolerance = level_tolerance(a.start.dtype, n_bins)
-    start, length = _common(tolerance, a.start, a.end, b.start, b.end)
+    start, length = _shared_stretch(tolerance, a.start, a.end, b.start, b.end)
     return integrand(a.at(start), a.slope, b.at(start), b.slope, length)
 
 
@@ -113,56 +128,65 @@ def _advances(a: Pieces, b: Pieces, a_first: Array, b_first: Array, count: Array
         return jnp.where(reached, i, low), jnp.where(reached, high, i - 1)
 
     bracket = jnp.maximum(count - (kb - 1), 0), jnp.minimum(count, ka - 1)
-    return lax.fori_loop(0, ka.bit_length(), halve, bracket)[0]
+    advances, _ = lax.fori_loop(0, ka.bit_length(), halve, bracket)
+    return advances
 
 
 def integrate_rows(
-    integrand: Integrand, a: Pieces, b: Pieces, a_rows: Array, b_rows: Array
-) -> Array:
-    """Integrals over the pairs of cells at flat positions `a_rows` and `b_rows`.
+    integrand: Integrand, a: Pieces, b: Pieces, a_rows: Int[Array, "..."], b_rows: Int[Array, "..."]
+) -> Float[Array, "..."]:
+    """The integrals over the pairs of cells at flat positions `a_rows` and `b_rows`.
 
-    Two pointers advance through all pairs at once, so memory is a few numbers for each pair. A few
-    long pairs are each cut into lanes that advance together (the merge path of Odeh and others).
+    Two pointers advance through all pairs at once, so memory is a few numbers for each pair. If the
+    pairs are few and long, each merge is cut into segments that advance together (the merge path of
+    Odeh and others).
     """
     ka, kb = a.start.shape[-1], b.start.shape[-1]
     shape, steps = jnp.broadcast_shapes(a_rows.shape, b_rows.shape), ka + kb - 1
-    lanes = 1 if steps < 256 else max(1, min(LANES // max(math.prod(shape), 1), steps // 32))
-    a_first, b_first, length = a_rows * ka, b_rows * kb, -(-steps // lanes)
-    i = jnp.zeros((lanes, *shape), jnp.result_type(a_rows, b_rows))
-    first = length * jnp.arange(lanes, dtype=i.dtype).reshape(lanes, *[1] * len(shape))
-    if lanes > 1:
+    segments = 1
+    if steps >= 256:
+        n_pairs = max(math.prod(shape), 1)
+        segments = max(1, min(PARALLEL_MERGES // n_pairs, steps // 32))
+    length = math.ceil(steps / segments)
+    a_first, b_first = a_rows * ka, b_rows * kb
+    # A merge is at piece i of `a` and j of `b` after i + j steps. Segments open at step `first`.
+    i = jnp.zeros((segments, *shape), jnp.result_type(a_rows, b_rows))
+    first = length * jnp.arange(segments, dtype=i.dtype).reshape(segments, *[1] * len(shape))
+    if segments > 1:
         i = _advances(a, b, a_first, b_first, jnp.minimum(first, steps - 1) + i)
 
     def step(state: tuple[Array, Array], taken: Array) -> tuple[tuple[Array, Array], None]:
         i, total = state
-        j = (jnp.minimum(first + taken, steps - 1) if lanes > 1 else taken) - i
+        j = (jnp.minimum(first + taken, steps - 1) if segments > 1 else taken) - i
         x, y = a.take(a_first + i), b.take(b_first + j)
-        term = _over(integrand, x, y, max(ka, kb))
-        if lanes > 1:  # the last lanes run past the end
+        term = _over_stretch(integrand, x, y, max(ka, kb))
+        if segments > 1:  # the last segments run past the end
             term = jnp.where(first + taken < steps, term, 0)
         advance = ((x.end <= y.end) | (j == kb - 1)) & (i < ka - 1)
         return (i + advance.astype(i.dtype), total + term), None
 
     total = jnp.zeros(i.shape, jnp.result_type(a.value, b.value))
-    return lax.scan(step, (i, total), jnp.arange(length, dtype=i.dtype))[0][1].sum(0)
+    (_, total), _ = lax.scan(step, (i, total), jnp.arange(length, dtype=i.dtype))
+    return total.sum(0)
 
 
-def row_numbers(pieces: Pieces) -> Array:
+def row_numbers(pieces: Pieces) -> Int[Array, "..."]:
     """The flat position of each cell, in the shape of the leading axes."""
     shape = pieces.start.shape[:-1]
     dtype = jnp.int32 if pieces.start.size < 2**31 else jnp.int64
     return jnp.arange(math.prod(shape), dtype=dtype).reshape(shape)
 
 
-def gram(pieces: Pieces, q: int, left: Array, right: Array | None = None) -> Array:
-    """Symmetric `(..., q, q)` matrices of inner products, from one triangle of each.
+def gram_matrices(
+    pieces: Pieces, q: int, left: Int[Array, "..."], right: Int[Array, "..."] | None = None
+) -> Float[Array, "... q q"]:
+    """Matrices of inner products between two runs of `q` consecutive cells.
 
-    They are between the `q` cells from the flat positions `left` on, and those from `right` on,
-    which are the same by default.
+    The runs begin at the flat positions `left` and `right`, which are the same by default. The
+    matrices must be symmetric, since only one triangle of each is computed.
     """
     if right is None and q == 1:
-        _, _, value, slope = pieces
-        norms = product(value, slope, value, slope, pieces.end - pieces.start).sum(-1)
+        norms = pieces.squares().sum(-1)
         return norms.ravel()[left][..., None, None]
     right = left if right is None else right
     pairs = {pair: i for i, pair in enumerate(combinations_with_replacement(range(q), 2))}
@@ -172,31 +196,35 @@ def gram(pieces: Pieces, q: int, left: Array, right: Array | None = None) -> Arr
     return products[..., square]
 
 
-def integrate(integrand: Integrand, a: Cells, b: Cells) -> Array:
+def integrate(integrand: Integrand, a: Cells, b: Cells) -> Float[Array, "..."]:
     """The integral over each pair of cells, broadcasting their leading axes."""
     x, y = pieces_of(a), pieces_of(b)
     return integrate_rows(integrand, x, y, row_numbers(x), row_numbers(y))
 
 
-def integrate_all_pairs(integrand: Integrand, a: Pieces, b: Pieces) -> Array:
+def integrate_all_pairs(integrand: Integrand, a: Pieces, b: Pieces) -> Float[Array, "n m"]:
     """The `(n, m)` integrals between `n` cells and `m` cells.
 
     For short cells, trying every pair of bins beats the merge: it needs no gathers. A GPU is
     fastest with all of them at once, and a CPU with one bin of `a` at a time.
     """
     ka, kb = a.start.shape[-1], b.start.shape[-1]
-    if ka * kb > (8 if on_cpu() else 12) * (ka + kb) or kb > 32:
+    merge_cost = (8 if on_cpu() else 12) * (ka + kb)
+    if ka * kb > merge_cost or kb > 32:
         return integrate_rows(integrand, a, b, row_numbers(a)[:, None], row_numbers(b)[None, :])
     if not on_cpu():
         x = Pieces(*(leaf[:, None, :, None] for leaf in a))
-        return _over(integrand, x, Pieces(*(leaf[:, None] for leaf in b)), max(ka, kb)).sum((2, 3))
+        y = Pieces(*(leaf[:, None] for leaf in b))
+        return _over_stretch(integrand, x, y, max(ka, kb)).sum((2, 3))
     a, b = (Pieces(*(leaf.T for leaf in x)) for x in (a, b))
 
     def step(total: Array, bin_of_a: Pieces) -> tuple[Array, None]:
         x = Pieces(*(leaf[:, None] for leaf in bin_of_a))
         for j in range(kb):
-            total += _over(integrand, x, Pieces(*(leaf[None, j] for leaf in b)), max(ka, kb))
+            y = Pieces(*(leaf[None, j] for leaf in b))
+            total += _over_stretch(integrand, x, y, max(ka, kb))
         return total, None
 
     shape = (a.start.shape[1], b.start.shape[1])
-    return lax.scan(step, jnp.zeros(shape, jnp.result_type(a.value, b.value)), a)[0]
+    total, _ = lax.scan(step, jnp.zeros(shape, jnp.result_type(a.value, b.value)), a)
+    return total

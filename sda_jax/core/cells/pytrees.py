@@ -14,9 +14,16 @@ from sda_jax.core.numerics import Leaf, floats
 class Histograms(NamedTuple):
     """Histograms of `k` bins, uniform within each bin.
 
-    Bins are in increasing order and do not overlap. They may leave gaps, and a bin of zero width
-    is a point mass. Weights are relative. A bin of zero weight is ignored, whatever its bounds,
-    so it also serves as padding. `weight` may omit leading axes along which it does not vary.
+    Bins are in increasing order and do not overlap. They may leave gaps, and a bin of zero width is
+    a point mass. A bin of zero weight is ignored, whatever its bounds, so it also serves as
+    padding.
+
+    Attributes
+    ----------
+    lower, upper
+        The bounds of the bins, of shape `(..., k)`. The leading axes index the cells.
+    weight
+        The relative weights of the bins. It may omit leading axes along which it does not vary.
     """
 
     lower: Float[Leaf, "... k"]
@@ -25,7 +32,13 @@ class Histograms(NamedTuple):
 
 
 class Intervals(NamedTuple):
-    """Intervals: histograms of one bin. A number is an interval of zero width."""
+    """Intervals: histograms of one bin. A number is an interval of zero width.
+
+    Attributes
+    ----------
+    lower, upper
+        The bounds, with one entry for each cell.
+    """
 
     lower: Float[Leaf, "..."]
     upper: Float[Leaf, "..."]
@@ -53,7 +66,7 @@ def _support(lower: Array, upper: Array, weight: Array) -> Intervals:
 
 
 def normalized(cells: Cells) -> Normalized:
-    """Histograms whose weights add up to 1, and whose empty bins have finite bounds."""
+    """Convert cells to histograms whose weights add up to 1 and whose bounds are finite."""
     if isinstance(cells, Normalized):
         return cells
     if isinstance(cells, Intervals):
@@ -65,15 +78,16 @@ def normalized(cells: Cells) -> Normalized:
     # Within its cell's support, an empty bin gives its weight a true derivative, which the empty
     # bins that sums leave at ties need. Far outside, it would only add rounding to the others'.
     low, high = (jax.lax.stop_gradient(end)[..., None] for end in _support(lower, upper, weight))
-    lower, upper = (
-        jnp.where((weight == 0) & ~((x >= low) & (x <= high)), jnp.where(x < low, low, high), x)
-        for x in (lower, upper)
-    )
-    return Normalized(lower, upper, weight / weight.sum(-1, keepdims=True))
+
+    def clipped(bound: Array) -> Array:
+        outside = (weight == 0) & ~((bound >= low) & (bound <= high))  # true of NaN too
+        return jnp.where(outside, jnp.where(bound < low, low, high), bound)
+
+    return Normalized(clipped(lower), clipped(upper), weight / weight.sum(-1, keepdims=True))
 
 
 def expanded(cells: Cells) -> Normalized:
-    """As `normalized`, with weights for every cell even if the cells share them."""
+    """Normalise the cells, and give each its own copy of any weights that they share."""
     return Normalized(*jnp.broadcast_arrays(*normalized(cells)))
 
 
@@ -85,7 +99,20 @@ def levels(weight: Float[Array, "... k"]) -> tuple[Float[Array, "... k"], Float[
 
 
 def concatenate(parts: Sequence[Cells], axis: int = 0) -> Histograms:
-    """Join cells along a leading axis, padding them to the same number of bins."""
+    """Join cells along a leading axis, padding them to the same number of bins.
+
+    Parameters
+    ----------
+    parts
+        Histograms or intervals whose other leading axes have the same lengths.
+    axis
+        The leading axis to join along, counted from 0.
+
+    Returns
+    -------
+    Histograms
+        All the cells, with weights that add up to 1 and as many bins as the longest has.
+    """
     full = [normalized(part) for part in parts]
     k = max(part.lower.shape[-1] for part in full)
 
@@ -98,11 +125,23 @@ def concatenate(parts: Sequence[Cells], axis: int = 0) -> Histograms:
         part = part._replace(weight=jnp.broadcast_to(part.weight, shape))
         return jax.tree.map(lambda leaf: jnp.pad(leaf, padding), part)
 
-    return Histograms(*(jnp.concatenate(x, axis) for x in zip(*map(pad, full), strict=True)))
+    padded = [pad(part) for part in full]
+    return Histograms(*(jnp.concatenate(leaves, axis) for leaves in zip(*padded, strict=True)))
 
 
 def symmetric(cells: SameCells) -> SameCells:
-    """The symmetric distribution, whose quantile function is −Ψ(1 − t) (Dias and Brito, 2015)."""
+    """The symmetric distribution, whose quantile function is −Ψ(1 − t) (Dias and Brito, 2015).
+
+    Parameters
+    ----------
+    cells
+        Histograms or intervals.
+
+    Returns
+    -------
+    Histograms or Intervals
+        Each cell reflected about 0, with its bins in increasing order again.
+    """
     if isinstance(cells, Intervals):
         return Intervals(jnp.negative(cells.upper), jnp.negative(cells.lower))
     lower, upper, weight = (jnp.flip(leaf, -1) for leaf in cells)
@@ -110,7 +149,21 @@ def symmetric(cells: SameCells) -> SameCells:
 
 
 def scale(cells: SameCells, factor: ArrayLike) -> SameCells:
-    """The quantile function times `factor`. A negative multiple is not one, and gives NaN."""
+    """Multiply each cell's quantile function by a number.
+
+    Parameters
+    ----------
+    cells
+        Histograms or intervals.
+    factor
+        Broadcasts against the cells' leading axes. A negative factor gives NaN, because the product
+        would not be a quantile function.
+
+    Returns
+    -------
+    Histograms or Intervals
+        The cells with scaled bounds and the same weights.
+    """
     factor = jnp.where(jnp.less(factor, 0), jnp.nan, factor)
     if isinstance(cells, Histograms):
         factor = factor[..., None]
@@ -118,7 +171,20 @@ def scale(cells: SameCells, factor: ArrayLike) -> SameCells:
 
 
 def shift(cells: SameCells, offset: ArrayLike) -> SameCells:
-    """The quantile function plus `offset`."""
+    """Add a number to each cell's quantile function.
+
+    Parameters
+    ----------
+    cells
+        Histograms or intervals.
+    offset
+        Broadcasts against the cells' leading axes.
+
+    Returns
+    -------
+    Histograms or Intervals
+        The cells with shifted bounds and the same weights.
+    """
     if isinstance(cells, Histograms):
         offset = jnp.expand_dims(offset, -1)
     return cells._replace(lower=cells.lower + offset, upper=cells.upper + offset)
@@ -126,5 +192,16 @@ def shift(cells: SameCells, offset: ArrayLike) -> SameCells:
 
 @jax.jit
 def support(cells: Cells) -> Intervals:
-    """The smallest interval that holds each cell: Ψ(0) to Ψ(1)."""
+    """The smallest interval that holds each cell.
+
+    Parameters
+    ----------
+    cells
+        Histograms or intervals.
+
+    Returns
+    -------
+    Intervals
+        From Ψ(0) to Ψ(1). Empty bins do not count.
+    """
     return _support(*normalized(cells))

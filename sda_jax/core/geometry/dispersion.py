@@ -1,7 +1,7 @@
 """Covariances of variables, and the Huygens decomposition of their inertia."""
 
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from sda_jax.core.cells import (
     Pieces,
     bins_of,
     expanded,
-    gram,
+    gram_matrices,
     group_shares,
     mean,
     normalized,
@@ -26,14 +26,19 @@ from sda_jax.core.geometry.moments import Moments, cell_moments, vector_moments,
 from sda_jax.core.numerics import einsum, root, unit_weights
 
 CovarianceMethod = Literal["mallows", "billard_diday", "billard"]
-COVARIANCE_METHODS = ("mallows", "billard_diday", "billard")
-Space = TypeVar("Space", Embedded, Knots)
+COVARIANCE_METHODS: tuple[str, ...] = get_args(CovarianceMethod)
+Form = TypeVar("Form", Embedded, Knots)
 
 
 def covariance_moments(
     cells: Cells, weights: Float[Array, " n"], grid: Array | None, method: CovarianceMethod
 ) -> Moments:
-    """The sums behind a covariance matrix of `(n, p)` cells; see `covariance_from_moments`."""
+    """The sums over `(n, p)` cells from which `covariance_from_moments` makes their covariances.
+
+    For Billard's two methods, `within` has two layers: what the cells' ranges add to the
+    covariances, and a diagonal of the variances within cells. For `"mallows"`, one layer serves
+    both ends.
+    """
     if method == "mallows":
         if grid is None:
             return cell_moments(cells, weights)
@@ -47,27 +52,36 @@ def covariance_moments(
 
 
 def barycenter_shape(bins: Bins, shares: Float[Array, " n"], order: Array | None = None) -> Pieces:
-    """The barycenter of one variable's cells, less its mean. See `Knots.sums` for `order`."""
+    """The barycenter of one variable's cells, less its mean.
+
+    The units' `shares` add up to 1. `order` sorts the bins by level, if it is known.
+    """
     return knots_of_bins(bins, len(shares)).sums(shares, order=order).shape.pieces()
 
 
 def shape_products(shapes: Pieces) -> Float[Array, "p p"]:
-    """The inner products of `p` stacked results of `barycenter_shape`."""
-    return gram(shapes, len(shapes.start), row_numbers(shapes)[0])
+    """The inner products of the centred barycenters of `p` variables, stacked in `shapes`."""
+    return gram_matrices(shapes, len(shapes.start), row_numbers(shapes)[0])
 
 
 def covariance_from_moments(
     moments: Moments, centre_products: Float[Array, "p p"] | None = None
 ) -> tuple[Float[Array, "p p"], Float[Array, " p"]]:
-    """The covariance matrix, and the variances, which are exactly 0 for constant variables.
+    """The covariance matrix and the variances, from the result of `covariance_moments`.
 
-    Mallows moments without a grid also need the `shape_products` of the variables'
-    barycenters. For the other methods, the last of `within` gives the variance (16).
+    Mallows moments without a grid also need the `shape_products` of the variables' barycenters. The
+    variances are exactly 0 for constant variables. For Billard's two methods they are equation (16)
+    of Brito (2018), which is not the matrix's diagonal.
     """
     products = jnp.zeros_like(moments.between) if centre_products is None else centre_products
     matrices = (moments.between + moments.within) / moments.count - products
     magnitude = root((moments.mean**2).sum(-1))
-    variances = without_noise(jnp.diagonal(matrices[-1]), magnitude, jnp.diagonal(products))
+    variances = without_noise(
+        # The last layer of `within` is for the variances, and the first for the covariances.
+        jnp.diagonal(matrices[-1]),
+        magnitude,
+        jnp.diagonal(products),
+    )
     return (matrices[0] + matrices[0].T) / 2, variances
 
 
@@ -78,25 +92,53 @@ def covariance(
     method: CovarianceMethod = "mallows",
     grid: Float[Array, " levels"] | None = None,
 ) -> Float[Array, "p p"]:
-    """The covariance matrix of `(n, p)` cells, with divisor n.
+    """The covariance matrix of several variables, with divisor n.
 
-    `"mallows"` is the mean of ∫ (Ψᵢⱼ − Ψ̄ⱼ)(Ψᵢₗ − Ψ̄ₗ) dt; `"billard_diday"` and `"billard"` are
-    equations (17) and (18) of Brito (2018). For cells with shared weights, a `grid` that holds all
-    their levels is faster.
+    Parameters
+    ----------
+    cells
+        Histograms or intervals of shape `(n, p)`.
+    weights
+        The units' frequencies, equal by default.
+    method
+        `"mallows"` is the mean of ∫ (Ψᵢⱼ − Ψ̄ⱼ)(Ψᵢₗ − Ψ̄ₗ) dt. `"billard_diday"` and `"billard"`
+        are equations (17) and (18) of Brito (2018).
+    grid
+        For cells with shared weights, all their levels, sorted. It only makes `"mallows"` faster.
+
+    Returns
+    -------
+    Array
+        The symmetric `(p, p)` matrix.
     """
     if method not in COVARIANCE_METHODS:
         raise ValueError(f"method must be one of {COVARIANCE_METHODS}, not {method!r}.")
-    h = expanded(cells)
-    weights = unit_weights(weights, len(h.lower), h.lower.dtype)
+    table = expanded(cells)
+    weights = unit_weights(weights, len(table.lower), table.lower.dtype)
     moments = covariance_moments(cells, weights, grid, method)
-    if method != "mallows" or grid is not None:
-        return covariance_from_moments(moments)[0]
-    shapes = jax.vmap(lambda x: barycenter_shape(bins_of(x), weights / moments.count), in_axes=1)(h)
-    return covariance_from_moments(moments, shape_products(shapes))[0]
+
+    def centre_of(column: Cells) -> Pieces:
+        return barycenter_shape(bins_of(column), weights / moments.count)
+
+    centre_products = None
+    if method == "mallows" and grid is None:
+        centre_products = shape_products(jax.vmap(centre_of, in_axes=1)(table))
+    matrix, _ = covariance_from_moments(moments, centre_products)
+    return matrix
 
 
 class Huygens(NamedTuple):
-    """For each group: its weight, and its parts of the between and the within inertia."""
+    """Each group's part of the inertia. Over all groups, the parts add up to the total.
+
+    Attributes
+    ----------
+    weight
+        The total weight of the group's units.
+    between
+        That weight times the squared distance from the group's barycenter to the overall one.
+    within
+        The weighted sum of squared distances from the group's units to its barycenter.
+    """
 
     weight: Float[Array, " groups"]
     between: Float[Array, " groups"]
@@ -105,7 +147,7 @@ class Huygens(NamedTuple):
 
 @partial(jax.jit, static_argnames="n_groups")
 def huygens(
-    cells: Space,
+    cells: Form,
     weights: Float[Array, " n"],
     groups: Int[Array, " n"],
     order: Array | None = None,
@@ -113,9 +155,26 @@ def huygens(
     *,
     n_groups: int,
 ) -> Huygens:
-    """The decomposition of one variable's inertia, equation (30) of Brito (2018).
+    """Decompose one variable's inertia by groups, equation (30) of Brito (2018).
 
-    `order` and `group_order` are those that `Knots.sums` takes without and with the groups.
+    Parameters
+    ----------
+    cells
+        The `n` cells, as `Embedded` or `Knots`.
+    weights
+        The units' frequencies.
+    groups
+        Each unit's label, from 0. A label outside the range gives NaN.
+    order, group_order
+        For `Knots`, the permutations that sort the bins by level, and by group and then by level,
+        if they are known.
+    n_groups
+        The number of groups.
+
+    Returns
+    -------
+    Huygens
+        Each group's weight, and its between and within inertia.
     """
     cells = cells.recentered(weights)
     shares, totals = group_shares(weights, groups, n_groups)

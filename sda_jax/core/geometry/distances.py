@@ -1,8 +1,9 @@
 """Inner products and distances between cells."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxtyping import Array, Float
 from sda_jax.core.cells import (
     Cells,
     Histograms,
+    Pieces,
     absolute_gap,
     centered,
     expanded,
@@ -26,34 +28,94 @@ from sda_jax.core.cells import (
 )
 from sda_jax.core.geometry.embedded import Embedded, squared_distance_matrix
 from sda_jax.core.geometry.knots import as_knots
-from sda_jax.core.numerics import block_size, root
+from sda_jax.core.numerics import block_size, root, take_rows
 
 Metric = Literal["mallows", "squared_mallows", "wasserstein", "euclidean"]
 Rows = TypeVar("Rows")
+# On a CPU, a distance matrix is computed in square tiles of this side.
 TILE = 256
 
 
 @jax.jit
 def inner(a: Cells, b: Cells) -> Float[Array, "..."]:
-    """The Mallows inner product ∫ Ψ(t) Φ(t) dt."""
+    """The Mallows inner product ∫ Ψ(t) Φ(t) dt.
+
+    Parameters
+    ----------
+    a, b
+        Cells with quantile functions Ψ and Φ, whose leading axes broadcast together.
+
+    Returns
+    -------
+    Array
+        The inner product of each pair.
+    """
     return integrate(product, a, b)
 
 
 @jax.jit
 def squared_mallows(a: Cells, b: Cells) -> Float[Array, "..."]:
-    """The squared Mallows distance ∫ (Ψ(t) − Φ(t))² dt."""
+    """The squared Mallows distance ∫ (Ψ(t) − Φ(t))² dt.
+
+    Parameters
+    ----------
+    a, b
+        Cells with quantile functions Ψ and Φ, whose leading axes broadcast together.
+
+    Returns
+    -------
+    Array
+        The squared distance of each pair.
+
+    Examples
+    --------
+    >>> from sda_jax import core
+    >>> def loss(interval):
+    ...     return core.squared_mallows(interval, core.Intervals(0.0, 2.0))
+    >>> gradient = jax.grad(loss)(core.Intervals(3.0, 5.0))
+    >>> print(f"{gradient.lower:.2f} {gradient.upper:.2f}")
+    3.00 3.00
+    """
     return integrate(squared_gap, a, b)
 
 
 @jax.jit
 def mallows(a: Cells, b: Cells) -> Float[Array, "..."]:
-    """The Mallows (L2 Wasserstein) distance, equation (25) of Brito (2018)."""
+    """The Mallows (L2 Wasserstein) distance, equation (25) of Brito (2018).
+
+    Parameters
+    ----------
+    a, b
+        Cells with quantile functions Ψ and Φ, whose leading axes broadcast together.
+
+    Returns
+    -------
+    Array
+        The distance of each pair. Where it is 0, so is its gradient.
+
+    Examples
+    --------
+    >>> from sda_jax import core
+    >>> print(core.mallows(core.Intervals(3.0, 5.0), core.Intervals(0.0, 2.0)))
+    3.0
+    """
     return root(squared_mallows(a, b))
 
 
 @jax.jit
 def wasserstein(a: Cells, b: Cells) -> Float[Array, "..."]:
-    """The L1 Wasserstein distance ∫ |Ψ(t) − Φ(t)| dt, equation (24) of Brito (2018)."""
+    """The L1 Wasserstein distance ∫ |Ψ(t) − Φ(t)| dt, equation (24) of Brito (2018).
+
+    Parameters
+    ----------
+    a, b
+        Cells with quantile functions Ψ and Φ, whose leading axes broadcast together.
+
+    Returns
+    -------
+    Array
+        The distance of each pair.
+    """
     return integrate(absolute_gap, a, b)
 
 
@@ -61,7 +123,16 @@ def wasserstein(a: Cells, b: Cells) -> Float[Array, "..."]:
 def euclidean(a: Cells, b: Cells) -> Float[Array, "..."]:
     """The Euclidean distance between weights, equation (23) of Brito (2018).
 
-    The cells must have the same bins. `bin_weights` gives the weights of any cell on given edges.
+    Parameters
+    ----------
+    a, b
+        Cells that have the same bins, and whose leading axes broadcast together. `bin_weights`
+        gives the weights of any cell on given edges.
+
+    Returns
+    -------
+    Array
+        The distance of each pair.
     """
     gap = normalized(a).weight - normalized(b).weight
     shape = jnp.broadcast_shapes(normalized(a).lower.shape, normalized(b).lower.shape)
@@ -69,7 +140,17 @@ def euclidean(a: Cells, b: Cells) -> Float[Array, "..."]:
 
 
 class MallowsParts(NamedTuple):
-    """The three terms that add up to a squared Mallows distance."""
+    """The three terms that add up to a squared Mallows distance.
+
+    Attributes
+    ----------
+    position
+        (m₁ − m₂)², for the cells' means m.
+    size
+        (s₁ − s₂)², for their standard deviations s.
+    shape
+        2s₁s₂(1 − ρ), where ρ is the correlation of their quantile functions.
+    """
 
     position: Float[Array, "..."]
     size: Float[Array, "..."]
@@ -78,7 +159,18 @@ class MallowsParts(NamedTuple):
 
 @jax.jit
 def mallows_parts(a: Cells, b: Cells) -> MallowsParts:
-    """(m₁ − m₂)², (s₁ − s₂)² and 2s₁s₂(1 − ρ), where ρ correlates the quantile functions."""
+    """Split the squared Mallows distance into the terms for position, size and shape.
+
+    Parameters
+    ----------
+    a, b
+        Cells with quantile functions Ψ and Φ, whose leading axes broadcast together.
+
+    Returns
+    -------
+    MallowsParts
+        The three terms of each pair.
+    """
     size = (std(a) - std(b)) ** 2
     shape = squared_mallows(centered(a), centered(b)) - size
     return MallowsParts((mean(a) - mean(b)) ** 2, size, jnp.maximum(shape, 0))
@@ -87,20 +179,24 @@ def mallows_parts(a: Cells, b: Cells) -> MallowsParts:
 def _against_long(short: Cells, long: Cells) -> Float[Array, "n m"]:
     """Squared Mallows distances to a few very long cells, at a cost that adds their lengths."""
 
-    def variable(columns: list[Histograms]) -> Array:
-        cells, others = as_knots(columns[0]), jax.tree.map(lambda leaf: leaf[:, None], columns[1])
+    def of_variable(columns: list[Histograms]) -> Float[Array, "m n"]:
+        short_column, long_column = columns
+        cells = as_knots(short_column)
+        others = jax.tree.map(lambda leaf: leaf[:, None], long_column)
         return lax.map(lambda one: cells.squared_distances(as_knots(one)), others)
 
     full = [expanded(cells) for cells in (short, long)]
-    return lax.map(variable, jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), full)).sum(0).T
+    by_variable = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), full)
+    return lax.map(of_variable, by_variable).sum(0).T
 
 
 def distance_terms(
     a: Cells | Embedded, b: Cells | Embedded, same: bool | Array = False, *, metric: Metric
 ) -> Float[Array, "n m"]:
-    """What adds up over variables, summed over them: L1 distances, or the others' squares.
+    """The distances between `(n, p)` and `(m, p)` cells, in the form that adds over variables.
 
-    The cells have shape `(n, p)` and `(m, p)`; `same` says that `b` is `a`.
+    That is the sum of L1 distances for `"wasserstein"`, and otherwise the sum of squared distances.
+    `same` says that `b` is `a`.
     """
     if isinstance(a, Embedded) and isinstance(b, Embedded):
         return squared_distance_matrix(a, b, same)
@@ -111,10 +207,13 @@ def distance_terms(
         return _against_long(a, b) if ka < kb else _against_long(b, a).T
     integrand = absolute_gap if metric == "wasserstein" else squared_gap
     x, y = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), (pieces_of(a), pieces_of(b)))
-    total = jnp.zeros((len(a.lower), len(b.lower)), jnp.result_type(x.value, y.value))
-    return lax.scan(
-        lambda total, pair: (total + integrate_all_pairs(integrand, *pair), None), total, (x, y)
-    )[0]
+
+    def add_variable(total: Array, columns: tuple[Pieces, Pieces]) -> tuple[Array, None]:
+        return total + integrate_all_pairs(integrand, *columns), None
+
+    zeros = jnp.zeros((len(a.lower), len(b.lower)), jnp.result_type(x.value, y.value))
+    total, _ = lax.scan(add_variable, zeros, (x, y))
+    return total
 
 
 def _in_tiles(function: Callable[[Rows], Array], rows: Rows) -> Array:
@@ -122,10 +221,11 @@ def _in_tiles(function: Callable[[Rows], Array], rows: Rows) -> Array:
     n, side = len(jax.tree.leaves(rows)[0]), block_size(TILE, 16)
     if n <= side:
         return function(rows)
-    count = -(-n // side)
-    size = -(-n // count)
+    count = math.ceil(n / side)
+    size = math.ceil(n / count)
+    # The first rows are repeated to fill the last tile.
     index = (jnp.arange(count * size) % n).reshape(count, size)
-    tiles = lax.map(lambda i: function(jax.tree.map(lambda leaf: leaf[i], rows)), index)
+    tiles = lax.map(lambda i: function(take_rows(rows, i)), index)
     return tiles.reshape(-1, *tiles.shape[2:])[:n]
 
 
@@ -135,27 +235,44 @@ def distance_matrix(
 ) -> Float[Array, "n m"]:
     """The distances from each of `n` units to each of `m`, or among the `n`.
 
-    Cells have shape `(n,)`, or `(n, p)` for `p` variables. Over variables L1 distances add, and
-    the others add in squares. Cells that share their weights are much faster as `embed(cells)`.
+    Parameters
+    ----------
+    a
+        Cells of shape `(n,)`, or `(n, p)` for `p` variables. Cells that share their weights are
+        much faster as `embed(cells)`, which serves the two Mallows metrics.
+    b
+        Cells of shape `(m,)` or `(m, p)`, embedded if `a` is. The default is `a`.
+    metric
+        `"mallows"`, `"squared_mallows"`, `"wasserstein"` or `"euclidean"`. Over variables,
+        Wasserstein distances add, and the others add in squares.
+
+    Returns
+    -------
+    Array
+        The `(n, m)` distances.
     """
-    if metric not in ("mallows", "squared_mallows", "wasserstein", "euclidean"):
+    if metric not in get_args(Metric):
         raise ValueError(f"Unknown metric {metric!r}.")
 
     def prepare(cells: Cells | Embedded) -> Cells | Embedded:
+        """The units as one vector each, or as `(n, p)` histograms."""
         if isinstance(cells, Embedded):
             if metric not in ("mallows", "squared_mallows"):
                 raise ValueError(f"Embedded cells have no {metric} distance; pass Histograms.")
             return Embedded(cells.vector.reshape(len(cells.vector), -1))
-        h = normalized(cells)
-        n, k = len(h.lower), h.lower.shape[-1]
-        h = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, h.lower.shape).reshape(n, -1, k), h)
-        return Embedded(h.weight.reshape(n, -1)) if metric == "euclidean" else h
+        cells = normalized(cells)
+        shape = cells.lower.shape
+        n, k = shape[0], shape[-1]
+        table = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape).reshape(n, -1, k), cells)
+        return Embedded(table.weight.reshape(n, -1)) if metric == "euclidean" else table
 
     x = prepare(a)
     y = x if b is None else prepare(b)
     if isinstance(x, Embedded) != isinstance(y, Embedded):
         raise TypeError("Embed both sets of cells, or neither.")
-    total = _in_tiles(
-        lambda rows: _in_tiles(lambda columns: distance_terms(columns, rows, metric=metric), y).T, x
-    )
+
+    def from_rows(rows: Cells | Embedded) -> Array:
+        return _in_tiles(lambda columns: distance_terms(columns, rows, metric=metric), y).T
+
+    total = _in_tiles(from_rows, x)
     return root(total) if metric in ("mallows", "euclidean") else total

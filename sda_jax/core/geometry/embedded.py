@@ -24,12 +24,24 @@ class Embedded(NamedTuple):
     """Vectors whose inner products are the cells' Mallows inner products.
 
     It has the same methods as `Knots`, and a Mallows method written against them serves both.
+
+    Attributes
+    ----------
+    vector
+        A row of `d` coordinates for each of `n` cells. `embed` and `project` make them, and
+        keep any further leading axes of the cells. The methods need `(n, d)`.
     """
 
     vector: Float[Leaf, "n d"]
 
     def norms(self) -> Float[Array, " n"]:
-        """The inner product of each cell with itself."""
+        """The inner product of each cell with itself.
+
+        Returns
+        -------
+        Array
+            The `n` squared norms.
+        """
         return (self.vector**2).sum(-1)
 
     def sums(
@@ -39,7 +51,22 @@ class Embedded(NamedTuple):
         n_groups: int | None = None,
         order: Array | None = None,
     ) -> "Embedded":
-        """The weighted sum of the cells of each group, or of all. Vectors need no `order`."""
+        """The weighted sum of the cells of each group, or of all cells.
+
+        Parameters
+        ----------
+        weights
+            A factor for each cell. Factors that add up to 1 give a barycenter.
+        groups, n_groups
+            Labels from 0 and their number. A label outside that range gives NaN.
+        order
+            Not used, since vectors need no sorting. `Knots.sums` takes it.
+
+        Returns
+        -------
+        Embedded
+            One cell for each group, or a single cell.
+        """
         if groups is None:
             return Embedded(einsum("n,nd->d", weights, self.vector)[None])
         n_groups = count_of_groups(groups, n_groups)
@@ -47,30 +74,87 @@ class Embedded(NamedTuple):
         return Embedded(jax.ops.segment_sum(weights[:, None] * self.vector, groups, n_groups))
 
     def inner_with(self, one: "Embedded") -> Float[Array, " n"]:
-        """The inner product of each cell with the single cell `one`."""
+        """The inner product of each cell with one other cell.
+
+        Parameters
+        ----------
+        one
+            A single cell, such as `sums` gives.
+
+        Returns
+        -------
+        Array
+            The `n` inner products.
+        """
         return einsum("nd,d->n", self.vector, one.vector[0])
 
     def squared_distances(self, one: "Embedded") -> Float[Array, " n"]:
-        """The squared distance from each cell to the single cell `one`."""
+        """The squared Mallows distance from each cell to one other cell.
+
+        Parameters
+        ----------
+        one
+            A single cell, such as `sums` gives.
+
+        Returns
+        -------
+        Array
+            The `n` squared distances.
+        """
         return Embedded(self.vector - one.vector).norms()
 
     def scatter(
         self, centres: "Embedded", weights: Float[Array, " n"], groups: Int[Array, " n"]
     ) -> Float[Array, " groups"]:
-        """Each group's weighted sum of squared distances to its barycenter in `centres`."""
+        """The inertia of each group about its barycenter.
+
+        Parameters
+        ----------
+        centres
+            The groups' barycenters under these weights.
+        weights, groups
+            Each cell's weight, and its label from 0.
+
+        Returns
+        -------
+        Array
+            Each group's weighted sum of squared distances to its barycenter.
+        """
         squares = Embedded(self.vector - centres.vector[groups]).norms()
         return jax.ops.segment_sum(weights * squares, groups, len(centres.vector))
 
     def recentered(self, weights: Float[Array, " n"]) -> "Embedded":
-        """The cells moved together towards the origin, which changes no distance."""
+        """Move the cells together towards the origin, so that their sums keep more digits.
+
+        Parameters
+        ----------
+        weights
+            The cells' weights. The heaviest cell becomes the origin.
+
+        Returns
+        -------
+        Embedded
+            Cells with the same distances between them.
+        """
         return Embedded(self.vector - self.vector[jnp.argmax(weights)])
 
 
 @jax.jit
 def refine(cells: Cells, grid: Float[Array, " levels"]) -> Histograms:
-    """The same distributions, cut at the increasing levels `grid`, from 0 to 1.
+    """Cut the cells' bins at common levels, so that all cells share their weights.
 
-    The result is exact when `grid` holds every level of every cell. Repeated levels pad it.
+    Parameters
+    ----------
+    cells
+        Histograms or intervals.
+    grid
+        Increasing levels from 0 to 1. Repeated levels pad it.
+
+    Returns
+    -------
+    Histograms
+        Cells with a bin for each step of the grid. They have the same distributions if `grid` holds
+        every level of every cell.
     """
     lower, upper, weight = normalized(cells)
     tolerance = level_tolerance(lower.dtype, len(grid))
@@ -81,7 +165,7 @@ def refine(cells: Cells, grid: Float[Array, " levels"]) -> Histograms:
     locate = jnp.vectorize(
         lambda ends: jnp.searchsorted(ends[:-1], middle, method=method), signature="(k)->(m)"
     )
-    index = locate(end)
+    index = locate(end)  # the bin that holds each step of the grid
     lower, upper, start, end = (
         jnp.take_along_axis(leaf, index, -1, mode="promise_in_bounds")
         for leaf in (lower, upper, start, end)
@@ -96,46 +180,82 @@ def refine(cells: Cells, grid: Float[Array, " levels"]) -> Histograms:
 
 @jax.jit
 def embed(cells: Cells, grid: Float[Array, " levels"] | None = None) -> Embedded:
-    """Each cell as the vector (√p·c, √(p/3)·r) of its bins' centres and half-ranges.
+    """Turn cells with shared weights into vectors, by equation (26) of Brito (2018).
 
-    See equation (26) of Brito (2018). Either the cells share their weights p, or `grid` holds all
-    their levels.
+    Parameters
+    ----------
+    cells
+        Intervals, or histograms that share their weights p.
+    grid
+        Increasing levels from 0 to 1 that include all of the cells' levels. With it, the cells need
+        not share their weights.
+
+    Returns
+    -------
+    Embedded
+        Each cell as the vector (√p·c, √(p/3)·r) of its bins' centres c and half-ranges r.
+
+    Examples
+    --------
+    >>> from sda_jax import core
+    >>> cells = core.Intervals(jnp.array([0.0, 2.0]), jnp.array([2.0, 10.0]))
+    >>> print(core.embed(cells).vector.round(2))
+    [[1.   0.58]
+     [6.   2.31]]
     """
     lower, upper, weight = normalized(cells) if grid is None else refine(cells, grid)
-    centre, half_range = root(weight) * (lower + upper) / 2, root(weight / 3) * (upper - lower) / 2
+    centre = root(weight) * (lower + upper) / 2
+    half_range = root(weight / 3) * (upper - lower) / 2
     return Embedded(jnp.concatenate([centre, half_range], axis=-1))
 
 
 @jax.jit
 def project(cells: Cells, grid: Float[Array, " levels"]) -> Embedded:
-    """As `embed`, of the nearest functions that are linear between the levels `grid`.
+    """Embed the nearest functions that are linear between the levels of a grid.
 
     Inner products with any such function stay exact, and distances never grow.
+
+    Parameters
+    ----------
+    cells
+        Histograms with any weights, or intervals.
+    grid
+        Increasing levels from 0 to 1.
+
+    Returns
+    -------
+    Embedded
+        Two coordinates for each step of the grid, laid out as `embed` does.
     """
     pieces = Pieces(*(jnp.moveaxis(leaf, -1, 0)[..., None] for leaf in pieces_of(cells)))
     grid = jnp.asarray(grid, pieces.start.dtype)
     middle, width, one = (grid[:-1] + grid[1:]) / 2, jnp.diff(grid), jnp.ones_like(grid[0])
 
-    def add(total: tuple[Array, Array], x: Pieces) -> tuple[tuple[Array, Array], None]:
-        start = jnp.maximum(x.start, grid[:-1])
-        line = x.at(start), x.slope
-        length = nonnegative(jnp.minimum(x.end, grid[1:]) - start)
-        mass = product(*line, one, 0 * one, length)
-        moment = product(*line, start - middle, one, length)
-        return (total[0] + mass, total[1] + moment), None
+    def add_piece(totals: tuple[Array, Array], piece: Pieces) -> tuple[tuple[Array, Array], None]:
+        """Add one piece's part of ∫ Ψ and of ∫ (t − middle)·Ψ over each step of the grid."""
+        total_mass, total_moment = totals
+        start = jnp.maximum(piece.start, grid[:-1])
+        value = piece.at(start)
+        length = nonnegative(jnp.minimum(piece.end, grid[1:]) - start)
+        mass = product(value, piece.slope, one, 0 * one, length)
+        moment = product(value, piece.slope, start - middle, one, length)
+        return (total_mass + mass, total_moment + moment), None
 
     zero = jnp.zeros((*pieces.start.shape[1:-1], len(width)), grid.dtype)
-    mass, moment = lax.scan(add, (zero, zero), pieces)[0]
+    (mass, moment), _ = lax.scan(add_piece, (zero, zero), pieces)
     return Embedded(
         jnp.concatenate([divide(mass, root(width)), divide(moment, root(width**3 / 12))], -1)
     )
 
 
-def squared_distance_matrix(a: Embedded, b: Embedded, same: bool | Array = False) -> Array:
-    """All squared distances, by one matrix product; `same` says that `b` is `a`.
+def squared_distance_matrix(
+    a: Embedded, b: Embedded, same: bool | Array = False
+) -> Float[Array, "n m"]:
+    """All squared distances between two sets of vectors, by one matrix product.
 
-    The product loses the digits of distances that are tiny beside the vectors' lengths. If it
-    meets one, the matrix is summed directly instead.
+    The product loses the digits of distances that are tiny beside the vectors' lengths. If it meets
+    one, the matrix is summed directly instead. `same` says that `b` is `a`, whose diagonal is then
+    0 without a check.
     """
     origin = lax.stop_gradient(a.vector.mean(0))
     x, y = Embedded(a.vector - origin), Embedded(b.vector - origin)
@@ -145,9 +265,12 @@ def squared_distance_matrix(a: Embedded, b: Embedded, same: bool | Array = False
     doubtful = ~itself & (squares < jnp.finfo(squares.dtype).eps ** (1 / 3) * lengths)
 
     def directly() -> Array:
-        def step(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + (column[0][:, None] - column[1][None, :]) ** 2, None
+        def add_coordinate(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
+            of_a, of_b = columns
+            return total + (of_a[:, None] - of_b[None, :]) ** 2, None
 
-        return lax.scan(step, jnp.zeros_like(squares), (a.vector.T, b.vector.T), unroll=4)[0]
+        zeros = jnp.zeros_like(squares)
+        total, _ = lax.scan(add_coordinate, zeros, (a.vector.T, b.vector.T), unroll=4)
+        return total
 
     return lax.cond(doubtful.any(), directly, lambda: jnp.where(itself, 0, squares))

@@ -1,38 +1,58 @@
 """Cells with their own weights, as means and centred steps and ramps."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from sda_jax.core.cells import Bins, Cells, Pieces, bins_of, lasts, product, sum_quantiles
+from sda_jax.core.cells import Bins, Cells, Pieces, bins_of, closes_run, product, sum_quantiles
 from sda_jax.core.geometry.embedded import Embedded
-from sda_jax.core.numerics import gather, inverse_order, split
+from sda_jax.core.numerics import coarse_and_fine, gather, inverse_order
 
 
 class Knots(NamedTuple):
     """Quantile functions as their means and their centred shapes, which are orthogonal.
 
-    It has the same methods as `Embedded`. Each costs about as much as there are bins.
+    It has the methods of `Embedded`, and each costs about as much as there are bins.
+
+    Attributes
+    ----------
+    mean
+        The mean of each of `n` cells.
+    shape
+        The bins of all cells in one flat list, each less its cell's mean. `as_knots` makes them.
     """
 
     mean: Float[Array, " n"]
     shape: Bins
 
     def _position(self) -> Embedded:
+        """The cells' means, as vectors of one coordinate."""
         return Embedded(self.mean[:, None])
 
     def _by_cell(self, values: Array) -> Array:
+        """Add up the values of each cell's bins."""
         return jax.ops.segment_sum(values, self.shape.unit, len(self.mean), indices_are_sorted=True)
 
     def variances(self) -> Float[Array, " n"]:
-        """The inner product of each cell's shape with itself."""
-        start, end, value, slope = self.shape.pieces()
-        return self._by_cell(product(value, slope, value, slope, end - start))
+        """The variance within each cell.
+
+        Returns
+        -------
+        Array
+            The inner product of each of the `n` centred shapes with itself.
+        """
+        return self._by_cell(self.shape.pieces().squares())
 
     def norms(self) -> Float[Array, " n"]:
-        """The inner product of each cell with itself."""
+        """The inner product of each cell with itself.
+
+        Returns
+        -------
+        Array
+            The `n` squared norms.
+        """
         return self.mean**2 + self.variances()
 
     def sums(
@@ -42,20 +62,55 @@ class Knots(NamedTuple):
         n_groups: int | None = None,
         order: Int[Array, " bins"] | None = None,
     ) -> "Knots":
-        """The weighted sum of the cells of each group, or of all.
+        """The weighted sum of the cells of each group, or of all cells.
 
-        `order` sorts the bins by group and then by level. Pass it to sort only once.
+        Parameters
+        ----------
+        weights
+            A factor for each cell. Factors that add up to 1 give a barycenter.
+        groups, n_groups
+            Labels from 0 and their number. A label outside that range gives NaN.
+        order
+            The permutation that sorts the bins by group and then by level. Pass it to sort only
+            once for many sums.
+
+        Returns
+        -------
+        Knots
+            One cell for each group, or a single cell.
         """
         position = self._position().sums(weights, groups, n_groups)
         shape = sum_quantiles(self.shape, weights, groups, order, every_value=False)
         return Knots(position.vector[:, 0], shape)
 
     def inner_with(self, one: "Knots") -> Float[Array, " n"]:
-        """The inner product of each cell with the single cell `one`, however long it is."""
+        """The inner product of each cell with one other cell, however long that is.
+
+        Parameters
+        ----------
+        one
+            A single cell, such as `sums` gives.
+
+        Returns
+        -------
+        Array
+            The `n` inner products.
+        """
         return self.mean * one.mean[0] + self._by_cell(_bin_products(self.shape, one.shape))
 
     def squared_distances(self, one: "Knots") -> Float[Array, " n"]:
-        """The squared distance from each cell to the single cell `one`."""
+        """The squared Mallows distance from each cell to one other cell.
+
+        Parameters
+        ----------
+        one
+            A single cell, such as `sums` gives.
+
+        Returns
+        -------
+        Array
+            The `n` squared distances.
+        """
         products = self._by_cell(_bin_products(self.shape, one.shape))
         shape = self.variances() - 2 * products + one.variances()[0]
         return (self.mean - one.mean[0]) ** 2 + jnp.maximum(shape, 0)
@@ -63,39 +118,83 @@ class Knots(NamedTuple):
     def scatter(
         self, centres: "Knots", weights: Float[Array, " n"], groups: Int[Array, " n"]
     ) -> Float[Array, " groups"]:
-        """Each group's weighted sum of squared distances to its barycenter in `centres`."""
+        """The inertia of each group about its barycenter.
+
+        Parameters
+        ----------
+        centres
+            The groups' barycenters under these weights.
+        weights, groups
+            Each cell's weight, and its label from 0.
+
+        Returns
+        -------
+        Array
+            Each group's weighted sum of squared distances to its barycenter.
+        """
         excess = weights * (self.variances() - centres.variances()[groups])
         shape = jax.ops.segment_sum(excess, groups, len(centres.mean))
         position = self._position().scatter(centres._position(), weights, groups)
         return position + jnp.maximum(shape, 0)
 
     def recentered(self, weights: Float[Array, " n"]) -> "Knots":
-        """The cells moved together towards the origin, which changes no distance."""
+        """Move the cells together towards the origin, so that their sums keep more digits.
+
+        Parameters
+        ----------
+        weights
+            The cells' weights. The mean of the heaviest cell becomes 0.
+
+        Returns
+        -------
+        Knots
+            Cells with the same distances between them.
+        """
         return self._replace(mean=self._position().recentered(weights).vector[:, 0])
 
 
 def knots_of_bins(bins: Bins, n: int) -> Knots:
-    """The `n` cells of a flat list of bins."""
+    """Split the `n` cells of a flat list of bins into their means and centred shapes."""
     mean = jax.ops.segment_sum(
         (bins.end - bins.start) * (bins.lower + bins.upper) / 2,
         bins.unit,
         n,
         indices_are_sorted=True,
     )
-    own = gather(mean, bins.unit)
-    return Knots(mean, bins._replace(lower=bins.lower - own, upper=bins.upper - own))
+    offset = gather(mean, bins.unit)
+    return Knots(mean, bins._replace(lower=bins.lower - offset, upper=bins.upper - offset))
 
 
 @jax.jit
 def as_knots(cells: Cells) -> Knots:
-    """The `Knots` of `n` cells."""
+    """Prepare cells that have their own weights for sums and inner products.
+
+    Parameters
+    ----------
+    cells
+        Histograms or intervals of shape `(n,)`.
+
+    Returns
+    -------
+    Knots
+        The cells' means and centred shapes.
+    """
     return knots_of_bins(bins_of(cells), len(cells.lower))
 
 
 class Shapes(NamedTuple):
     """Centred cells whose knots are sorted once, for many inner products with their own sums.
 
-    `order` sorts the bins by level, or by group and then by level, and `places` is its inverse.
+    Attributes
+    ----------
+    bins
+        The bins of all cells, each less its cell's mean.
+    norms
+        The inner product of each centred cell with itself.
+    order
+        The permutation that sorts the bins by level, or by group and then by level.
+    places
+        The inverse of `order`: the position of each bin once they are sorted.
     """
 
     bins: Bins
@@ -107,7 +206,9 @@ class Shapes(NamedTuple):
         """The same cells, with another `order`."""
         return self._replace(order=order, places=inverse_order(order))
 
-    def products(self, weights: Float[Array, " n"], groups: Array | None = None) -> Array:
+    def products(
+        self, weights: Float[Array, " n"], groups: Int[Array, " n"] | None = None
+    ) -> Float[Array, " n"]:
         """The inner product of each cell with the weighted sum of its group, or of all.
 
         Every bin covers whole pieces of that sum, so two prefix sums give its integral.
@@ -115,11 +216,11 @@ class Shapes(NamedTuple):
         bins, n = self.bins, len(self.norms)
         total = sum_quantiles(bins, weights, groups, self.order, every_value=False)
         prefix = _prefix_integrals(total)
-        stop: Any = len(self.order)
+        group_stop: Array | int = len(self.order)
         if groups is not None:
             group = gather(groups, bins.unit)
-            stop = gather(jnp.cumsum(jnp.bincount(group, length=n)), group)
-        stop = jnp.where(lasts(bins.unit), stop, jnp.roll(self.places, -1))
+            group_stop = gather(jnp.cumsum(jnp.bincount(group, length=n)), group)
+        stop = jnp.where(closes_run(bins.unit), group_stop, jnp.roll(self.places, -1))
         values = _over_whole_pieces(bins.pieces(), prefix, self.places, stop)
         return jax.ops.segment_sum(values, bins.unit, n, indices_are_sorted=True)
 
@@ -127,25 +228,27 @@ class Shapes(NamedTuple):
 def shapes_of(cells: Knots, order: Int[Array, " bins"] | None = None) -> Shapes:
     """The cells less their means. Pass the stable `order` of their levels, if it is known."""
     order = jnp.argsort(cells.shape.start) if order is None else order
-    return Shapes(cells.shape, cells.variances(), order, order).reordered(order.astype(jnp.int32))
+    norms, order = cells.variances(), order.astype(jnp.int32)
+    return Shapes(cells.shape, norms, order, inverse_order(order))
 
 
-def _prefix_integrals(long: Bins) -> Array:
-    """∫Φ and ∫tΦ over the pieces of Φ before each place, in the two parts that `split` gives."""
-    _, _, value, slope = long.pieces()
+def _prefix_integrals(long: Bins) -> Float[Array, "2 2 bins+1"]:
+    """∫Φ and ∫tΦ over the pieces of Φ before each knot, in coarse and fine parts."""
+    pieces = long.pieces()
     length, one, zero = long.end - long.start, jnp.ones_like(long.end), jnp.zeros_like(long.end)
-    mass = product(one, zero, value, slope, length)
-    moment = product(long.start, one, value, slope, length)
-    return jnp.cumsum(jnp.pad(split(jnp.stack([mass, moment])), [(0, 0), (0, 0), (1, 0)]), axis=-1)
+    mass = product(one, zero, pieces.value, pieces.slope, length)
+    moment = product(long.start, one, pieces.value, pieces.slope, length)
+    parts = coarse_and_fine(jnp.stack([mass, moment]))
+    return jnp.cumsum(jnp.pad(parts, [(0, 0), (0, 0), (1, 0)]), axis=-1)
 
 
 def _over_whole_pieces(own: Pieces, prefix: Array, first: Array, stop: Array) -> Array:
-    """The integral of each of the lines `own` times Φ, over its pieces from `first` to `stop`."""
+    """The integral of each of the lines `own` times Φ, over Φ's pieces `first` to before `stop`."""
     mass, moment = (prefix[..., stop] - prefix[..., first]).sum(0)
     return own.value * mass + own.slope * (moment - own.start * mass)
 
 
-def _bin_products(bins: Bins, long: Bins) -> Array:
+def _bin_products(bins: Bins, long: Bins) -> Float[Array, " bins"]:
     """The integral of Ψ·Φ over each of `bins`, where `long` holds the bins of Φ.
 
     The pieces of Φ that a bin covers whole come from prefix sums of ∫Φ and ∫tΦ, and the two that
@@ -153,7 +256,7 @@ def _bin_products(bins: Bins, long: Bins) -> Array:
     """
     own, other = bins.pieces(), long.pieces()
     first = jnp.searchsorted(long.start, bins.start, side="right") - 1
-    last = jnp.where(lasts(bins.unit), len(long.start) - 1, jnp.roll(first, -1))
+    last = jnp.where(closes_run(bins.unit), len(long.start) - 1, jnp.roll(first, -1))
 
     def over(piece: Pieces, start: Array, end: Array) -> Array:
         return product(own.at(start), own.slope, piece.at(start), piece.slope, end - start)

@@ -14,9 +14,16 @@ from sda_jax.core.numerics import Leaf, einsum
 
 
 class Points(NamedTuple):
-    """Plain coordinates, and the centred cells of the variables that have own weights.
+    """The units of a table of any variables. Inner products add over both fields.
 
-    `shapes` stacks those variables on its first axis. Inner products add over all parts.
+    Attributes
+    ----------
+    vectors
+        A row of plain coordinates for each unit: the embedded variables, and the means of the
+        variables that have their own weights.
+    shapes
+        The centred cells of the variables that have their own weights, stacked on the first axis,
+        or None if there are none.
     """
 
     vectors: Float[Leaf, "n d"]
@@ -28,16 +35,43 @@ class Points(NamedTuple):
         return 0 if self.shapes is None else len(self.shapes.norms)
 
     def _shape_products(self, weights: Array) -> Float[Array, "shapes n"]:
+        """For each variable in `shapes`, each cell's inner product with the weighted sum of all."""
         return lax.map(lambda shapes: shapes.products(weights), self.shapes)
 
     def products(self, weights: Float[Array, " n"]) -> Float[Array, " n"]:
-        """The inner product of each unit with the weighted sum of all."""
-        plain = Embedded(self.vectors)
-        own = self._shape_products(weights).sum(0) if self.n_shapes else 0
-        return plain.inner_with(plain.sums(weights)) + own
+        """The inner product of each unit with a weighted sum of all units.
 
-    def shape_distances(self, shares: Float[Array, "k n"], count: Array | int) -> Array:
-        """The `(shapes, k, n)` squared distances to the first `count` of `k` weighted means."""
+        Parameters
+        ----------
+        weights
+            A factor for each unit.
+
+        Returns
+        -------
+        Array
+            The `n` inner products, summed over the variables.
+        """
+        plain = Embedded(self.vectors)
+        of_shapes = self._shape_products(weights).sum(0) if self.n_shapes else 0
+        return plain.inner_with(plain.sums(weights)) + of_shapes
+
+    def shape_distances(
+        self, shares: Float[Array, "k n"], count: Array | int
+    ) -> Float[Array, "shapes k n"]:
+        """The squared distances from the centred cells in `shapes` to several of their means.
+
+        Parameters
+        ----------
+        shares
+            For each of `k` means, the units' weights in it, which add up to 1.
+        count
+            How many of the means to compute. It may be traced.
+
+        Returns
+        -------
+        Array
+            The distances, of shape `(n_shapes, k, n)`. They are 0 beyond the first `count` means.
+        """
         assert self.shapes is not None
         norms = self.shapes.norms
 
@@ -50,25 +84,41 @@ class Points(NamedTuple):
 
 
 def _padded(cells: Knots, size: int) -> Knots:
-    """The same cells, with empty bins at the end of the last."""
+    """The same cells in `size` bins, with empty ones at the end of the last cell."""
     bins, extra = cells.shape, size - len(cells.shape.unit)
-    ends = bins.end, bins.end, bins.upper, bins.upper, bins.unit
-    leaves = (
-        jnp.append(leaf, jnp.repeat(end[-1], extra)) for leaf, end in zip(bins, ends, strict=True)
+    # Each leaf is extended with the last entry of its filler, so the new bins have no extent.
+    fillers = Bins(start=bins.end, end=bins.end, lower=bins.upper, upper=bins.upper, unit=bins.unit)
+    padded = jax.tree.map(
+        lambda leaf, filler: jnp.append(leaf, jnp.repeat(filler[-1], extra)), bins, fillers
     )
-    return cells._replace(shape=Bins(*leaves))
+    return cells._replace(shape=padded)
+
+
+def _coordinates(variable: Embedded | Knots) -> Float[Array, "n d"]:
+    """The plain coordinates of a variable: its vectors, or the means of its `Knots`."""
+    if isinstance(variable, Knots):
+        return variable.mean[:, None]
+    return variable.vector.reshape(len(variable.vector), -1)
 
 
 def as_points(*variables: Embedded | Knots) -> Points:
-    """The points of any mix of variables, moved together towards the origin."""
-    vectors = jnp.concatenate(
-        [
-            x.mean[:, None] if isinstance(x, Knots) else x.vector.reshape(len(x.vector), -1)
-            for x in variables
-        ],
-        axis=1,
-    )
-    own = [x for x in variables if isinstance(x, Knots)]
-    shapes = [shapes_of(_padded(x, max(len(each.shape.unit) for each in own))) for x in own]
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *shapes) if own else None
+    """Join the variables of a table, so that each unit is one point.
+
+    Parameters
+    ----------
+    *variables
+        Any mix of `Embedded` and `Knots`, with the same `n` units.
+
+    Returns
+    -------
+    Points
+        The units, moved together towards the origin, which changes no distance.
+    """
+    vectors = jnp.concatenate([_coordinates(variable) for variable in variables], axis=1)
+    knots = [variable for variable in variables if isinstance(variable, Knots)]
+    stacked = None
+    if knots:
+        n_bins = max(len(cells.shape.unit) for cells in knots)
+        shapes = [shapes_of(_padded(cells, n_bins)) for cells in knots]
+        stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *shapes)
     return Points(vectors - lax.stop_gradient(vectors.mean(0)), stacked)

@@ -2,29 +2,27 @@
 
 from sda_jax.core.likelihoods.gaussian import (
     CONFIGURATIONS,
-    GaussianFit,
-    Scatter,
     configuration_mask,
-    fit_gaussian,
     free_entries,
     from_coordinates,
     gaussian_logpdf,
-    gaussian_standard_errors,
-    merge_scatters,
     sample_gaussian,
-    scatter_of,
     squared_mahalanobis,
     to_coordinates,
 )
+from sda_jax.core.likelihoods.gaussian_fit import (
+    GaussianFit,
+    Scatter,
+    fit_gaussian,
+    gaussian_standard_errors,
+    merge_scatters,
+    scatter_of,
+)
 from sda_jax.core.likelihoods.mixture import (
     Mixture,
-    MixtureStatistics,
     Pattern,
-    e_step,
-    em_step,
     joint_logpdf,
     least_likely,
-    m_step,
     mixture_logpdf,
 )
 from sda_jax.core.likelihoods.mixture_fit import (
@@ -37,6 +35,7 @@ from sda_jax.core.likelihoods.mixture_fit import (
     too_small,
     toward_strays,
 )
+from sda_jax.core.likelihoods.mixture_steps import MixtureStatistics, e_step, em_step, m_step
 from sda_jax.core.likelihoods.skew_fit import (
     FINAL_DAMPING,
     FINISHED_STARTS,

@@ -5,23 +5,19 @@ vector lists all midpoints and then all log-ranges.
 """
 
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from sda_jax.core.cells import Intervals, group_shares
-from sda_jax.core.geometry import Embedded, Moments, merge_moments, vector_moments, without_noise
+from sda_jax.core.cells import Intervals
+from sda_jax.core.geometry import without_noise
 from sda_jax.core.numerics import (
     LOG_ROOT_2PI,
-    count_of_groups,
     factor,
     floats,
-    means_over_blocks,
-    root,
     times,
-    unit_weights,
 )
 
 Configuration = Literal["C1", "C2", "C3", "C4"]
@@ -35,47 +31,90 @@ CONFIGURATIONS = {
 
 
 def to_coordinates(cells: Intervals, min_range: Array | float = 0.0) -> Float[Array, "... 2p"]:
-    """The midpoints and log-ranges of `(..., p)` intervals. Ranges are raised to `min_range`."""
+    """Convert intervals to the coordinates that the interval models describe.
+
+    Parameters
+    ----------
+    cells
+        Intervals of shape `(..., p)`.
+    min_range
+        A shorter range is raised to this. Without it, a range of 0 has the log-range −∞.
+
+    Returns
+    -------
+    Array
+        The `p` midpoints and then the `p` log-ranges, on the last axis.
+    """
     lower, upper = floats(*cells)
     width = jnp.where(upper - lower < min_range, min_range, upper - lower)
     return jnp.concatenate([(lower + upper) / 2, jnp.log(width)], axis=-1)
 
 
 def from_coordinates(y: Float[Array, "... 2p"]) -> Intervals:
-    """The intervals that have these midpoints and log-ranges."""
+    """Convert midpoints and log-ranges back to intervals.
+
+    Parameters
+    ----------
+    y
+        The `p` midpoints and then the `p` log-ranges, on the last axis.
+
+    Returns
+    -------
+    Intervals
+        The intervals, of shape `(..., p)`.
+    """
     midpoint, log_range = jnp.split(y, 2, axis=-1)
     return Intervals(midpoint - jnp.exp(log_range) / 2, midpoint + jnp.exp(log_range) / 2)
 
 
 def free_entries(configuration: str, p: int) -> list[list[bool]]:
-    """`configuration_mask` as lists, which needs no device."""
+    """Which entries of the covariance a configuration frees, as lists, which need no device."""
     if configuration not in CONFIGURATIONS:
         raise ValueError(
             f"configuration must be one of {list(CONFIGURATIONS)}, not {configuration!r}."
         )
-    variables, kinds = CONFIGURATIONS[configuration]
-    return [
-        [(variables or i % p == j % p) and (kinds or i // p == j // p) for j in range(2 * p)]
-        for i in range(2 * p)
-    ]
+    across_variables, across_kinds = CONFIGURATIONS[configuration]
+
+    def is_free(i: int, j: int) -> bool:
+        same_variable, same_kind = i % p == j % p, i // p == j // p
+        return (across_variables or same_variable) and (across_kinds or same_kind)
+
+    return [[is_free(i, j) for j in range(2 * p)] for i in range(2 * p)]
 
 
 def configuration_mask(configuration: Configuration, p: int) -> Bool[Array, "2p 2p"]:
     """Which entries of the covariance matrix of `p` interval variables may be non-zero.
 
-    C1 frees all; C2 only those within a variable; C3 those among midpoints and among log-ranges;
-    and C4 the diagonal. A masked matrix has a Cholesky factor with the same zeros.
+    A masked matrix has a Cholesky factor with the same zeros.
+
+    Parameters
+    ----------
+    configuration
+        `"C1"` frees all entries, `"C2"` those within a variable, `"C3"` those among midpoints and
+        among log-ranges, and `"C4"` the diagonal.
+    p
+        The number of interval variables.
+
+    Returns
+    -------
+    Array
+        A boolean `(2p, 2p)` matrix, true where an entry is free.
     """
     return jnp.array(free_entries(configuration, p))
 
 
 def log_determinant(cholesky: Float[Array, "... d d"]) -> Float[Array, "..."]:
-    """ln |det L| of triangular factors."""
+    """The logarithm of the absolute determinant of triangular matrices."""
     return jnp.log(jnp.abs(jnp.diagonal(cholesky, axis1=-2, axis2=-1))).sum(-1)
 
 
-def whiten(y: Array, mean: Array, inverse: Array) -> tuple[Array, Array]:
-    """L⁻¹(y − μ) from the `inverse` L⁻¹, and the logarithm of the Gaussian density's constant."""
+def whiten(
+    y: Float[Array, "... d"], mean: Float[Array, "... d"], inverse: Float[Array, "... d d"]
+) -> tuple[Float[Array, "... d"], Float[Array, "..."]]:
+    """The residuals L⁻¹(y − μ), and the logarithm of the Gaussian density's constant factor.
+
+    `inverse` is L⁻¹, the inverse of the covariance's Cholesky factor.
+    """
     return times(inverse, y - mean), log_determinant(inverse) - y.shape[-1] * LOG_ROOT_2PI
 
 
@@ -83,9 +122,23 @@ def whiten(y: Array, mean: Array, inverse: Array) -> tuple[Array, Array]:
 def gaussian_logpdf(
     y: Float[Array, "... d"], mean: Float[Array, "... d"], covariance: Float[Array, "... d d"]
 ) -> Float[Array, "..."]:
-    """The multivariate Gaussian log-density. It is NaN unless `covariance` is positive definite."""
+    """The log-density of the multivariate Gaussian.
+
+    Parameters
+    ----------
+    y
+        Points of shape `(..., d)`.
+    mean, covariance
+        μ of shape `(..., d)` and Σ of shape `(..., d, d)`. Their leading axes broadcast with those
+        of `y`.
+
+    Returns
+    -------
+    Array
+        The log-density at each point. It is NaN unless Σ is positive definite.
+    """
     y, mean, covariance = floats(y, mean, covariance)
-    residual, constant = whiten(y, mean, factor(covariance)[1])
+    residual, constant = whiten(y, mean, factor(covariance).inverse)
     return constant - (residual**2).sum(-1) / 2
 
 
@@ -93,13 +146,31 @@ def gaussian_logpdf(
 def squared_mahalanobis(
     y: Float[Array, "... d"], mean: Float[Array, "... d"], covariance: Float[Array, "... d d"]
 ) -> Float[Array, "..."]:
-    """(y − μ)ᵀ Σ⁻¹ (y − μ)."""
+    """The squared Mahalanobis distance (y − μ)ᵀ Σ⁻¹ (y − μ).
+
+    Parameters
+    ----------
+    y
+        Points of shape `(..., d)`.
+    mean, covariance
+        μ of shape `(..., d)` and Σ of shape `(..., d, d)`. Their leading axes broadcast with those
+        of `y`.
+
+    Returns
+    -------
+    Array
+        The squared distance of each point. It is NaN unless Σ is positive definite.
+    """
     y, mean, covariance = floats(y, mean, covariance)
-    return (whiten(y, mean, factor(covariance)[1])[0] ** 2).sum(-1)
+    residual, _ = whiten(y, mean, factor(covariance).inverse)
+    return (residual**2).sum(-1)
 
 
 def standard_noise(key: Array, shape: tuple[int, ...], size: int, *vectors: Array) -> Array:
-    """`size` Gaussian numbers for each draw of `shape` broadcast with the vectors' batch axes."""
+    """Draw `size` independent standard Gaussian numbers for each of an array of draws.
+
+    That array has `shape` broadcast with the leading axes of the parameter `vectors`.
+    """
     shape = jnp.broadcast_shapes(shape, *(vector.shape[:-1] for vector in vectors))
     return jax.random.normal(key, (*shape, size), vectors[0].dtype)
 
@@ -111,23 +182,25 @@ def sample_gaussian(
     covariance: Float[Array, "... d d"],
     shape: tuple[int, ...] = (),
 ) -> Float[Array, "... d"]:
-    """Independent draws, differentiable in the parameters.
+    """Draw independent points from a Gaussian, differentiably in its parameters.
 
-    Their leading axes are `shape` broadcast with those of the parameters.
+    Parameters
+    ----------
+    key
+        A JAX random key.
+    mean, covariance
+        μ of shape `(..., d)` and Σ of shape `(..., d, d)`.
+    shape
+        The leading axes of the draws, which broadcast with those of the parameters.
+
+    Returns
+    -------
+    Array
+        The draws, with their `d` coordinates on the last axis.
     """
     mean, covariance = floats(mean, covariance)
     noise = standard_noise(key, shape, covariance.shape[-1], mean, covariance[..., 0])
-    return mean + times(factor(covariance)[0], noise)
-
-
-class GaussianFit(NamedTuple):
-    """Maximum likelihood estimates. If `singular`, none exist and the likelihood is NaN."""
-
-    mean: Float[Array, "... d"]
-    covariance: Float[Array, "... d d"]
-    cholesky: Float[Array, "... d d"]
-    log_likelihood: Float[Array, "..."]
-    singular: Bool[Array, "..."]
+    return mean + times(factor(covariance).lower, noise)
 
 
 def masked(scatter: Float[Array, "... d d"], mask: Array | None) -> Float[Array, "... d d"]:
@@ -136,100 +209,19 @@ def masked(scatter: Float[Array, "... d d"], mask: Array | None) -> Float[Array,
     return covariance if mask is None else jnp.where(mask, covariance, 0)
 
 
-def is_singular(covariance: Array, inverse: Array, mean: Array, noise: Array | float = 0) -> Array:
+def is_singular(
+    covariance: Float[Array, "... d d"],
+    inverse: Float[Array, "... d d"],
+    mean: Float[Array, "... d"],
+    noise: Array | float = 0,
+) -> Bool[Array, "..."]:
     """Whether covariances with the `inverse` factors L⁻¹ are singular to working precision.
 
-    It is judged on the correlations, so that it does not depend on the units. `noise` is any
-    further error in each variance.
+    It is judged on the correlations, so that it does not depend on the units of measurement.
+    `noise` is any further error in each variance.
     """
     variance = jnp.diagonal(covariance, axis1=-2, axis2=-1)
     constant = without_noise(variance, mean) == 0
     # The trace of the inverse correlation matrix is within a factor d of its largest eigenvalue.
     error = variance * jnp.finfo(variance.dtype).eps ** (2 / 3) + noise
     return constant.any(-1) | ~((inverse**2 * error[..., None, :]).sum((-2, -1)) < 1)
-
-
-def gaussian_at(mean: Array, scatter: Array, count: Array, mask: Array | None) -> GaussianFit:
-    """The fit whose residuals have the unrestricted covariance `scatter`."""
-    covariance = masked(scatter, mask)
-    cholesky, inverse = factor(covariance)
-    singular = is_singular(covariance, inverse, jnp.abs(mean).reshape(-1, len(scatter)).max(0))
-    each = log_determinant(inverse) - len(scatter) * (LOG_ROOT_2PI + 0.5)
-    likelihood = jnp.where(singular, jnp.nan, count * each)
-    return GaussianFit(mean, covariance, cholesky, likelihood, singular)
-
-
-class Scatter(NamedTuple):
-    """Each group's weight and mean, and the sums of products of the residuals of all."""
-
-    counts: Float[Array, " groups"]
-    means: Float[Array, "groups d"]
-    products: Float[Array, "d d"]
-
-    def fit(self, mask: Array | None) -> GaussianFit:
-        """The fit with a mean for each group and one covariance."""
-        return gaussian_at(self.means, self.products / self.counts.sum(), self.counts.sum(), mask)
-
-
-def scatter_of(y: Array, weights: Array, groups: Array | None, n_groups: int) -> Scatter:
-    """The sufficient statistics of a Gaussian fit."""
-    means = None
-    if groups is not None:
-        shares, counts = group_shares(weights, groups, n_groups)
-        means = Embedded(y).sums(shares, groups, n_groups).vector
-        # A second pass removes the rounding of the first, which would hide a constant. It
-        # subtracts because XLA would fold an addition into the sum, and round it away again.
-        means -= Embedded(means[groups] - y).sums(shares, groups, n_groups).vector
-
-    def block(data: tuple[Array, Array], weights: Array, means: Array | None) -> Moments:
-        centred = data[0] if means is None else data[0] - means[data[1]]
-        return vector_moments(centred[..., None], weights)
-
-    count, mean, products, _ = means_over_blocks(
-        block, merge_moments, None, (y, groups), weights, means
-    )
-    return (
-        Scatter(count[None], mean.T, products)
-        if means is None
-        else Scatter(counts, means, products)
-    )
-
-
-def merge_scatters(a: Scatter, b: Scatter) -> Scatter:
-    """The statistics of two sets of units together."""
-    zero = jnp.zeros((), a.means.dtype)
-    both = merge_moments(*(Moments(x.counts, x.means[..., None], zero, zero) for x in (a, b)))
-    return Scatter(both.count, both.mean[..., 0], a.products + b.products + both.between.sum(0))
-
-
-@partial(jax.jit, static_argnames="n_groups")
-def fit_gaussian(
-    y: Float[Array, "n d"],
-    weights: Float[Array, " n"] | None = None,
-    mask: Bool[Array, "... d d"] | None = None,
-    groups: Int[Array, " n"] | None = None,
-    n_groups: int | None = None,
-) -> GaussianFit:
-    """Fit a Gaussian by maximum likelihood, equations (6) and (7) of Brito (2018).
-
-    Parameters
-    ----------
-    weights
-        The units' frequencies.
-    mask
-        A `configuration_mask`, or a stack of them, which then share one pass over the data.
-    groups, n_groups
-        Labels from 0 and their number, to fit one mean for each group and a common covariance.
-        A label outside that range gives NaN.
-    """
-    (y,) = floats(y)
-    weights = unit_weights(weights, len(y), y.dtype)
-    fit = scatter_of(y, weights, groups, count_of_groups(groups, n_groups)).fit(mask)
-    return fit._replace(mean=fit.mean[0]) if groups is None else fit
-
-
-def gaussian_standard_errors(covariance: Array, count: Array, mask: Array) -> tuple[Array, Array]:
-    """Those of a fit's mean and covariance, from the observed information of `count` units."""
-    variance = jnp.diagonal(covariance)
-    products = jnp.where(mask, jnp.outer(variance, variance) + covariance**2, 0)
-    return jnp.sqrt(variance / count), root(products / count)

@@ -14,16 +14,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from sda_jax.core.likelihoods.gaussian import fit_gaussian, whiten
-from sda_jax.core.likelihoods.mixture import (
-    Mixture,
-    MixtureStatistics,
-    Pattern,
-    e_step,
-    joint_logpdf,
-    least_likely,
-    m_step,
-)
+from sda_jax.core.likelihoods.gaussian import whiten
+from sda_jax.core.likelihoods.gaussian_fit import fit_gaussian
+from sda_jax.core.likelihoods.mixture import Mixture, Pattern, joint_logpdf, least_likely
+from sda_jax.core.likelihoods.mixture_steps import MixtureStatistics, e_step, m_step
 from sda_jax.core.numerics import (
     divide,
     einsum,

@@ -4,83 +4,126 @@ It is taken in the fit's own white coordinates, over the mean, the free entries 
 Cholesky factor, and `a`. It is not valid on the bound of α*, or where the skewness is 0.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import lax
+from jaxtyping import Array, Float, Int
 
 from sda_jax.core.likelihoods.skew_normal import (
+    CenteredParameters,
     FreeParameters,
     free_to_centered,
     penalty,
     quadratic_and_tilt,
 )
 from sda_jax.core.likelihoods.skew_profile import Observations, raw_sums, tilt_sums
-from sda_jax.core.numerics import einsum, factor, invert_lower, times
+from sda_jax.core.numerics import einsum, factor, invert_lower, take_rows, times
 
-# The directions that are differentiated at once.
+# The number of directions that are differentiated at once.
 DIRECTIONS = 64
 # The rows and the columns of the free entries in the lower triangle.
-Entries = tuple[Array, Array]
+Entries = tuple[Int[Array, " entries"], Int[Array, " entries"]]
+Result = TypeVar("Result")
 
 
-def _moved(a: Array, step: Array, entries: Entries) -> tuple[Array, Array, Array]:
+class InformationSums(NamedTuple):
+    """Weighted sums over the units' vectors v = (z, 1), where z is y whitened by the fit."""
+
+    gram: Float[Array, "d+1 d+1"]  # of v·vᵀ
+    first: Float[Array, " d+1"]  # of v times the first derivative of ln Φ at the unit's tilt
+    second: Float[Array, "d+1 d+1"]  # of v·vᵀ times its second derivative
+
+
+def _moved(a: Array, step: Float[Array, " m"], entries: Entries) -> tuple[Array, Array, Array]:
+    """The mean, L⁻¹ and `a` at a `step` from the fit, whose white values are 0, I and `a`.
+
+    The step lists the changes of the mean, of `a`, and of the free `entries` of L⁻¹.
+    """
     d = len(a)
-    return step[:d], jnp.eye(d, dtype=a.dtype).at[entries].add(step[2 * d :]), a + step[d : 2 * d]
+    mean = step[:d]
+    inverse = jnp.eye(d, dtype=a.dtype).at[entries].add(step[2 * d :])
+    return mean, inverse, a + step[d : 2 * d]
 
 
-def _slope(mean: Array, inverse: Array, a: Array) -> Array:
-    """The coefficients of (y, 1) inside Φ."""
+def _tilt_coefficients(mean: Array, inverse: Array, a: Array) -> Float[Array, " d+1"]:
+    """The coefficients of (y, 1) inside Φ, from the tilt at the unit vectors and at 0."""
     d = len(a)
-    tilts = quadratic_and_tilt(jnp.eye(d + 1, d, dtype=a.dtype), mean, inverse, a)[1]
+    _, tilts = quadratic_and_tilt(jnp.eye(d + 1, d, dtype=a.dtype), mean, inverse, a)
     return tilts.at[:d].add(-tilts[d])
 
 
-def _own_slope(a: Array) -> Array:
-    return _slope(jnp.zeros_like(a), jnp.eye(len(a), dtype=a.dtype), a)
+def _fitted_tilt_coefficients(a: Array) -> Float[Array, " d+1"]:
+    """The coefficients of (z, 1) inside Φ at the fit itself."""
+    return _tilt_coefficients(jnp.zeros_like(a), jnp.eye(len(a), dtype=a.dtype), a)
 
 
-def information_sums(y: Array, weights: Array, fit: FreeParameters) -> tuple[Array, ...]:
-    """All that the information needs of the units: sums over (z, 1), where z is y made white."""
-    data, none = Observations(times(invert_lower(fit.cholesky), y - fit.mean), y[:, :0]), y[:0]
-    return raw_sums(data, weights, none), *tilt_sums(data, weights, none, _own_slope(fit.a))[1:]
+def information_sums(
+    y: Float[Array, "n d"], weights: Float[Array, " n"], fit: FreeParameters
+) -> InformationSums:
+    """Sum all that the information needs of the units. The sums of several batches add up."""
+    white = times(invert_lower(fit.cholesky), y - fit.mean)
+    no_design, no_coefficients = y[:, :0], y[:0]
+    data = Observations(white, no_design)
+    gram = raw_sums(data, weights, no_coefficients)
+    _, first, second = tilt_sums(data, weights, no_coefficients, _fitted_tilt_coefficients(fit.a))
+    return InformationSums(gram, first, second)
 
 
-def information(sums: tuple[Array, ...], entries: Entries, a: Array, penalized: Array) -> Array:
-    """The information matrix, from the `information_sums`."""
-    (gram, first, second), count, d = sums, sums[0][-1, -1], len(a)
+def information(
+    sums: InformationSums, entries: Entries, a: Float[Array, " d"], strength: Float[Array, ""]
+) -> Float[Array, "m m"]:
+    """The observed information of the fit that has this `a`, under a penalty of this `strength`.
+
+    Its `m` parameters are the mean, `a`, and the free `entries` of L⁻¹, in that order.
+    """
+    gram, count, d = sums.gram, sums.gram[-1, -1], len(a)
     # A quadratic has the same mean over the units as over these 2d points with their moments.
     centre = gram[-1, :d] / count
-    spokes = d**0.5 * factor(gram[:d, :d] / count - jnp.outer(centre, centre))[0].T
-    points, slope = centre + jnp.vstack([spokes, -spokes]), _own_slope(a)
+    offsets = d**0.5 * factor(gram[:d, :d] / count - jnp.outer(centre, centre)).lower.T
+    points = centre + jnp.vstack([offsets, -offsets])
+    fitted = _fitted_tilt_coefficients(a)
 
     def loss(step: Array) -> Array:
-        """Minus the likelihood, to second order."""
-        moved = _moved(a, step, entries)
-        change = _slope(*moved) - slope
-        tilt = einsum("i,i->", change, first + times(second, change) / 2)
-        quadratic = count * quadratic_and_tilt(points, *moved)[0].mean()
-        return penalty((moved[2] ** 2).sum(), penalized) - quadratic - tilt
+        """Minus the penalised log-likelihood, to second order."""
+        mean, inverse, new_a = _moved(a, step, entries)
+        change = _tilt_coefficients(mean, inverse, new_a) - fitted
+        tilt_term = einsum("i,i->", change, sums.first + times(sums.second, change) / 2)
+        quadratics, _ = quadratic_and_tilt(points, mean, inverse, new_a)
+        quadratic_term = count * quadratics.mean()
+        return penalty((new_a**2).sum(), strength) - quadratic_term - tilt_term
 
-    axes = jnp.eye(2 * d + len(entries[0]), dtype=a.dtype)
-    return _along(jax.linearize(jax.grad(loss), 0 * axes[0])[1], axes)
+    rows, _ = entries
+    axes = jnp.eye(2 * d + len(rows), dtype=a.dtype)
+    return _derivatives_along(jax.grad(loss), axes)
 
 
-def _along(function: Any, directions: Array) -> Any:
-    """`vmap` in batches of one size, since a remainder would be compiled apart."""
+def _derivatives_along(function: Callable[[Array], Result], directions: Array) -> Result:
+    """The derivatives of `function` at 0 along each row of `directions`, stacked.
+
+    The rows are padded to batches of one size, since a remainder would be compiled apart.
+    """
+    _, derivative = jax.linearize(function, 0 * directions[0])
     n = len(directions)
-    padded = jnp.pad(directions, [(0, -n % min(n, DIRECTIONS)), (0, 0)])
-    return jax.tree.map(lambda x: x[:n], lax.map(function, padded, batch_size=min(n, DIRECTIONS)))
+    batch_size = min(n, DIRECTIONS)
+    padded = jnp.pad(directions, [(0, -n % batch_size), (0, 0)])
+    return take_rows(lax.map(derivative, padded, batch_size=batch_size), slice(n))
 
 
-def standard_errors(spread: Array, entries: Entries, fit: FreeParameters) -> tuple[Array, ...]:
-    """Those of the centred parameters by the delta method, from L⁻¹ of the `information`."""
+def standard_errors(
+    spread: Float[Array, "m m"], entries: Entries, fit: FreeParameters
+) -> CenteredParameters:
+    """The standard errors of the mean, covariance and skewness, by the delta method.
 
-    def centred(step: Array) -> Any:
+    `spread` is the inverse of the Cholesky factor of the `information`.
+    """
+
+    def centred(step: Array) -> CenteredParameters:
         mean, inverse, a = _moved(fit.a, step, entries)
         cholesky = 2 * fit.cholesky - einsum("ij,jk->ik", fit.cholesky, inverse)  # to first order
         return free_to_centered(times(fit.cholesky, mean), cholesky, a)
 
-    moves = _along(jax.linearize(centred, 0 * spread[0])[1], spread)
-    return tuple(jnp.sqrt((move**2).sum(0)) for move in moves)
+    moves = _derivatives_along(centred, spread)
+    return jax.tree.map(lambda move: jnp.sqrt((move**2).sum(0)), moves)

@@ -15,12 +15,23 @@ from jaxtyping import Array, Float
 from sda_jax.core.likelihoods.gaussian import standard_noise, whiten
 from sda_jax.core.numerics import Leaf, einsum, factor, floats, invert_lower, log_ndtr, times
 
+# The mean b of the half-normal distribution, and the factor in front of the skewness γ₁.
 B = math.sqrt(2 / math.pi)
 _SKEWNESS = (4 - math.pi) / 2
 
 
 class FreeParameters(NamedTuple):
-    """The mean, the covariance's Cholesky factor, and a vector whose length is Azzalini's α*."""
+    """The parameters of a Skew-Normal in the free chart, where any values are admissible.
+
+    Attributes
+    ----------
+    mean
+        The mean μ.
+    cholesky
+        The lower triangular factor L of the covariance Σ = L·Lᵀ.
+    a
+        The direction of skewness in the coordinates L⁻¹(y − μ). Its length is Azzalini's α*.
+    """
 
     mean: Float[Leaf, "... d"]
     cholesky: Float[Leaf, "... d d"]
@@ -28,7 +39,15 @@ class FreeParameters(NamedTuple):
 
 
 class CenteredParameters(NamedTuple):
-    """μ, Σ and γ₁: equations (3) to (5) of Brito (2018)."""
+    """The centred parameters of a Skew-Normal, equations (3) to (5) of Brito (2018).
+
+    Attributes
+    ----------
+    mean, covariance
+        The mean μ and the covariance Σ.
+    skewness
+        The skewness γ₁ of each coordinate. Most vectors are inadmissible.
+    """
 
     mean: Float[Array, "... d"]
     covariance: Float[Array, "... d d"]
@@ -36,7 +55,17 @@ class CenteredParameters(NamedTuple):
 
 
 class DirectParameters(NamedTuple):
-    """ξ, Ω and α: equation (2) of Brito (2018)."""
+    """The parameters in the Skew-Normal's density, equation (2) of Brito (2018).
+
+    Attributes
+    ----------
+    location
+        The vector ξ.
+    scale
+        The positive definite matrix Ω.
+    shape
+        The vector α, which is 0 for a Gaussian.
+    """
 
     location: Float[Array, "... d"]
     scale: Float[Array, "... d d"]
@@ -44,16 +73,17 @@ class DirectParameters(NamedTuple):
 
 
 def unit_moments(alpha_squared: Array) -> tuple[Array, Array]:
-    """For the standard univariate Skew-Normal of shape α: its mean over α, and its variance q."""
+    """The mean over α, and the variance q, of the standard univariate Skew-Normal of shape α."""
     return B / jnp.sqrt(1 + alpha_squared), 1 - B**2 * alpha_squared / (1 + alpha_squared)
 
 
 def penalty(alpha_squared: Array, strength: Array) -> Array:
-    """`strength` times the penalty on α*² of Azzalini and Arellano-Valle (2013)."""
+    """The penalty on α*² of Azzalini and Arellano-Valle (2013), times `strength`."""
     return strength * 0.875913 * jnp.log1p(0.85625 * alpha_squared)
 
 
 def _spreads(matrix: Array) -> Array:
+    """The square roots of the diagonals of matrices."""
     return jnp.sqrt(jnp.diagonal(matrix, axis1=-2, axis2=-1))
 
 
@@ -61,24 +91,53 @@ def _outer(vector: Array) -> Array:
     return vector[..., :, None] * vector[..., None, :]
 
 
-def _offset(a: Array) -> tuple[Array, Array]:
-    """u = L⁻¹(μ − ξ), and q."""
+def _offset(a: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Array, "..."]]:
+    """The mean's whitened offset from the location, u = L⁻¹(μ − ξ), and the variance q at α*."""
     ratio, q = unit_moments((a**2).sum(-1, keepdims=True))
     return ratio * a / jnp.sqrt(q), q[..., 0]
 
 
 @jax.jit
-def free_to_centered(mean: Array, cholesky: Array, a: Array) -> CenteredParameters:
-    """The centred parameters of `FreeParameters`."""
+def free_to_centered(
+    mean: Float[Array, "... d"], cholesky: Float[Array, "... d d"], a: Float[Array, "... d"]
+) -> CenteredParameters:
+    """Convert a Skew-Normal's free parameters to its centred ones.
+
+    Parameters
+    ----------
+    mean, cholesky, a
+        The fields of `FreeParameters`. Only the lower triangle of `cholesky` is read.
+
+    Returns
+    -------
+    CenteredParameters
+        The mean, covariance and skewness of the same distribution.
+    """
     cholesky = jnp.tril(cholesky)
-    shift = times(cholesky, _offset(a)[0])
+    u, _ = _offset(a)
+    shift = times(cholesky, u)
     skewness = _SKEWNESS * (shift / jnp.sqrt((cholesky**2).sum(-1))) ** 3
     return CenteredParameters(mean, einsum("...ik,...jk->...ij", cholesky, cholesky), skewness)
 
 
 @jax.jit
-def centered_to_free(mean: Array, covariance: Array, skewness: Array) -> FreeParameters:
-    """The free parameters of `CenteredParameters`. `a` is NaN if the skewness is inadmissible."""
+def centered_to_free(
+    mean: Float[Array, "... d"],
+    covariance: Float[Array, "... d d"],
+    skewness: Float[Array, "... d"],
+) -> FreeParameters:
+    """Convert a Skew-Normal's centred parameters to its free ones.
+
+    Parameters
+    ----------
+    mean, covariance, skewness
+        The fields of `CenteredParameters`.
+
+    Returns
+    -------
+    FreeParameters
+        The same distribution. `a` is NaN if the skewness is inadmissible.
+    """
     mean, covariance, skewness = floats(mean, covariance, skewness)
     cholesky, inverse = factor(covariance)
     u = times(inverse, _spreads(covariance) * jnp.cbrt(skewness / _SKEWNESS))
@@ -87,8 +146,21 @@ def centered_to_free(mean: Array, covariance: Array, skewness: Array) -> FreePar
 
 
 @jax.jit
-def free_to_direct(mean: Array, cholesky: Array, a: Array) -> DirectParameters:
-    """The direct parameters of `FreeParameters`."""
+def free_to_direct(
+    mean: Float[Array, "... d"], cholesky: Float[Array, "... d d"], a: Float[Array, "... d"]
+) -> DirectParameters:
+    """Convert a Skew-Normal's free parameters to its direct ones.
+
+    Parameters
+    ----------
+    mean, cholesky, a
+        The fields of `FreeParameters`. Only the lower triangle of `cholesky` is read.
+
+    Returns
+    -------
+    DirectParameters
+        The location, scale and shape of the same distribution.
+    """
     mean, cholesky, a = floats(mean, jnp.tril(cholesky), a)
     u, q = _offset(a)
     shift = times(cholesky, u)
@@ -98,22 +170,42 @@ def free_to_direct(mean: Array, cholesky: Array, a: Array) -> DirectParameters:
 
 
 @jax.jit
-def direct_to_free(location: Array, scale: Array, shape: Array) -> FreeParameters:
-    """The free parameters of `DirectParameters`."""
+def direct_to_free(
+    location: Float[Array, "... d"], scale: Float[Array, "... d d"], shape: Float[Array, "... d"]
+) -> FreeParameters:
+    """Convert a Skew-Normal's direct parameters to its free ones.
+
+    Parameters
+    ----------
+    location, scale, shape
+        The fields of `DirectParameters`.
+
+    Returns
+    -------
+    FreeParameters
+        The mean, Cholesky factor and vector `a` of the same distribution.
+    """
     location, scale, shape = floats(location, scale, shape)
     slope = shape / _spreads(scale)
     ratio, q = unit_moments((slope * times(scale, slope)).sum(-1, keepdims=True))
     shift = ratio * times(scale, slope)
-    cholesky = factor(scale - _outer(shift))[0]
+    cholesky = factor(scale - _outer(shift)).lower
     return FreeParameters(location + shift, cholesky, times(cholesky.mT, slope) / jnp.sqrt(q))
 
 
-def quadratic_and_tilt(y: Array, mean: Array, inverse: Array, a: Array) -> tuple[Array, Array]:
-    """A quadratic and an affine function of y: the log-density is the first plus ln Φ(second).
+def quadratic_and_tilt(
+    y: Float[Array, "... d"],
+    mean: Float[Array, "... d"],
+    inverse: Float[Array, "... d d"],
+    a: Float[Array, "... d"],
+) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
+    """The two terms of the log-density, which is quadratic + ln Φ(tilt).
 
-    `inverse` is that of the Cholesky factor.
+    The first is a quadratic function of y, and the tilt is an affine one. `inverse` is L⁻¹, the
+    inverse of the covariance's Cholesky factor.
     """
-    (u, q), (residual, constant) = _offset(a), whiten(y, mean, inverse)
+    u, q = _offset(a)
+    residual, constant = whiten(y, mean, inverse)
     r = residual + u
     squares = (r**2).sum(-1) - q * (u * r).sum(-1) ** 2
     return math.log(2) + constant + (jnp.log(q) - squares) / 2, jnp.sqrt(q) * (a * r).sum(-1)
@@ -126,9 +218,27 @@ def skew_normal_logpdf_free(
     cholesky: Float[Array, "... d d"],
     a: Float[Array, "... d"],
 ) -> Float[Array, "..."]:
-    """The log-density in the free chart, which is the one to optimise or to sample in.
+    """The Skew-Normal log-density in the free chart, the one to optimise or to sample in.
 
-    Only the lower triangle of `cholesky` is read. At `a = 0` it is the Gaussian density.
+    Parameters
+    ----------
+    y
+        Points of shape `(..., d)`.
+    mean, cholesky, a
+        The fields of `FreeParameters`. Only the lower triangle of `cholesky` is read. Their leading
+        axes broadcast with those of `y`.
+
+    Returns
+    -------
+    Array
+        The log-density at each point. At `a = 0` it is the Gaussian's.
+
+    Examples
+    --------
+    >>> from sda_jax import core
+    >>> y, mean, cholesky = jnp.zeros(2), jnp.zeros(2), jnp.eye(2)
+    >>> print(f"{core.skew_normal_logpdf_free(y, mean, cholesky, a=jnp.zeros(2)):.3f}")
+    -1.838
     """
     y, mean, cholesky, a = floats(y, mean, cholesky, a)
     quadratic, tilt = quadratic_and_tilt(y, mean, invert_lower(cholesky), a)
@@ -142,10 +252,22 @@ def skew_normal_logpdf(
     covariance: Float[Array, "... d d"],
     skewness: Float[Array, "... d"],
 ) -> Float[Array, "..."]:
-    """The log-density at centred parameters (Arellano-Valle and Azzalini, 2008).
+    """The Skew-Normal log-density at centred parameters (Arellano-Valle and Azzalini, 2008).
 
-    Most skewness vectors are inadmissible, and give NaN. The skewness enters by its cube root, so
-    no derivative exists where an entry is 0. `skew_normal_logpdf_free` has neither problem.
+    Most skewness vectors are inadmissible. The skewness enters by its cube root, so no derivative
+    exists where an entry is 0. `skew_normal_logpdf_free` has neither problem.
+
+    Parameters
+    ----------
+    y
+        Points of shape `(..., d)`.
+    mean, covariance, skewness
+        The fields of `CenteredParameters`. Their leading axes broadcast with those of `y`.
+
+    Returns
+    -------
+    Array
+        The log-density at each point, or NaN if the skewness is inadmissible.
     """
     return skew_normal_logpdf_free(y, *centered_to_free(mean, covariance, skewness))
 
@@ -158,9 +280,21 @@ def sample_skew_normal(
     a: Float[Array, "... d"],
     shape: tuple[int, ...] = (),
 ) -> Float[Array, "... d"]:
-    """Independent draws at `FreeParameters`, differentiable in them.
+    """Draw independent points from a Skew-Normal, differentiably in its parameters.
 
-    Their leading axes are `shape` broadcast with those of the parameters.
+    Parameters
+    ----------
+    key
+        A JAX random key.
+    mean, cholesky, a
+        The fields of `FreeParameters`. Only the lower triangle of `cholesky` is read.
+    shape
+        The leading axes of the draws, which broadcast with those of the parameters.
+
+    Returns
+    -------
+    Array
+        The draws, with their `d` coordinates on the last axis.
     """
     mean, cholesky, a = floats(mean, cholesky, a)
     noise = standard_noise(key, shape, a.shape[-1] + 1, mean, cholesky[..., 0], a)
@@ -168,4 +302,6 @@ def sample_skew_normal(
     # Along `a`, a half-normal replaces all but 1/g of the Gaussian noise.
     g = jnp.sqrt(1 + (1 - B**2) * (a**2).sum(-1, keepdims=True))
     noise -= (1 - B**2) / (g * (1 + g)) * (noise * a).sum(-1, keepdims=True) * a
-    return mean + times(jnp.tril(cholesky), noise + _offset(a)[0] * (half / B - 1))
+    cholesky = jnp.tril(cholesky)
+    u, _ = _offset(a)
+    return mean + times(cholesky, noise + u * (half / B - 1))

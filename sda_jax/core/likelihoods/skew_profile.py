@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import block_diag
 
-from sda_jax.core.likelihoods.gaussian import GaussianFit, gaussian_at
+from sda_jax.core.likelihoods.gaussian_fit import GaussianFit, gaussian_at
 from sda_jax.core.likelihoods.skew_normal import FreeParameters, penalty, unit_moments
 from sda_jax.core.numerics import einsum, factor, invert_lower, log_ndtr, over_blocks, times
 

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from sda_jax.core.likelihoods.gaussian import fit_gaussian, masked, squared_mahalanobis
+from sda_jax.core.likelihoods.gaussian import masked, squared_mahalanobis
+from sda_jax.core.likelihoods.gaussian_fit import fit_gaussian
 from sda_jax.core.numerics import (
     count_of_groups,
     divide,

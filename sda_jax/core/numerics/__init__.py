@@ -2,6 +2,7 @@
 
 from sda_jax.core.numerics.arithmetic import (
     Leaf,
+    coarse_and_fine,
     count_of_groups,
     divide,
     einsum,
@@ -10,7 +11,6 @@ from sda_jax.core.numerics.arithmetic import (
     level_tolerance,
     nonnegative,
     root,
-    split,
     unit_weights,
     within_groups,
 )
@@ -27,7 +27,7 @@ from sda_jax.core.numerics.sampling import (
     units_at,
 )
 from sda_jax.core.numerics.special import LOG_ROOT_2PI, log_ndtr
-from sda_jax.core.numerics.trees import add_up, stack_of_one, tree_where
+from sda_jax.core.numerics.trees import add_up, stack_of_one, take_rows, tree_where
 
 __all__ = [
     "GOLDEN",
@@ -35,6 +35,7 @@ __all__ = [
     "Leaf",
     "add_up",
     "block_size",
+    "coarse_and_fine",
     "count_of_groups",
     "divide",
     "einsum",
@@ -56,10 +57,10 @@ __all__ = [
     "root",
     "screened",
     "solve",
-    "split",
     "spread_seeds",
     "stack_of_one",
     "sum_over_ranges",
+    "take_rows",
     "times",
     "tree_where",
     "unit_specs",

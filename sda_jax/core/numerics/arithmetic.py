@@ -4,22 +4,25 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.typing import ArrayLike
+from jax import lax
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Array, Float, Int
 
-# A leaf of a pytree of cells: a JAX or a NumPy array.
+# Only for the fields of pytrees that hold NumPy arrays outside compiled code and JAX arrays inside
+# it. A union of the two would need a cast wherever either side reads such a field.
 Leaf: TypeAlias = Any
 
+# By default, accelerators round the factors of a float32 product to fewer digits.
 einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 
 
 def floats(*values: ArrayLike) -> list[Array]:
-    """The values as arrays of one floating-point type, the caller's."""
+    """Convert the values to arrays of one floating-point type, in the caller's precision."""
     dtype = jnp.result_type(float, *values)
     return [jnp.asarray(value, dtype) for value in values]
 
 
-def unit_weights(weights: ArrayLike | None, n: int, dtype: Any) -> Array:
+def unit_weights(weights: ArrayLike | None, n: int, dtype: DTypeLike) -> Float[Array, " n"]:
     """The weights of `n` units, which are equal by default."""
     if weights is None:  # XLA would work out their sums while compiling, one unit at a time
         return lax.optimization_barrier(jnp.ones(n, dtype))
@@ -33,16 +36,19 @@ def count_of_groups(groups: Array | None, n_groups: int | None) -> int:
     return n_groups or 1
 
 
-def within_groups(weights: Array, groups: Array, n_groups: int) -> Array:
-    """The weights, all NaN if a unit that has one is labelled outside 0 to `n_groups` − 1.
+def within_groups(
+    weights: Float[Array, " n"], groups: Int[Array, " n"], n_groups: int
+) -> Float[Array, " n"]:
+    """Turn all weights into NaN if a unit that has weight is labelled outside the groups.
 
-    A sum by group would drop such a unit without a trace.
+    The labels run from 0 to `n_groups` − 1. A sum by group would drop any other unit without a
+    trace.
     """
-    stray = (weights != 0) & ((groups < 0) | (groups >= n_groups))
-    return jnp.where(stray.any(), jnp.nan, weights)
+    outside = (weights != 0) & ((groups < 0) | (groups >= n_groups))
+    return jnp.where(outside.any(), jnp.nan, weights)
 
 
-def level_tolerance(dtype: Any, n_bins: int = 1) -> float:
+def level_tolerance(dtype: DTypeLike, n_bins: int = 1) -> float:
     """The distance within which two cumulative weights are one level.
 
     The cap keeps it far below the typical weight of a very long float32 cell.
@@ -52,22 +58,22 @@ def level_tolerance(dtype: Any, n_bins: int = 1) -> float:
 
 def divide(numerator: ArrayLike, denominator: Array, tolerance: Array | float = 0.0) -> Array:
     """The quotient, or 0 with a zero gradient where `denominator` is at most `tolerance`."""
-    void = denominator <= tolerance
-    return jnp.where(void, 0, numerator / jnp.where(void, 1, denominator))
+    undefined = denominator <= tolerance
+    return jnp.where(undefined, 0, numerator / jnp.where(undefined, 1, denominator))
 
 
 def root(square: Array) -> Array:
     """The square root, or 0 with a zero gradient where `square` is not positive."""
-    void = square <= 0
-    return jnp.where(void, 0, jnp.sqrt(jnp.where(void, 1, square)))
+    zero = square <= 0
+    return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, square)))
 
 
 def nonnegative(values: Array) -> Array:
-    """The values with 0 for negative ones. Unlike `maximum`, it keeps the whole gradient at 0."""
+    """Replace negative values by 0. Unlike `maximum`, this keeps the whole gradient at 0."""
     return jnp.where(values < 0, 0, values)
 
 
-def split(values: Array) -> Array:
+def coarse_and_fine(values: Float[Array, "... n"]) -> Float[Array, "2 ... n"]:
     """Coarse and fine parts of `values`, stacked on a new first axis.
 
     The coarse parts are multiples of one power of two, and add up along the last axis without
@@ -82,6 +88,6 @@ def split(values: Array) -> Array:
     return jnp.stack([coarse, values - coarse])
 
 
-def gather(values: Array, index: Array) -> Array:
-    """`values[index]` for indices known to be in range, which spares the bounds checks."""
+def gather(values: Array, index: Int[Array, "..."]) -> Array:
+    """Take `values[index]` for indices known to be in range, which spares the bounds checks."""
     return jnp.asarray(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

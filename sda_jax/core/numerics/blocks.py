@@ -2,100 +2,127 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import lax
 from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, Float, Int, PyTree
 
 from sda_jax.core.numerics.layout import block_size
-from sda_jax.core.numerics.trees import add_up
+from sda_jax.core.numerics.trees import add_up, take_rows
+
+Data = TypeVar("Data")
+Sums = TypeVar("Sums")
 
 
 def over_blocks(
-    function: Callable[[Any, Array], Any],
-    data: Any,
-    weights: Array,
+    function: Callable[[Data, Array], Sums],
+    data: Data,
+    weights: Float[Array, "... n"],
     size: int | None = None,
-    merge: Callable[[Any, Any], Any] = add_up,
-) -> Any:
+    merge: Callable[[Sums, Sums], Sums] = add_up,
+) -> PyTree[Array]:
     """Merge `function(data, weights)` over blocks of `size` units.
 
-    Units are on the first axis of `data`'s leaves, and on the last axis of `weights`. A unit of
-    weight 0 must add nothing, and a result of zeros must leave any other unchanged.
+    Units are on the first axis of `data`'s leaves, and on the last axis of `weights`. A shorter
+    leaf goes whole to every block. A unit of weight 0 must add nothing, and merging with a result
+    of zeros must change nothing.
     """
     n, size = weights.shape[-1], size or block_size(4096)
     if n <= size:
         return function(data, weights)
 
-    def block(first: Array) -> Any:
-        start = jnp.minimum(first, n - size)  # the last block overlaps the one before
-        part = jax.tree.map(
+    def block_sums(first: Int[Array, ""]) -> Sums:
+        # The last block overlaps the one before, and the units that it repeats lose their weight.
+        start = jnp.minimum(first, n - size)
+        block = jax.tree.map(
             lambda leaf: leaf if len(leaf) < n else lax.dynamic_slice_in_dim(leaf, start, size),
             data,
         )
-        fresh = start + jnp.arange(size) >= first
-        return function(
-            part, jnp.where(fresh, lax.dynamic_slice_in_dim(weights, start, size, -1), 0)
-        )
+        is_new = start + jnp.arange(size) >= first
+        block_weights = jnp.where(is_new, lax.dynamic_slice_in_dim(weights, start, size, -1), 0)
+        return function(block, block_weights)
 
     firsts = jnp.arange(0, n, size)
-    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(block, firsts[0]))
-    return lax.scan(lambda total, i: (merge(total, block(i)), None), zero, firsts)[0]
+    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(block_sums, firsts[0]))
+    total, _ = lax.scan(lambda total, i: (merge(total, block_sums(i)), None), zero, firsts)
+    return total
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
 def means_over_blocks(
-    function: Callable[..., Any],
-    merge: Callable[[Any, Any], Any],
+    function: Callable[..., Sums],
+    merge: Callable[[Sums, Sums], Sums],
     size: int | None,
-    data: Any,
-    weights: Array,
-    *args: Any,
-) -> Any:
-    """`over_blocks` of `function(data, weights, *args)`, whose results hold weighted means.
+    data: PyTree[Array],
+    weights: Float[Array, "... n"],
+    *args: Array | None,
+) -> Sums:
+    """Merge `function(data, weights, *args)` over blocks, when its results hold weighted means.
 
-    A block whose weights are all 0 has no mean, and would lose its units' influence. Derivatives
-    are therefore those of one block of all units.
+    The value is that of `over_blocks`. But a block whose weights are all 0 has no mean, and would
+    lose its units' influence, so derivatives are taken on one block of all units.
     """
     return over_blocks(lambda *block: function(*block, *args), data, weights, size, merge)
 
 
 @means_over_blocks.defjvp
 def _means_jvp(
-    function: Callable[..., Any], _merge: object, _size: object, primals: tuple, tangents: tuple
-) -> tuple[Any, Any]:
+    function: Callable[..., Sums], _merge: object, _size: object, primals: tuple, tangents: tuple
+) -> tuple[Sums, Sums]:
     return jax.jvp(function, primals, tangents)
 
 
-def unit_specs(data: Any, weights: Any, mesh: Mesh) -> tuple[Any, PartitionSpec]:
-    """How the arguments of `over_mesh` are divided. A leaf without a row for each unit is not."""
+def unit_specs(
+    data: PyTree[Array | np.ndarray], weights: Array | np.ndarray, mesh: Mesh
+) -> tuple[PyTree[PartitionSpec], PartitionSpec]:
+    """The partition specs that divide the units of `data` and `weights` over a mesh.
+
+    A leaf that does not have a row for each unit is replicated.
+    """
     axes, n = mesh.axis_names, weights.shape[-1]
-    return (
-        jax.tree.map(lambda leaf: PartitionSpec(axes if len(leaf) == n else None), data),
-        PartitionSpec(*[None] * (weights.ndim - 1), axes),
-    )
+    data_specs = jax.tree.map(lambda leaf: PartitionSpec(axes if len(leaf) == n else None), data)
+    leading_axes = [None] * (weights.ndim - 1)
+    return data_specs, PartitionSpec(*leading_axes, axes)
 
 
 def over_mesh(
-    function: Callable[[Any, Array], Any],
-    data: Any,
-    weights: Array,
+    function: Callable[[Data, Array], Sums],
+    data: Data,
+    weights: Float[Array, "... n"],
     mesh: Mesh,
-    merge: Callable[[Any, Any], Any] = add_up,
-) -> Any:
-    """Merge `function(data, weights)` over the devices of a mesh, which exchange only its results.
+    merge: Callable[[Sums, Sums], Sums] = add_up,
+) -> Sums:
+    """Merge a function's sums over the devices of a mesh, which exchange only those sums.
 
-    Units are on the first axis of `data`'s leaves and on the last axis of `weights`, and are
-    divided over all of the mesh's axes. A unit of weight 0 must add nothing.
+    Parameters
+    ----------
+    function
+        Gives the sums of one device's `(data, weights)`. A unit of weight 0 must add nothing.
+    data
+        A pytree with the units on the first axis of its leaves. A leaf that does not have a row for
+        each unit goes whole to every device.
+    weights
+        The units' weights, on the last axis.
+    mesh
+        The devices. The units are divided over all of its axes.
+    merge
+        Combines two results of `function`. By default it adds them.
+
+    Returns
+    -------
+    pytree
+        The merged sums of all units, on every device.
     """
 
-    def on_device(data: Any, weights: Array) -> Any:
+    def on_device(data: Data, weights: Array) -> Sums:
         results = lax.all_gather(function(data, weights), mesh.axis_names)
-        first, rest = (jax.tree.map(itemgetter(i), results) for i in (0, slice(1, None)))
-        return lax.scan(lambda total, result: (merge(total, result), None), first, rest)[0]
+        first, rest = take_rows(results, 0), take_rows(results, slice(1, None))
+        total, _ = lax.scan(lambda total, result: (merge(total, result), None), first, rest)
+        return total
 
     specs = unit_specs(data, weights, mesh)
     return jax.shard_map(

@@ -10,5 +10,5 @@ def on_cpu() -> bool:
 
 
 def block_size(for_cpu: int, factor: int = 256) -> int:
-    """`for_cpu`, or `factor` times as much on an accelerator."""
+    """The size of a block of work: `for_cpu` on a CPU, and `factor` times that elsewhere."""
     return for_cpu if on_cpu() else factor * for_cpu

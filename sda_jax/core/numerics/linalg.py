@@ -6,22 +6,32 @@ These loops run over a whole batch at once, and differentiate like any other JAX
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import lax
+from jaxtyping import Array, Float
 
 from sda_jax.core.numerics.arithmetic import divide, einsum
 
 # A larger matrix is split in halves, which puts most of the work in matrix products.
-ELIMINATED = 32
+LARGEST_ELIMINATION = 32
+
+
+class Cholesky(NamedTuple):
+    """The lower triangular factors L of matrices L·Lᵀ, and their inverses L⁻¹."""
+
+    lower: Float[Array, "... d d"]
+    inverse: Float[Array, "... d d"]
 
 
 def _identity_like(matrix: Array) -> Array:
     return jnp.broadcast_to(jnp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix.shape)
 
 
-def _over_pivot(invert: Callable[[Array], Array], pivot: Array, cutoff: float | None) -> Array:
+def _inverted_pivot(invert: Callable[[Array], Array], pivot: Array, cutoff: float | None) -> Array:
+    """`invert(pivot)`. A pivot that is too small gives NaN, or 0 if there is a `cutoff`."""
     usable = pivot > (0 if cutoff is None else cutoff)
     return jnp.where(usable, invert(jnp.where(usable, pivot, 1)), jnp.nan if cutoff is None else 0)
 
@@ -31,59 +41,67 @@ def _product(a: Array, b: Array) -> Array:
 
 
 def _lower_blocks(first: Array, corner: Array, last: Array) -> Array:
+    """The block triangular matrix [[first, 0], [corner, last]]."""
     return jnp.block([[first, jnp.zeros_like(corner.mT)], [corner, last]])
 
 
-def _factor_halves(matrix: Array, cutoff: float | None) -> tuple[Array, Array]:
+def _factor_halves(matrix: Array, cutoff: float | None) -> Cholesky:
+    """Factor the first half of the coordinates, and then its Schur complement."""
     h = matrix.shape[-1] // 2
     first, first_inverse = factor(matrix[..., :h, :h], cutoff)
     corner = _product(matrix[..., h:, :h], first_inverse.mT)
     last, last_inverse = factor(matrix[..., h:, h:] - _product(corner, corner.mT), cutoff)
     inverse_corner = -_product(last_inverse, _product(corner, first_inverse))
-    return _lower_blocks(first, corner, last), _lower_blocks(
-        first_inverse, inverse_corner, last_inverse
+    return Cholesky(
+        _lower_blocks(first, corner, last),
+        _lower_blocks(first_inverse, inverse_corner, last_inverse),
     )
 
 
 @jax.jit
-def factor(matrix: Array, cutoff: float | None = None) -> tuple[Array, Array]:
+def factor(matrix: Float[Array, "... d d"], cutoff: float | None = None) -> Cholesky:
     """The Cholesky factors L of symmetric `(..., d, d)` matrices, and their inverses L⁻¹.
 
     A matrix that is not positive definite gives NaN. With a `cutoff`, a coordinate whose pivot is
     at most that is left out instead, with zeros.
     """
     matrix, d = (matrix + matrix.mT) / 2, matrix.shape[-1]
-    if d > ELIMINATED:
+    if d > LARGEST_ELIMINATION:
         return _factor_halves(matrix, cutoff)
 
     def eliminate(rows: Array, j: Array) -> tuple[Array, Array]:
-        unit = _over_pivot(lax.rsqrt, rows[..., j, j, None], cutoff)
-        row = jnp.where(jnp.arange(2 * d) < j, 0, rows[..., j, :] * unit)
+        scale = _inverted_pivot(lax.rsqrt, rows[..., j, j, None], cutoff)
+        row = jnp.where(jnp.arange(2 * d) < j, 0, rows[..., j, :] * scale)
         return rows - row[..., :d, None] * row[..., None, :], row
 
-    both = jnp.concatenate([matrix, _identity_like(matrix)], axis=-1)
-    rows = jnp.moveaxis(lax.scan(eliminate, both, jnp.arange(d))[1], 0, -2)
-    return rows[..., :d].mT, rows[..., d:]
+    # Elimination turns [matrix, I] into [Lᵀ, L⁻¹], one row at each step.
+    augmented = jnp.concatenate([matrix, _identity_like(matrix)], axis=-1)
+    _, rows = lax.scan(eliminate, augmented, jnp.arange(d))
+    rows = jnp.moveaxis(rows, 0, -2)
+    return Cholesky(rows[..., :d].mT, rows[..., d:])
 
 
-def pivot_shortfalls(matrix: Array, least: Array) -> Array:
-    """What the diagonals of `(..., d, d)` covariances lack for each pivot to reach its `least`.
+def pivot_shortfalls(
+    matrix: Float[Array, "... d d"], least: Float[Array, "... d"]
+) -> Float[Array, "... d"]:
+    """How much to add to the diagonals of covariances for each pivot to reach its `least`.
 
-    A pivot is a coordinate's variance given those before it, here after they have been raised.
+    A pivot is a coordinate's variance given the coordinates before it, once those have been raised.
     """
 
     def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
-        row, own = rest[..., j, :], rest[..., j, j]
-        pivot = jnp.maximum(own, least[..., j])
+        row, variance = rest[..., j, :], rest[..., j, j]
+        pivot = jnp.maximum(variance, least[..., j])
         ratios = divide(row, pivot[..., None])
-        shortfall = jnp.where(least[..., j] > 0, pivot - own, 0)
+        shortfall = jnp.where(least[..., j] > 0, pivot - variance, 0)
         return rest - ratios[..., :, None] * row[..., None, :], shortfall
 
-    return jnp.moveaxis(lax.scan(eliminate, matrix, jnp.arange(matrix.shape[-1]))[1], 0, -1)
+    _, shortfalls = lax.scan(eliminate, matrix, jnp.arange(matrix.shape[-1]))
+    return jnp.moveaxis(shortfalls, 0, -1)
 
 
 @jax.jit
-def invert_lower(lower: Array) -> Array:
+def invert_lower(lower: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
     """The inverses of the lower triangles of `(..., d, d)` matrices."""
     lower = jnp.tril(lower)
 
@@ -91,28 +109,37 @@ def invert_lower(lower: Array) -> Array:
         row = rows[..., j, :] / lower[..., j, j, None]
         return rows - lower[..., :, j, None] * row[..., None, :], row
 
-    rows = lax.scan(eliminate, _identity_like(lower), jnp.arange(lower.shape[-1]))[1]
+    _, rows = lax.scan(eliminate, _identity_like(lower), jnp.arange(lower.shape[-1]))
     return jnp.moveaxis(rows, 0, -2)
 
 
-def times(matrix: Array, vector: Array) -> Array:
-    """Matrices times vectors, broadcasting their leading axes."""
+def times(matrix: Float[Array, "... m d"], vector: Float[Array, "... d"]) -> Float[Array, "... m"]:
+    """Multiply matrices by vectors, broadcasting their leading axes."""
     return einsum("...ij,...j->...i", matrix, vector)
 
 
 @jax.jit
-def solve(matrix: Array, vector: Array, cutoff: float | None = None) -> Array:
-    """matrix⁻¹·vector for one symmetric matrix, by Gauss–Jordan elimination; see `factor`."""
-    if (d := len(vector)) > ELIMINATED:
-        inverse = factor(matrix, cutoff)[1]
+def solve(
+    matrix: Float[Array, "d d"], vector: Float[Array, " d"], cutoff: float | None = None
+) -> Float[Array, " d"]:
+    """Solve matrix·x = vector for one symmetric matrix, by Gauss–Jordan elimination.
+
+    A matrix that is not positive definite gives NaN. With a `cutoff`, a coordinate whose pivot is
+    at most that gets 0 instead.
+    """
+    d = len(vector)
+    if d > LARGEST_ELIMINATION:
+        inverse = factor(matrix, cutoff).inverse
         return times(inverse.T, times(inverse, vector))
 
     # The vector is kept apart from the matrix, so that JAX can see that the result is linear in it.
     def eliminate(state: tuple[Array, Array], j: Array) -> tuple[tuple[Array, Array], None]:
         rows, x = state
-        unit, own = _over_pivot(jnp.reciprocal, rows[j, j], cutoff), jnp.arange(d) == j
-        row, entry = rows[j] * unit, x[j] * unit
-        x = jnp.where(own, entry, x - rows[:, j] * entry)
-        return (jnp.where(own[:, None], row, rows - rows[:, j, None] * row), x), None
+        scale = _inverted_pivot(jnp.reciprocal, rows[j, j], cutoff)
+        is_pivot = jnp.arange(d) == j
+        row, entry = rows[j] * scale, x[j] * scale
+        x = jnp.where(is_pivot, entry, x - rows[:, j] * entry)
+        return (jnp.where(is_pivot[:, None], row, rows - rows[:, j, None] * row), x), None
 
-    return lax.scan(eliminate, (matrix, vector), jnp.arange(d))[0][1]
+    (_, x), _ = lax.scan(eliminate, (matrix, vector), jnp.arange(d))
+    return x

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 def sum_over_ranges(
     first: Int[Array, " ranges"],
     stop: Int[Array, " ranges"],
-    blank: Float[Array, "positions ..."],
+    zeros: Float[Array, "positions ..."],
     terms: Callable[[Int[Array, " ranges"]], Float[Array, "ranges ..."]],
     read: Callable[[Array, Int[Array, " positions"]], Array] = lambda sums, _: sums,
     needed: Bool[Array, ""] | None = None,
@@ -25,7 +25,9 @@ def sum_over_ranges(
 
     Parameters
     ----------
-    blank
+    first, stop
+        Each range's first position, and the position after its last.
+    zeros
         Zeros in the shape of the result.
     terms
         Gives each range's term for a block that begins at the given position.
@@ -33,24 +35,31 @@ def sum_over_ranges(
         Turns the sums of each position's block, and where that begins, into the position's own.
     needed
         If given and false, no work is done, even under `vmap`. It rules out `jax.grad`.
+
+    Returns
+    -------
+    Array
+        At each position, the sum over the ranges that cover it.
     """
-    size = len(blank)
+    size = len(zeros)
     positions = jnp.arange(size, dtype=first.dtype)
 
     @jax.checkpoint
     def add_blocks(level: Array, total: Array) -> Array:
         level = level.astype(first.dtype)
-        low, high, sums = -(-first >> level), stop >> level, blank
+        # Each range holds the blocks of 2**level positions from `low` to before `high`.
+        low, high = -(-first >> level), stop >> level
+        sums = zeros
         # A block at either end is used if the block of twice its size would stick out.
         for block, odd in ((low, low & 1), (high - 1, high & 1)):
             used = (low < high) & (odd == 1)
             term = terms(jnp.where(used, block << level, first))
             sums = sums.at[jnp.where(used, block, size)].add(term, mode="drop")
-        own = positions >> level
-        return total + read(sums[own], own << level)
+        holder = positions >> level
+        return total + read(sums[holder], holder << level)
 
     n_levels = size.bit_length() if needed is None else jnp.where(needed, size.bit_length(), 0)
-    return lax.fori_loop(0, n_levels, add_blocks, blank)
+    return lax.fori_loop(0, n_levels, add_blocks, zeros)
 
 
 def inverse_order(order: Int[Array, " n"]) -> Int[Array, " n"]:

@@ -1,14 +1,13 @@
 """Units chosen by their weights, as samples and as the seeds of a search."""
 
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.numerics.arithmetic import divide
+from sda_jax.core.numerics.trees import Tree, take_rows
 
 # Steps of this size around a circle are evenly spread, and follow no period of the rows.
 GOLDEN = 0.6180339887498949
@@ -27,9 +26,11 @@ def units_at(places: Float[Array, "..."], weights: Float[Array, " n"]) -> Int[Ar
 def part_of_even_sample(
     weights: Float[Array, " n"], start: Array | float, stop: Array | float, size: int
 ) -> tuple[Int[Array, " size"], Bool[Array, " size"]]:
-    """An `even_sample` of a table, whose share of the weight from `start` to `stop` is here.
+    """Find the part of a table's `even_sample` that falls in one batch of its units.
 
-    It gives a row for each place in the sample, and whether that place falls among these units.
+    The batch has these `weights`, and covers the table's total weight from the fraction `start` to
+    the fraction `stop`. The result is a row of the batch for each of the `size` places in the
+    sample, and whether that place falls in the batch at all.
     """
     places = (jnp.arange(size, dtype=weights.dtype) * GOLDEN + 0.5) % 1
     rows = units_at(divide(places - start, jnp.asarray(stop - start)), weights)
@@ -38,15 +39,20 @@ def part_of_even_sample(
 
 def even_sample(weights: Float[Array, " n"], size: int) -> Int[Array, " size"]:
     """The rows of `size` units, which are spread in proportion to their weights."""
-    return part_of_even_sample(weights, 0.0, 1.0, size)[0]
+    rows, _ = part_of_even_sample(weights, 0.0, 1.0, size)
+    return rows
 
 
-def screened(data: Any, weights: Float[Array, " n"], size: int) -> tuple[Any, Array]:
-    """The units and weights on which to try starts: above twice `size`, an `even_sample`."""
+def screened(data: Tree, weights: Float[Array, " n"], size: int) -> tuple[Tree, Float[Array, " m"]]:
+    """The units and weights on which to try starts.
+
+    These are all units, unless there are more than twice `size`. Then they are an `even_sample` of
+    that size, with equal weights.
+    """
     if len(weights) <= 2 * size:
         return data, weights
     rows = even_sample(weights, size)
-    return jax.tree.map(lambda leaf: leaf[rows], data), jnp.ones(size, weights.dtype)
+    return take_rows(data, rows), jnp.ones(size, weights.dtype)
 
 
 def spread_seeds(
@@ -54,17 +60,22 @@ def spread_seeds(
     weights: Float[Array, " n"],
     squared_distances: Callable[[Int[Array, " trials"]], Float[Array, "trials n"]],
 ) -> Int[Array, " k"]:
-    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), at uniform random `places`.
+    """Choose the rows of `k` seeds by greedy k-means++ (Arthur and Vassilvitskii, 2007).
 
     Each seed is the best of some trials, drawn by their squared distance to the seeds before it.
+    `places` holds a uniform random number for each trial, and `squared_distances` gives the
+    distances from some rows to all units.
     """
 
-    def add(nearest: Array, places: Array) -> tuple[Array, Array]:
-        first = jnp.isinf(nearest[0])
-        chances = weights * jnp.where(first | ((weights * nearest).max() <= 0), 1, nearest)
+    def add_seed(nearest: Array, places: Array) -> tuple[Array, Array]:
+        """`nearest` is each unit's squared distance to the seeds so far."""
+        is_first = jnp.isinf(nearest[0])
+        all_on_seeds = (weights * nearest).max() <= 0
+        chances = weights * jnp.where(is_first | all_on_seeds, 1, nearest)
         trials = units_at(places, chances)
-        options = jnp.minimum(nearest, squared_distances(trials))
-        best = jnp.where(first, 0, jnp.argmin((options * weights).sum(-1)))
-        return options[best], trials[best]
+        nearest_after = jnp.minimum(nearest, squared_distances(trials))
+        best = jnp.where(is_first, 0, jnp.argmin((nearest_after * weights).sum(-1)))
+        return nearest_after[best], trials[best]
 
-    return lax.scan(add, jnp.full_like(weights, jnp.inf), places)[1]
+    _, seeds = lax.scan(add_seed, jnp.full_like(weights, jnp.inf), places)
+    return seeds

@@ -1,25 +1,32 @@
 """Operations on whole pytrees."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-
-
-def add_up(a: Any, b: Any) -> Any:
-    """The sum of two pytrees."""
-    return jax.tree.map(jnp.add, a, b)
-
+from jaxtyping import Array, Bool
 
 Tree = TypeVar("Tree")
 
 
-def tree_where(condition: Array, a: Any, b: Any) -> Any:
-    """`jnp.where` on pytrees, for one condition or for one along their leaves' first axis."""
+def add_up(a: Tree, b: Tree) -> Tree:
+    """Add two pytrees, leaf by leaf."""
+    return jax.tree.map(jnp.add, a, b)
+
+
+def tree_where(condition: Bool[Array, "..."], a: Tree, b: Tree) -> Tree:
+    """Take the pytree `a` where `condition` holds, and `b` elsewhere.
+
+    The condition is a scalar, or a vector along the first axis of every leaf.
+    """
     return jax.tree.map(lambda x, y: jnp.where(condition, x.T, y.T).T, a, b)
 
 
-def stack_of_one(start: Tree) -> Tree:
-    """One start as a stack of one."""
-    return jax.tree.map(lambda leaf: leaf[None], start)
+def stack_of_one(tree: Tree) -> Tree:
+    """Give every leaf a new first axis of length 1."""
+    return jax.tree.map(lambda leaf: leaf[None], tree)
+
+
+def take_rows(tree: Tree, rows: Array | int | slice) -> Tree:
+    """Index every leaf along its first axis."""
+    return jax.tree.map(lambda leaf: leaf[rows], tree)

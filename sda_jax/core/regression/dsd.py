@@ -31,12 +31,26 @@ from sda_jax.core.regression.moments import (
 from sda_jax.core.solvers import nonnegative_quadratic
 
 Within = Literal["uniform", "triangular"]
-# The variance within an interval, beside that of the uniform distribution.
+# The variance within an interval, relative to that of the uniform distribution.
 SPREAD = {"uniform": 1.0, "triangular": 0.5}
 
 
 class DSDFit(NamedTuple):
-    """The coefficients, Ω, the mean squared Mallows error, and the solver's status."""
+    """A fitted DSD regression.
+
+    Attributes
+    ----------
+    intercept
+        The constant γ.
+    alpha, beta
+        The non-negative coefficients of the `p` predictors, and of their symmetric distributions.
+    omega
+        The goodness of fit Ω, from 0 to 1. It compares with the response's scalar mean.
+    squared_error
+        The mean squared Mallows distance from the response to the fit.
+    converged, n_iter
+        The status of the non-negative least-squares solver.
+    """
 
     intercept: Float[Array, ""]
     alpha: Float[Array, " p"]
@@ -47,15 +61,23 @@ class DSDFit(NamedTuple):
     n_iter: Int[Array, ""]
 
 
-def _normal_equations(moments: Moments, within: Within) -> tuple[Array, Array, Array]:
-    """Mean inner products of the centred terms Ψⱼ + Ψ̃ⱼ, Ψⱼ and Ψ̃ⱼ: together, with the response,
-    and the response's with itself. The response is the last variable of `moments`.
+class _NormalEquations(NamedTuple):
+    """Mean inner products of the model's centred terms and the centred response."""
+
+    gram: Float[Array, "3p 3p"]  # among the terms
+    moment: Float[Array, " 3p"]  # of the terms with the response
+    total: Float[Array, ""]  # of the response with itself
+
+
+def _normal_equations(moments: Moments, within: Within) -> _NormalEquations:
+    """The normal equations for the 3p terms Ψⱼ + Ψ̃ⱼ, Ψⱼ and Ψ̃ⱼ, in that order.
 
     The first terms are redundant, but the cells' means cancel in them. So they fit the spread
     even where it is lost to rounding in the others, beside units that are very far apart.
     """
     plain, mirrored = SPREAD[within] * moments.within / moments.count
     between, means = moments.between / moments.count, moments.mean[:, 0]
+    # `same` holds ⟨Ψⱼ, Ψₗ⟩, `opposite` holds ⟨Ψⱼ, Ψ̃ₗ⟩, and `spread` is their sum.
     same, opposite = (
         without_constants(products, means, jnp.diagonal(plain + between))
         for products in (plain + between, mirrored - between)
@@ -63,35 +85,40 @@ def _normal_equations(moments: Moments, within: Within) -> tuple[Array, Array, A
     spread = without_constants(plain + mirrored, means)
     a, b, c = same[:-1, :-1], opposite[:-1, :-1], spread[:-1, :-1]
     moment = jnp.concatenate([spread[:-1, -1], same[:-1, -1], opposite[:-1, -1]])
-    return jnp.block([[2 * c, c, c], [c, a, b], [c, b, a]]), moment, same[-1, -1]
+    gram = jnp.block([[2 * c, c, c], [c, a, b], [c, b, a]])
+    return _NormalEquations(gram, moment, total=same[-1, -1])
 
 
 def _shape_error(fit: DSDFit, moments: Moments, within: Within) -> Array:
     """The mean squared Mallows distance between the centred response and the centred fit."""
     products, means = SPREAD[within] * moments.within / moments.count, moments.mean[:, 0]
     plain, mirrored = (without_constants(x, means, jnp.diagonal(products[0])) for x in products)
+    # The residual has the coefficients a on the cells and b on the symmetric ones.
     a, b = jnp.append(fit.alpha, -1), jnp.append(fit.beta, 0)
     error = einsum("si,ij,sj->", jnp.stack([a, b]), plain, jnp.stack([a, b]))
     return jnp.maximum(error + 2 * einsum("i,ij,j->", a, mirrored, b), 0)
 
 
 def dsd_errors(fit: DSDFit, moments: Moments, within: Within = "uniform") -> tuple[Array, Array]:
-    """Mean squared Mallows distances from the response to the fit, and to its own scalar mean."""
+    """The mean squared Mallows distances from the response to the fit, and to its scalar mean."""
     position = position_error(fit.intercept, fit.alpha - fit.beta, moments)
-    return position + _shape_error(fit, moments, within), _normal_equations(moments, within)[2]
+    return position + _shape_error(fit, moments, within), _normal_equations(moments, within).total
 
 
 def solve_dsd(moments: Moments, within: Within = "uniform") -> DSDFit:
-    """The fit, from the mirrored `cell_moments` of the predictors and then the response."""
+    """Fit the DSD model from the mirrored `regression_moments` of its predictors and response."""
     gram, moment, total = _normal_equations(moments, within)
     x, converged, n_iter = nonnegative_quadratic(gram, moment)
-    (both, alpha, beta), means = x.reshape(3, -1), moments.mean[:, 0]
+    coefficients, means = x.reshape(3, -1), moments.mean[:, 0]
+    both, alpha, beta = coefficients
     alpha, beta = alpha + both, beta + both
     intercept = means[-1] - einsum("j,j->", alpha - beta, means[:-1])
     explained = einsum("i,ij,j->", x, gram, x)
     omega = jnp.where(total == 0, 1, divide(explained, total))
+    # The error is measured on a fit, so `total` stands in for it at first.
     fit = DSDFit(intercept, alpha, beta, omega, total, converged, n_iter)
-    return fit._replace(squared_error=dsd_errors(fit, moments, within)[0])
+    error, _ = dsd_errors(fit, moments, within)
+    return fit._replace(squared_error=error)
 
 
 @partial(jax.jit, static_argnames="within")
@@ -102,29 +129,42 @@ def fit_dsd(
     within: Within = "uniform",
     grid: Float[Array, " levels"] | None = None,
 ) -> DSDFit:
-    """Fit the DSD model by least squares in the Mallows distance.
+    """Fit the DSD model by least squares in the Mallows distance (Dias and Brito, 2015 and 2017).
 
     Parameters
     ----------
     x, y
         Predictors of shape `(n, p)`, and the response of shape `(n,)`.
     weights
-        The units' frequencies.
+        The units' frequencies, equal by default.
     within
-        The distribution within intervals. `"triangular"` needs `Intervals`.
+        The distribution within intervals: `"uniform"`, or `"triangular"`, which needs `Intervals`.
     grid
         For cells with shared weights, all their levels t and 1 − t, sorted. It is only faster.
+
+    Returns
+    -------
+    DSDFit
+        The coefficients, the goodness of fit and the solver's status.
+
+    Examples
+    --------
+    >>> from sda_jax import core
+    >>> lower, upper = jnp.array([0.0, 2.0, 5.0]), jnp.array([2.0, 10.0, 6.0])
+    >>> x = core.Intervals(lower[:, None], upper[:, None])
+    >>> fit = core.fit_dsd(x, core.Intervals(1 + 2 * lower, 1 + 2 * upper))
+    >>> print(f"{fit.intercept:.2f} {fit.alpha[0]:.2f} {fit.beta[0]:.2f}")
+    1.00 2.00 0.00
     """
     if within not in SPREAD:
         raise ValueError(f"within must be one of {list(SPREAD)}, not {within!r}.")
     if within == "triangular" and not (isinstance(x, Intervals) and isinstance(y, Intervals)):
         raise TypeError("within='triangular' needs Intervals for both x and y.")
-    xs, ys = normalized(x).lower, normalized(y).lower
-    if xs.ndim != 3 or ys.shape[:-1] != xs.shape[:1]:
-        raise ValueError(
-            f"x and y must hold (n, p) and (n,) cells, not {xs.shape[:-1]} and {ys.shape[:-1]}."
-        )
-    weights = unit_weights(weights, len(xs), jnp.result_type(xs, ys))
+    x_lower, y_lower = normalized(x).lower, normalized(y).lower
+    x_shape, y_shape = x_lower.shape[:-1], y_lower.shape[:-1]
+    if len(x_shape) != 2 or y_shape != x_shape[:1]:
+        raise ValueError(f"x and y must hold (n, p) and (n,) cells, not {x_shape} and {y_shape}.")
+    weights = unit_weights(weights, len(x_lower), jnp.result_type(x_lower, y_lower))
     moments = regression_moments(x, y, weights, grid)
     fit = solve_dsd(moments, within)
     position = position_error_of_cells(fit.intercept, fit.alpha - fit.beta, x, y, weights)
@@ -135,10 +175,24 @@ def fit_dsd(
 def predict_dsd(
     fit: DSDFit, x: SameCells, grid: Float[Array, " levels"] | None = None, prune: bool = False
 ) -> SameCells:
-    """The predictions for predictors of shape `(..., p)`, in `2·p·k` bins or those of `grid`.
+    """Predict the response of a DSD regression.
 
-    With `prune`, a term whose coefficient is 0 cuts no bins. The distributions are the same, but
-    that coefficient gets no gradient.
+    Parameters
+    ----------
+    fit
+        The result of `fit_dsd`.
+    x
+        Predictors of shape `(..., p)`.
+    grid
+        For cells with shared weights, all their levels t and 1 − t, sorted.
+    prune
+        Whether a term whose coefficient is 0 should cut no bins. The distributions are the same,
+        but that coefficient gets no gradient.
+
+    Returns
+    -------
+    Histograms or Intervals
+        Cells of shape `(...)`. Histograms have `2·p·k` bins, or those of `grid`.
     """
     factors = jnp.concatenate([fit.alpha, fit.beta])
     if isinstance(x, Intervals):

@@ -1,4 +1,4 @@
-"""The two-component regression of histograms, and the classical regressions of intervals."""
+"""The classical regressions of intervals, on their midpoints, bounds or ranges."""
 
 from functools import partial
 from typing import Literal, NamedTuple
@@ -15,7 +15,7 @@ from sda_jax.core.regression.moments import intercept_and_slopes
 from sda_jax.core.solvers import nonnegative_quadratic
 
 IntervalMethod = Literal["center", "minmax", "center_range", "constrained"]
-# The two numbers of each interval that a method regresses.
+# The sides of a method are the numbers of each interval that it regresses, each on its own.
 SIDES = {
     "center": ("midpoint",),
     "minmax": ("lower", "upper"),
@@ -25,7 +25,16 @@ SIDES = {
 
 
 class IntervalFit(NamedTuple):
-    """A row of coefficients, the intercept first, for each of a method's regressions."""
+    """A fitted regression of intervals.
+
+    Attributes
+    ----------
+    coefficients
+        A row for each of the method's regressions, with the intercept first. The rows are for the
+        midpoint alone, the lower and upper bound, or the midpoint and range.
+    converged, n_iter
+        The status of the solver of `"constrained"`. For other methods they are true and 0.
+    """
 
     coefficients: Float[Array, "sides p+1"]
     converged: Bool[Array, ""]
@@ -33,6 +42,7 @@ class IntervalFit(NamedTuple):
 
 
 def _sides(cells: Intervals, method: IntervalMethod) -> list[Array]:
+    """The midpoints, bounds or ranges that `method` regresses."""
     lower, upper = floats(*cells)
     sides = {
         "lower": lower,
@@ -43,10 +53,15 @@ def _sides(cells: Intervals, method: IntervalMethod) -> list[Array]:
     return [sides[name] for name in SIDES[method]]
 
 
+def _linear(row: Float[Array, " p+1"], values: Float[Array, "... p"]) -> Float[Array, "..."]:
+    """Apply one row of coefficients, whose first is the intercept."""
+    return row[0] + einsum("...j,j->...", values, row[1:])
+
+
 def interval_moments(
     x: Intervals,
     y: Intervals,
-    weights: Array,
+    weights: Float[Array, "... n"],
     method: IntervalMethod,
     dtype: DTypeLike | None = None,
 ) -> Moments:
@@ -56,24 +71,29 @@ def interval_moments(
 
 
 def solve_interval(moments: Moments, method: IntervalMethod) -> IntervalFit:
-    """The fit, from `interval_moments`. The precision of `between` tells what is redundant."""
-    names, rows, status = SIDES[method], [], [jnp.array(True), jnp.array(0)]
+    """Fit each side from the `interval_moments`.
+
+    The dtype of `moments.between` sets the precision to which a predictor counts as redundant.
+    """
+    names, rows = SIDES[method], []
+    converged, n_iter = jnp.array(True), jnp.array(0)
     q = len(moments.mean) // len(names)
     for i, name in enumerate(names):
-        own = slice(i * q, i * q + q)
-        means = moments.mean[own, 0]
+        side = slice(i * q, i * q + q)
+        means = moments.mean[side, 0]
         # A range is only as precise as the bounds that it comes from.
         size = jnp.hypot(means, moments.mean[:q, 0])
-        covariance = without_constants(moments.between[own, own] / moments.count, size)
+        covariance = without_constants(moments.between[side, side] / moments.count, size)
         covariance = covariance.astype(moments.between.dtype)
         if method == "constrained" and name == "range":
-            first = jnp.append(1, means)
-            gram = jnp.pad(covariance, [(1, 0), (1, 0)]) + jnp.outer(first, first)
-            row, *status = nonnegative_quadratic(gram[:-1, :-1], gram[:-1, -1])
+            # The intercept is constrained too, so the products are not centred.
+            with_constant = jnp.append(1, means)
+            gram = jnp.pad(covariance, [(1, 0), (1, 0)]) + jnp.outer(with_constant, with_constant)
+            row, converged, n_iter = nonnegative_quadratic(gram[:-1, :-1], gram[:-1, -1])
         else:
             row = jnp.append(*intercept_and_slopes(covariance, means))
         rows.append(row)
-    return IntervalFit(jnp.stack(rows), *status)
+    return IntervalFit(jnp.stack(rows), converged, n_iter)
 
 
 @partial(jax.jit, static_argnames="method")
@@ -83,8 +103,25 @@ def fit_interval_regression(
     weights: Float[Array, " n"] | None = None,
     method: IntervalMethod = "constrained",
 ) -> IntervalFit:
-    """Least squares on midpoints, bounds or ranges (Lima Neto and De Carvalho, 2008 and 2010)."""
-    weights = unit_weights(weights, len(x.lower), floats(*x)[0].dtype)
+    """Least squares on midpoints, bounds or ranges (Lima Neto and De Carvalho, 2008 and 2010).
+
+    Parameters
+    ----------
+    x, y
+        Predictors of shape `(n, p)`, and the response of shape `(n,)`.
+    weights
+        The units' frequencies, equal by default.
+    method
+        `"center"` fits the midpoints, `"minmax"` each bound, and `"center_range"` the midpoints and
+        the ranges. `"constrained"` also keeps the coefficients of the ranges non-negative.
+
+    Returns
+    -------
+    IntervalFit
+        The coefficients and the solver's status.
+    """
+    lower, _ = floats(*x)
+    weights = unit_weights(weights, len(lower), lower.dtype)
     return solve_interval(interval_moments(x, y, weights, method), method)
 
 
@@ -92,10 +129,32 @@ def fit_interval_regression(
 def predict_interval_regression(
     fit: IntervalFit, x: Intervals, method: IntervalMethod = "constrained", ordered: bool = True
 ) -> Intervals:
-    """The predictions for `(..., p)` intervals. Unless `ordered`, lower may be above upper."""
-    sides = _sides(x, "minmax" if method == "center" else method)
-    rows = fit.coefficients[0], fit.coefficients[-1]
-    a, b = (r[0] + einsum("...j,j->...", v, r[1:]) for r, v in zip(rows, sides, strict=True))
+    """Predict the response of a regression of intervals.
+
+    Parameters
+    ----------
+    fit
+        The result of `fit_interval_regression`.
+    x
+        Predictors of shape `(..., p)`.
+    method
+        The method that made `fit`.
+    ordered
+        Whether to swap the bounds where the model predicts a lower bound above the upper.
+
+    Returns
+    -------
+    Intervals
+        The predictions, of shape `(...)`.
+    """
+    # The center method has one row of coefficients, which it applies to both bounds.
+    first_side, last_side = _sides(x, "minmax" if method == "center" else method)
+    first_row, last_row = fit.coefficients[0], fit.coefficients[-1]
+    first, last = _linear(first_row, first_side), _linear(last_row, last_side)
     if "range" in SIDES[method]:
-        a, b = a - b / 2, a + b / 2
-    return Intervals(jnp.minimum(a, b), jnp.maximum(a, b)) if ordered else Intervals(a, b)
+        lower, upper = first - last / 2, first + last / 2
+    else:
+        lower, upper = first, last
+    if ordered:
+        return Intervals(jnp.minimum(lower, upper), jnp.maximum(lower, upper))
+    return Intervals(lower, upper)

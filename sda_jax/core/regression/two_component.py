@@ -19,7 +19,21 @@ from sda_jax.core.solvers import nonnegative_quadratic
 
 
 class TwoComponentFit(NamedTuple):
-    """The coefficients, Ω, the mean squared Mallows error, and the solver's status."""
+    """A fitted two-component regression.
+
+    Attributes
+    ----------
+    intercept, coef_mean
+        The regression of the response's means on the `p` predictors' means.
+    coef_centered
+        The non-negative coefficients of the predictors' centred quantile functions.
+    omega
+        The goodness of fit Ω, from 0 to 1. It compares with the response's scalar mean.
+    squared_error
+        The mean squared Mallows distance from the response to the fit.
+    converged, n_iter
+        The status of the non-negative least-squares solver.
+    """
 
     intercept: Float[Array, ""]
     coef_mean: Float[Array, " p"]
@@ -30,33 +44,51 @@ class TwoComponentFit(NamedTuple):
     n_iter: Int[Array, ""]
 
 
-def _components(moments: Moments) -> tuple[Array, Array, Array]:
-    """The covariances of the cells' means and of their centred cells, and the overall means."""
+class _Components(NamedTuple):
+    """What the two regressions are solved from. The response is the last variable."""
+
+    position: Float[Array, "p+1 p+1"]  # the covariances of the cells' means
+    dispersion: Float[Array, "p+1 p+1"]  # the mean inner products of the centred cells
+    means: Float[Array, " p+1"]
+
+
+def _components(moments: Moments) -> _Components:
+    """Split the moments in two, with zeros for whatever is constant but for rounding."""
     means = moments.mean[:, 0]
     parts = moments.between, moments.within[0]
     position, dispersion = (without_constants(x / moments.count, means) for x in parts)
-    return position, dispersion, means
+    return _Components(position, dispersion, means)
 
 
 def _shape_error(fit: TwoComponentFit, moments: Moments) -> Array:
     """The mean squared Mallows distance between the centred response and the centred fit."""
     residual = jnp.append(-fit.coef_centered, 1)
-    return jnp.maximum(einsum("i,ij,j->", residual, _components(moments)[1], residual), 0)
+    dispersion = _components(moments).dispersion
+    return jnp.maximum(einsum("i,ij,j->", residual, dispersion, residual), 0)
 
 
 def two_component_errors(fit: TwoComponentFit, moments: Moments) -> tuple[Array, Array]:
-    """Mean squared Mallows distances from the response to the fit, and to its own scalar mean."""
+    """The mean squared Mallows distances from the response to the fit, and to its scalar mean."""
     position, dispersion, _ = _components(moments)
     error = position_error(fit.intercept, fit.coef_mean, moments) + _shape_error(fit, moments)
     return error, position[-1, -1] + dispersion[-1, -1]
 
 
 def solve_two_component(moments: Moments) -> TwoComponentFit:
-    """The fit, from the `cell_moments` of the predictors and then the response."""
+    """Fit both components from the `regression_moments` of the predictors and response."""
     position, dispersion, means = _components(moments)
     intercept, slopes = intercept_and_slopes(position, means)
-    x, *status = nonnegative_quadratic(dispersion[:-1, :-1], dispersion[:-1, -1])
-    fit = TwoComponentFit(intercept, slopes, x, intercept, intercept, *status)
+    solution = nonnegative_quadratic(dispersion[:-1, :-1], dispersion[:-1, -1])
+    pending = intercept  # any scalar will do, until the errors are measured on this fit
+    fit = TwoComponentFit(
+        intercept,
+        coef_mean=slopes,
+        coef_centered=solution.x,
+        omega=pending,
+        squared_error=pending,
+        converged=solution.converged,
+        n_iter=solution.n_iter,
+    )
     error, total = two_component_errors(fit, moments)
     return fit._replace(omega=1 - divide(error, total), squared_error=error)
 
@@ -70,7 +102,19 @@ def fit_two_component(
 ) -> TwoComponentFit:
     """Regress means on means, and centred cells on centred cells (Irpino and Verde, 2015).
 
-    The arguments are those of `fit_dsd`.
+    Parameters
+    ----------
+    x, y
+        Predictors of shape `(n, p)`, and the response of shape `(n,)`.
+    weights
+        The units' frequencies, equal by default.
+    grid
+        For cells with shared weights, all their levels, sorted. It is only faster.
+
+    Returns
+    -------
+    TwoComponentFit
+        The coefficients, the goodness of fit and the solver's status.
     """
     weights = unit_weights(weights, len(x.lower), normalized(x).lower.dtype)
     moments = regression_moments(x, y, weights, grid, mirrored=False)
@@ -86,7 +130,24 @@ def predict_two_component(
     grid: Float[Array, " levels"] | None = None,
     means: Float[Array, "... p"] | None = None,
 ) -> SameCells:
-    """The predictions for predictors of shape `(..., p)`, whose `means` may be known."""
+    """Predict the response of a two-component regression.
+
+    Parameters
+    ----------
+    fit
+        The result of `fit_two_component`.
+    x
+        Predictors of shape `(..., p)`.
+    grid
+        For cells with shared weights, all their levels, sorted.
+    means
+        The means of the cells of `x`, if they are known.
+
+    Returns
+    -------
+    Histograms or Intervals
+        Cells of shape `(...)`. Histograms have up to `p·k` bins, or those of `grid`.
+    """
     means = mean(x) if means is None else means
     position = fit.intercept + einsum("...j,j->...", means, fit.coef_mean)
     terms = shift(x if grid is None else refine(x, grid), -means)

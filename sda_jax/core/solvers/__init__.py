@@ -12,7 +12,7 @@ from sda_jax.core.solvers.nnls import (
     Solution,
     nonnegative_least_squares,
     nonnegative_quadratic,
-    quadratic,
+    unconstrained_quadratic,
 )
 from sda_jax.core.solvers.racing import Runs, race
 from sda_jax.core.solvers.strays import Strays, best_clump, merge_strays, worst_fitted
@@ -31,7 +31,7 @@ __all__ = [
     "newton_step",
     "nonnegative_least_squares",
     "nonnegative_quadratic",
-    "quadratic",
     "race",
+    "unconstrained_quadratic",
     "worst_fitted",
 ]

@@ -1,6 +1,6 @@
 """Non-negative least squares, from the Gram matrix."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,23 +9,36 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.numerics import divide, einsum, floats, root, solve, times, unit_weights
 
+# The steps of projected gradient that come before the active-set method.
 GRADIENT_STEPS = 100
 
 
 class Solution(NamedTuple):
-    """A minimiser, whether it meets the KKT conditions, and the iterations taken."""
+    """The result of a non-negative least-squares problem.
+
+    Attributes
+    ----------
+    x
+        The minimiser. It is NaN if the problem is not finite.
+    converged
+        Whether `x` meets the KKT conditions to rounding.
+    n_iter
+        The number of gradient steps and active-set steps together.
+    """
 
     x: Float[Array, " m"]
     converged: Bool[Array, ""]
     n_iter: Int[Array, ""]
 
 
-class _Search(NamedTuple):
-    x: Array
-    free: Array  # variables that may be positive
-    barred: Array  # variables that could not enter at this x, for want of precision
-    done: Array
-    n_iter: Array
+class _ActiveSet(NamedTuple):
+    """The state of the active-set method."""
+
+    x: Float[Array, " m"]
+    free: Bool[Array, " m"]  # variables that may be positive
+    barred: Bool[Array, " m"]  # variables that could not enter at this x, for want of precision
+    done: Bool[Array, ""]
+    n_iter: Int[Array, ""]
 
 
 def _solve_on(free: Array, gram: Array, moment: Array) -> Array:
@@ -44,71 +57,94 @@ def _projected_gradient(gram: Array, moment: Array) -> Array:
         return (new, new + k / (k + 3) * (new - x)), None
 
     zero = jnp.zeros_like(moment)
-    return lax.scan(step, (zero, zero), jnp.arange(GRADIENT_STEPS, dtype=gram.dtype))[0][0]
+    (x, _), _ = lax.scan(step, (zero, zero), jnp.arange(GRADIENT_STEPS, dtype=gram.dtype))
+    return x
 
 
-def _active_set(gram: Array, moment: Array, x: Array) -> _Search:
+def _active_set(gram: Array, moment: Array, x: Array) -> _ActiveSet:
     """Lawson and Hanson's active-set method from `x`, until the KKT conditions hold to rounding."""
     m, eps = len(moment), jnp.finfo(gram.dtype).eps
 
-    def step(s: _Search) -> _Search:
-        target = _solve_on(s.free, gram, moment)
-        blocking = s.free & (target <= 0)
-        room = jnp.where(blocking, divide(s.x, s.x - target), jnp.inf)
+    def step(state: _ActiveSet) -> _ActiveSet:
+        # Move towards the minimiser over the free variables, until one of them reaches 0.
+        target = _solve_on(state.free, gram, moment)
+        blocking = state.free & (target <= 0)
+        room = jnp.where(blocking, divide(state.x, state.x - target), jnp.inf)
         leaving = blocking & (room <= room.min())
         inside = ~blocking.any()
-        x = jnp.where(inside, target, s.x + jnp.minimum(room.min(), 1) * (target - s.x))
+        x = jnp.where(inside, target, state.x + jnp.minimum(room.min(), 1) * (target - state.x))
         x = jnp.where(leaving, 0, jnp.maximum(x, 0))
-        admitted = (s.free & (s.x == 0) & (x > 0)).any() & inside
-        barred = (s.barred & ~admitted) | (leaving & (s.x == 0))
+        admitted = (state.free & (state.x == 0) & (x > 0)).any() & inside
+        barred = (state.barred & ~admitted) | (leaving & (state.x == 0))
 
+        # At that minimiser, free the variable whose gradient is steepest beyond rounding.
         noise = 4 * eps * (jnp.abs(moment) + times(jnp.abs(gram), x))
-        gain = jnp.where(s.free | barred, 0, moment - times(gram, x) - noise)
+        gain = jnp.where(state.free | barred, 0, moment - times(gram, x) - noise)
         entering = inside & (gain > 0) & (jnp.arange(m) == jnp.argmax(gain))
-        free = (s.free & ~leaving) | entering
-        return _Search(x, free, barred, inside & ~entering.any(), s.n_iter + 1)
+        free = (state.free & ~leaving) | entering
+        return _ActiveSet(x, free, barred, inside & ~entering.any(), state.n_iter + 1)
 
-    start = _Search(x, x > 0, jnp.zeros(m, bool), jnp.array(False), jnp.array(0, jnp.int32))
-    return lax.while_loop(lambda s: ~s.done & (s.n_iter < 30 + 6 * m), step, start)
+    start = _ActiveSet(
+        x,
+        free=x > 0,
+        barred=jnp.zeros(m, bool),
+        done=jnp.array(False),
+        n_iter=jnp.array(0, jnp.int32),
+    )
+    return lax.while_loop(lambda state: ~state.done & (state.n_iter < 30 + 6 * m), step, start)
 
 
 @jax.custom_jvp
 def _at_optimum(gram: Array, moment: Array, x: Array) -> Array:
-    """`x`, with the derivative of the optimum: implicit, from the equations on its support."""
+    """Return `x`, with the implicit derivative of the optimum from the equations on its support."""
     return x
 
 
 @_at_optimum.defjvp
-def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    x, (d_gram, d_moment, _) = _at_optimum(*primals), tangents
-    return x, _solve_on(x > 0, primals[0], d_moment - times(d_gram, x))
+def _at_optimum_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    (gram, moment, x), (d_gram, d_moment, _) = primals, tangents
+    x = _at_optimum(gram, moment, x)
+    return x, _solve_on(x > 0, gram, d_moment - times(d_gram, x))
 
 
 def _scaled(gram: Array, moment: Array) -> tuple[Array, Array, Array]:
     """The problem with a unit diagonal, and the factors that give its solution the true scale."""
-    unit = lax.stop_gradient(divide(1, root(jnp.diagonal(gram))))
-    return (gram + gram.T) / 2 * unit[:, None] * unit[None, :], moment * unit, unit
+    scales = lax.stop_gradient(divide(1, root(jnp.diagonal(gram))))
+    return (gram + gram.T) / 2 * scales[:, None] * scales[None, :], moment * scales, scales
 
 
-def quadratic(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Float[Array, " m"]:
-    """As `nonnegative_quadratic`, without the constraint. Redundant variables get 0."""
-    gram, moment, unit = _scaled(gram, moment)
-    return _solve_on(unit > 0, gram, moment) * unit
+def unconstrained_quadratic(
+    gram: Float[Array, "m m"], moment: Float[Array, " m"]
+) -> Float[Array, " m"]:
+    """Minimise ½ xᵀ·gram·x − momentᵀ·x over all x. Redundant variables get 0."""
+    gram, moment, scales = _scaled(gram, moment)
+    return _solve_on(scales > 0, gram, moment) * scales
 
 
 @jax.jit
 def nonnegative_quadratic(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Solution:
     """Minimise ½ xᵀ·gram·x − momentᵀ·x over x ≥ 0.
 
-    `gram` is symmetric and positive semi-definite, and may be singular. The problem is scaled to a
-    unit diagonal, solved by accelerated projected gradient, and finished on the active set.
-    Derivatives are implicit, at the solution.
+    The problem is scaled to a unit diagonal, solved by accelerated projected gradient, and finished
+    on the active set. Derivatives are implicit, at the solution.
+
+    Parameters
+    ----------
+    gram
+        A symmetric, positive semi-definite `(m, m)` matrix, which may be singular.
+    moment
+        The `m` coefficients of the linear term.
+
+    Returns
+    -------
+    Solution
+        The minimiser `x` and the solver's status.
     """
-    gram, moment, unit = _scaled(*floats(gram, moment))
+    gram, moment, scales = _scaled(*floats(gram, moment))
     fixed = lax.stop_gradient((gram, moment))
     found = _active_set(*fixed, _projected_gradient(*fixed))
     finite = jnp.isfinite(gram).all() & jnp.isfinite(moment).all()
-    x = jnp.where(finite, _at_optimum(gram, moment, found.x) * unit, jnp.nan)
+    x = jnp.where(finite, _at_optimum(gram, moment, found.x) * scales, jnp.nan)
     return Solution(x, found.done & finite, GRADIENT_STEPS + found.n_iter)
 
 
@@ -118,7 +154,24 @@ def nonnegative_least_squares(
     target: Float[Array, " n"],
     weights: Float[Array, " n"] | None = None,
 ) -> Solution:
-    """Minimise Σᵢ weightᵢ (designᵢ·x − targetᵢ)² over x ≥ 0; see `nonnegative_quadratic`."""
+    """Minimise Σᵢ weightᵢ (designᵢ·x − targetᵢ)² over x ≥ 0.
+
+    It passes the normal equations to `nonnegative_quadratic`, so derivatives are implicit.
+
+    Parameters
+    ----------
+    design
+        The `(n, m)` predictors, which may be collinear. No intercept is added.
+    target
+        The `n` responses.
+    weights
+        The rows' frequencies, equal by default.
+
+    Returns
+    -------
+    Solution
+        The minimiser `x` and the solver's status.
+    """
     design, target = floats(design, target)
     weighted = unit_weights(weights, len(target), target.dtype)[:, None] * design
     return nonnegative_quadratic(
