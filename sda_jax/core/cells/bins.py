@@ -1,7 +1,8 @@
 """Sums of quantile functions and of CDFs, for cells that have their own weights.
 
-Each function is a run of steps and ramps that start at its own knots. Once all knots are sorted,
-each bin covers a range of the pieces between them, and no common grid is needed.
+Each function is a run of steps and ramps that start at its own knots: the levels at which a cell's
+bins start, or for a CDF their bounds. Once all knots are sorted, each bin covers a range of the
+pieces between them, and no common grid is needed.
 """
 
 from functools import partial
@@ -76,7 +77,7 @@ def _running_sums(parts: Array, first: Array | None) -> Array:
     total = jnp.cumsum(parts, axis=-1)
     if first is not None:
         total -= jnp.where(first > 0, total[:, first - 1], 0)
-    return total[0] + total[1]
+    return total[0] + total[1]  # coarse + fine
 
 
 class _SortedKnots(NamedTuple):
@@ -150,19 +151,19 @@ def _by_ranges(
     stop = jnp.where(closes_run(bins.unit), group_stop, jnp.roll(first, -1))
     # Only a bin whose slope or its derivative could overflow needs to be a step here.
     lightest = float(jnp.finfo(start.dtype).tiny) ** (1 / 3)
-    own = pieces_between(bins.start, bins.end, bins.lower, bins.upper, lightest)
+    pieces = pieces_between(bins.start, bins.end, bins.lower, bins.upper, lightest)
     weight = gather(weights, bins.unit)
 
     def lines(block: Array) -> Array:
         """Each bin's weighted value at the start of a block of pieces, and its slope."""
-        return jnp.stack([weight * own.at(gather(start, block)), weight * own.slope], axis=1)
+        return jnp.stack([weight * pieces.at(gather(start, block)), weight * pieces.slope], axis=1)
 
     def bounds(sums: Array, block: Array) -> Array:
         """The values of a block's summed line at both ends of each piece."""
         offsets = jnp.stack([start, end], axis=1) - gather(start, block)[:, None]
         return sums[:, :1] + sums[:, 1:] * offsets
 
-    zeros = jnp.zeros((len(start), 2), jnp.result_type(weight, own.value))
+    zeros = jnp.zeros((len(start), 2), jnp.result_type(weight, pieces.value))
     lower, upper = sum_over_ranges(first, stop, zeros, lines, bounds, needed).T
     return Bins(start, end, lower, upper, knots.group)
 
@@ -178,6 +179,7 @@ def _loses_digits(bins: Bins, weights: Array, knots: _SortedKnots) -> Bool[Array
     least_in_cell = partial(
         jax.ops.segment_min, segment_ids=bins.unit, num_segments=n, indices_are_sorted=True
     )
+    # `smallest` and `depth` become a group's least non-zero size, and how far it goes below 0.
     smallest = least_in_cell(jnp.where((size > 0) & (bins.end > bins.start), size, jnp.inf))
     smallest = weights * jnp.where(jnp.isinf(smallest), 0, smallest)
     depth = -weights * jnp.minimum(least_in_cell(bins.lower), 0)

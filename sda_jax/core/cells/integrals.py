@@ -149,8 +149,9 @@ def integrate_rows(
         segments = max(1, min(PARALLEL_MERGES // n_pairs, steps // 32))
     length = math.ceil(steps / segments)
     a_first, b_first = a_rows * ka, b_rows * kb
-    # A merge is at piece i of `a` and j of `b` after i + j steps. Segments open at step `first`.
+    # A merge is at piece i of `a` and piece j of `b` after i + j steps.
     i = jnp.zeros((segments, *shape), jnp.result_type(a_rows, b_rows))
+    # The step at which each segment opens, on an axis before those of the pairs.
     first = length * jnp.arange(segments, dtype=i.dtype).reshape(segments, *[1] * len(shape))
     if segments > 1:
         i = _advances(a, b, a_first, b_first, jnp.minimum(first, steps - 1) + i)

@@ -76,12 +76,8 @@ def covariance_from_moments(
     products = jnp.zeros_like(moments.between) if centre_products is None else centre_products
     matrices = (moments.between + moments.within) / moments.count - products
     magnitude = root((moments.mean**2).sum(-1))
-    variances = without_noise(
-        # The last layer of `within` is for the variances, and the first for the covariances.
-        jnp.diagonal(matrices[-1]),
-        magnitude,
-        jnp.diagonal(products),
-    )
+    # The last layer of `within` is for the variances, and the first for the covariances.
+    variances = without_noise(jnp.diagonal(matrices[-1]), magnitude, jnp.diagonal(products))
     return (matrices[0] + matrices[0].T) / 2, variances
 
 

@@ -109,9 +109,8 @@ class Pattern(NamedTuple):
         """
         index = jnp.array(self.blocks)
         blocks = covariances[..., index[:, :, None], index[:, None, :]]
-        extra = (
-            jnp.zeros_like(least).at[..., index].set(pivot_shortfalls(blocks, least[..., index]))
-        )
+        extra = jnp.zeros_like(least)
+        extra = extra.at[..., index].set(pivot_shortfalls(blocks, least[..., index]))
         return covariances + extra[..., None] * jnp.eye(least.shape[-1], dtype=least.dtype)
 
 

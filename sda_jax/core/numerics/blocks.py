@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, Int, PyTree
@@ -77,7 +76,7 @@ def _means_jvp(
 
 
 def unit_specs(
-    data: PyTree[Array | np.ndarray], weights: Array | np.ndarray, mesh: Mesh
+    data: PyTree[Array], weights: Float[Array, "... n"], mesh: Mesh
 ) -> tuple[PyTree[PartitionSpec], PartitionSpec]:
     """The partition specs that divide the units of `data` and `weights` over a mesh.
 

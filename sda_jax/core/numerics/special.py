@@ -28,6 +28,7 @@ class _LogCdf(NamedTuple):
 
 @jax.custom_jvp
 def _log_cdf(x: Array) -> _LogCdf:
+    """Evaluate ln Φ from erfc, and in the left tail from a continued fraction in y = −x."""
     tail = x < (-4.5 if x.dtype == jnp.float64 else -2)
     # Laplace's continued fraction 1/(y + 2/(y + 3/(y + …))), without its divisions.
     inverse = -1 / jnp.where(tail, x, -5)
