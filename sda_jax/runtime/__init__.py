@@ -9,13 +9,14 @@ from sda_jax.runtime.memory import available_memory, require_memory
 from sda_jax.runtime.options import check_choice, check_count, check_tolerance, for_variable
 from sda_jax.runtime.padding import aligned, pad, padded_bins, padded_size
 from sda_jax.runtime.passes import Passes, even_sample, iterate, sampled_rows
-from sda_jax.runtime.placement import HERE, Block, Placement, cast, padded_units
+from sda_jax.runtime.placement import DTYPES, HERE, Block, Placement, cast, padded_units
 from sda_jax.runtime.processes import ALONE, Processes
 from sda_jax.runtime.sorting import by_group, first_copies, stable_order
 from sda_jax.runtime.units import Units
 
 __all__ = [
     "ALONE",
+    "DTYPES",
     "HERE",
     "Block",
     "DiskMatrix",

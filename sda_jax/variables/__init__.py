@@ -62,22 +62,22 @@ from sda_jax.variables.notation import (
     write_label,
     write_range,
 )
+from sda_jax.variables.types.base import VariableType
 from sda_jax.variables.types.basis import RESOLUTION, Basis
 from sda_jax.variables.types.categorical import category_vectors, common_dtype
 from sda_jax.variables.types.column import Column
+from sda_jax.variables.types.histogram import HISTOGRAM
+from sda_jax.variables.types.interval import INTERVAL
 from sda_jax.variables.types.modal import MODAL, holds_modal
 from sda_jax.variables.types.number import NUMBER
 from sda_jax.variables.types.numeric import embedding, ends, rescaled, tail_levels
 from sda_jax.variables.types.registry import column_of, parse
 from sda_jax.variables.types.superseded import (
-    Kind,
-    array_of,
     common_basis,
     is_categorical,
     kind_of,
     refuse_kinds,
     space_of,
-    wrong_kind,
 )
 from sda_jax.variables.validation import (
     EPS,
@@ -98,6 +98,8 @@ from sda_jax.variables.validation import (
 
 __all__ = [
     "EPS",
+    "HISTOGRAM",
+    "INTERVAL",
     "LARGEST",
     "MODAL",
     "NUMBER",
@@ -113,7 +115,6 @@ __all__ = [
     "Histogram",
     "HistogramArray",
     "HistogramDtype",
-    "Kind",
     "Members",
     "Modal",
     "ModalArray",
@@ -125,7 +126,7 @@ __all__ = [
     "Ragged",
     "RaggedArray",
     "RaggedDtype",
-    "array_of",
+    "VariableType",
     "as_floats",
     "bins_of_scalars",
     "category_vectors",
@@ -187,5 +188,4 @@ __all__ = [
     "with_repeated_records",
     "write_label",
     "write_range",
-    "wrong_kind",
 ]

@@ -1,70 +1,63 @@
-"""What the regressions share: the fit measures, predictions, the bootstrap and the summary."""
+"""The estimator that the regressions share: its fit, predictions, bootstrap and summary."""
 
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, Generic, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
+from numpy.typing import DTypeLike
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax import core
-from sda_jax.core.geometry import Moments, without_noise
-from sda_jax.core.regression import SPREAD
-from sda_jax.models.base import SymbolicEstimator, by_batch, seed_of
-from sda_jax.models.regression.data import RegressionData, Weigher, pytree_kind, regression_data
+from sda_jax.core.cells import Cells
+from sda_jax.core.geometry import Moments
+from sda_jax.models.base import SymbolicEstimator
+from sda_jax.models.regression.baseline import response_variance
+from sda_jax.models.regression.checks import (
+    Variable,
+    check_response,
+    no_spread_to_predict_from,
+    precision_of,
+    predictors_and_response_of,
+    variables_of,
+)
+from sda_jax.models.regression.prediction import predicted_array, predicted_bins, predicted_cells
+from sda_jax.models.regression.sums import (
+    BoundErrors,
+    Fit,
+    cell_blocks,
+    moments_of_cells,
+    squared_errors,
+)
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import cast, check_count, compute, launch
 from sda_jax.stats.scores import explained_share
-from sda_jax.tables.frames import complete_columns
-from sda_jax.tables.pytrees import checked_cells, is_pytree
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.batch import Batch
+from sda_jax.tables.bootstrap import Resamples, bootstrap_stacks
 from sda_jax.tables.screen import WIDTH
-from sda_jax.tables.targets import like_the_table, split_weights
-from sda_jax.variables import (
-    EPS,
-    Kind,
-    Ragged,
-    array_of,
-    common_grid,
-    label,
-    padded_batches,
-    tidy,
-    wrong_kind,
-)
+from sda_jax.tables.source import Source, open_source
+from sda_jax.variables import EPS, Ragged, common_grid
 
 _NOT_FINITE = "The sums of squares are not finite. Rescale the variables."
+# An error that is a smaller share of the total than this has lost most of its digits in moments.
+_LEAST_ERROR_SHARE = {"float64": 1e-6, "float32": 1e-2}
 
 
-def _solve_each(moments: Moments, solve: Callable[..., Any], **options: Any) -> Any:
+class Measures(NamedTuple):
+    """How a model fits its training units: Ω, the mean squared Mallows error, and the bounds'."""
+
+    omega: float
+    error: float
+    bounds: BoundErrors
+
+
+def _solve_each(moments: Moments, solve: Callable[..., Fit], **options: str) -> Fit:
     return jax.vmap(partial(solve, **options))(moments)
-
-
-def _predict(fit: Any, cells: Any, grid: Any, predict: Callable[..., Any], **options: Any) -> Any:
-    predicted = predict(fit, cast(cells, float), grid, **options)
-    return type(predicted)(*jnp.broadcast_arrays(*predicted))
-
-
-def _summed_squares(
-    cells: Any, weights: Array, grid: Any, fit: Any, predict: Callable[..., Any], **options: Any
-) -> tuple[Array, Array]:
-    """The weighted sum of each unit's squared distance from its prediction, and of the weights."""
-    if isinstance(cells, list):
-        x, y = cells
-    else:
-        x, y = (core.Histograms(*(leaf[:, j] for leaf in cells)) for j in (slice(-1), -1))
-    predicted, size = predict(fit, x, grid, **options), core.support(y)
-    position = (core.mean(predicted) - core.mean(y)) ** 2
-    shape = SPREAD[options.get("within", "uniform")] * (
-        core.squared_mallows(predicted, y) - position
-    )
-    squares = without_noise(position + shape, jnp.abs(size.lower) + jnp.abs(size.upper))
-    return (weights * squares).sum(), weights.sum()
 
 
 def formula(start: str, terms: list[str]) -> str:
@@ -73,130 +66,61 @@ def formula(start: str, terms: list[str]) -> str:
     return line if len(line) <= WIDTH else "\n    ".join([start, *terms])
 
 
-def bound_errors(predicted: core.Intervals, y: core.Intervals, weights: Array) -> Array:
-    """The sums of squared errors of the lower and of the upper bounds, and that of the weights."""
-    errors = jnp.stack(predicted) - jnp.stack(y)
-    return jnp.append((weights * errors**2).sum(-1), weights.sum())
-
-
-def refuse_histograms(names: list[Any], kinds: list[Kind], why: str) -> None:
-    """Name the first variable that holds histograms, if there is one."""
-    if "histogram" in kinds:
-        raise wrong_kind(names[kinds.index("histogram")], "histogram", why)
-
-
-def no_spread_to_predict_from(response: Any) -> ValueError:
-    """The error for a response with a spread, where the model could only predict points."""
-    return ValueError(
-        f"The cells of {label(response)} have a spread, and the predictors are only numbers. "
-        "Numbers cannot predict a spread in this model. Add an interval or a histogram as a "
-        "predictor, or regress a number such as y.sda.mean()."
-    )
-
-
-class Measures(NamedTuple):
-    """Ω, the mean squared Mallows error, and the `bound_errors` of the training units."""
-
-    omega: float
-    error: float
-    bounds: np.ndarray
-
-
-class SymbolicRegression(RegressorMixin, SymbolicEstimator):
+class SymbolicRegression(RegressorMixin, SymbolicEstimator, Generic[Fit]):
     """A linear model that is solved from the moments of its cells.
 
-    A subclass names its core functions, which take its other parameters as static options.
+    A subclass names the core functions `_solve` and `_predict`, which take its parameters other
+    than `dtype` as static options. It also fills in the private methods at the end of this class.
     """
 
-    _solve: ClassVar[Any]
-    _predict: ClassVar[Any]
+    _solve: Callable[..., Fit]
+    _predict: Callable[..., Cells]
     # Whether the model also uses the symmetric cells.
     _mirrored: ClassVar[bool] = False
-    dtype: Any
+    _fit: Fit
+    dtype: DTypeLike
 
-    def _check_kinds(self, names: list[Any], kinds: list[Kind]) -> None:
-        """Refuse options and columns that the model cannot take."""
+    def fit(self, X: Table, y: Target, sample_weight: PerUnit | None = None) -> Self:
+        """Find the coefficients with the least squared error.
 
-    def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
-        return data.moments(weigh, self._mirrored)
+        The model keeps the training cells, for `bootstrap` and `summary`.
 
-    def _check_spread(self, data: RegressionData, moments: Moments) -> None:
-        """Refuse to predict points for a response whose cells have a spread."""
-        spread = np.sqrt(np.diag(moments.within[0]) / moments.count)
-        has_spread = spread > 4 * EPS * np.abs(moments.mean[:, 0])
-        if has_spread[-1] and not has_spread[:-1].any():
-            raise no_spread_to_predict_from(data.names[-1])
+        Parameters
+        ----------
+        X
+            The predictors: a table, or core cells of shape `(n, p)`.
+        y
+            The response: a column with the units of `X`, or core cells of shape `(n,)`.
+        sample_weight
+            A relative weight for each unit, or the name of the column that holds them.
 
-    def _errors(self, fit: Any, moments: Moments) -> tuple[Any, Any]:
-        """From `moments`: the mean squared distances to the fit, and to the scalar mean."""
-        raise NotImplementedError
-
-    def _mean_squared_error(self, fit: Any, data: RegressionData, moments: Moments) -> float:
-        """The error from the moments, or unit by unit if most of its digits cancel in those."""
-        error, total = self._errors(fit, moments)
-        if not np.isfinite(error):
-            raise ValueError(_NOT_FINITE)
-        if error >= (1e-6 if data.dtype == "float64" else 1e-2) * total:
-            return float(error)
-        blocks = data.blocks(data.own_weights, self._mirrored)
-        squares, weight = data.where.total(
-            _summed_squares, blocks, fit, predict=self._predict, **self._options
-        )
-        return float(squares / weight)
-
-    def _response_variance(self, data: RegressionData) -> float:
-        """The mean squared distance from the response to its barycenter."""
-        return data.response_variance()
-
-    def _undetermined(self, moments: Moments) -> np.ndarray:
-        """Whether the data leave each coefficient open, in the order of `_terms`."""
-        raise NotImplementedError
-
-    def _store(self, fit: Any, data: RegressionData, moments: Moments) -> Measures:
-        """Keep the coefficients, and measure their fit."""
-        raise NotImplementedError
-
-    def _estimates(self, fit: Any) -> list[Any]:
-        """The coefficients of a fit or of a stack of them, in the order of `_terms`."""
-        raise NotImplementedError
-
-    def _terms(self) -> list[str]:
-        raise NotImplementedError
-
-    def _describe(self, table: pd.DataFrame, units: str) -> tuple[str, pd.DataFrame]:
-        """The summary's heading, and its table."""
-        raise NotImplementedError
-
-    def _grid(self, cells: list[Ragged]) -> np.ndarray | None:
-        return common_grid(cells)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table and a column, or to core pytrees of shapes `(n, p)` and `(n,)`.
-
-        `sample_weight` is relative. The model keeps the training cells, for `summary`.
+        Returns
+        -------
+        Self
+            The fitted model.
         """
-        X, sample_weight = self._split_weights(X, sample_weight)
-        with regression_data(X, y, sample_weight, self.dtype) as data:
-            self._check_kinds(data.names, data.kinds)
-            if data.n_units < 2:
+        check_response(X, y)
+        self._precision = precision_of(self.dtype)
+        options = {name: value for name, value in self.get_params().items() if name != "dtype"}
+        with open_source(X, sample_weight, target=y) as source:
+            predictors, response = predictors_and_response_of(source)
+            self._check_variables([*predictors, response])
+            if source.n_weighted < 2:
                 raise ValueError(
                     "A regression needs at least 2 units with a weight, and has 1 sample."
                 )
-            options = {name: value for name, value in self.get_params().items() if name != "dtype"}
-            self._check_spread(data, moments := self._moments(data))
+            moments = self._moments(source)
+            self._check_spread(predictors, response, moments)
             fit = cast(compute(self._solve, moments, **options), float)
             if not np.isfinite(np.hstack(self._estimates(fit))).all():
                 raise ValueError(_NOT_FINITE)
-            self._fit, self._data, self._options = fit, data, options
-            self._training_moments = moments
-            omega, error, bounds = self._store(fit, data, moments)
-            # Files may go, and other processes take no part in a later call.
-            self._variance = None if data.whole else self._response_variance(data)
-        self._error = error
-        self.omega_, self.rmse_ = min(float(omega), 1.0), float(np.sqrt(error))
-        self.rmse_lower_, self.rmse_upper_ = np.sqrt(bounds[:2] / bounds[2]).tolist()
+            self._fit, self._options, self._response = fit, options, response
+            self._source, self._training_moments = source, moments
+            self._keep_measures(self._finish_fit(source, moments))
+            # `r2_` can wait only for units that are sure to be at hand later.
+            self._variance = None if source.in_memory else self._response_variance(source)
         self.n_iter_ = int(fit.n_iter)
-        self._remember_variables(X, data.names[:-1])
+        self._remember(source)
         if not fit.converged:
             warnings.warn(
                 "The solver stopped before the optimum. Remove nearly collinear predictors.",
@@ -204,6 +128,13 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
                 stacklevel=2,
             )
         return self
+
+    def _keep_measures(self, measures: Measures) -> None:
+        self._error, bounds = measures.error, measures.bounds
+        self.omega_ = min(float(measures.omega), 1.0)
+        self.rmse_ = float(np.sqrt(measures.error))
+        self.rmse_lower_ = float(np.sqrt(bounds.lower / bounds.weight))
+        self.rmse_upper_ = float(np.sqrt(bounds.upper / bounds.weight))
 
     @property
     def r2_(self) -> float:
@@ -213,69 +144,107 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
         """
         check_is_fitted(self)
         if self._variance is None:
-            self._variance = self._response_variance(self._data)
+            self._variance = self._response_variance(self._source)
         if self._variance == 0 and self._error > 0:
             return np.nan
-        return explained_share(self._error, self._variance, self._data.names[-1])
+        return explained_share(self._error, self._variance, self._response.name)
 
-    @by_batch
-    def predict(self, X: Any) -> Any:
-        """The predicted cells, as a Series over the units of `X`, or as a pytree for a pytree.
+    def predict(self, X: Table) -> pd.Series | Cells:
+        """Predict the response's cell for each unit.
 
-        They are histograms if any predictor is; otherwise intervals, or numbers if the response
-        and all predictors are. Columns are matched by name.
+        Parameters
+        ----------
+        X
+            A table whose columns are matched to those of the fit by name, or core cells.
+
+        Returns
+        -------
+        Series or core cells
+            A Series over the units of a table, and core cells for core cells. It holds histograms
+            if any predictor does; otherwise intervals, or numbers if the response and all
+            predictors do.
         """
-        X = self._same_variables(X)
-        names, response_kind = self._data.names, self._data.kinds[-1]
-        predict = partial(compute, _predict, self._fit, predict=self._predict, **self._options)
-        if is_pytree(X):
-            self._check_kinds(names, [pytree_kind(X)])
-            return predict(checked_cells(X), None)
-        columns = complete_columns(X)
-        kinds, cells = [column.kind for column in columns], [column.cells for column in columns]
-        self._check_kinds(names, kinds)
-        grid, rows, parts = self._grid(cells), [], []
-        for batch in padded_batches(cells, shared=grid is not None):
-            leaves = predict(batch.cells, grid)
-            parts.append(tidy(Ragged.of_blocks(*(leaf[: len(batch.rows)] for leaf in leaves))))
-            rows.append(batch.rows)
-        kind: Kind = "histogram" if "histogram" in kinds else "interval"
-        if {*kinds, response_kind} == {"number"}:
-            kind = "number"
-        predicted = Ragged.concatenate(parts).spread(np.concatenate(rows), len(X))
-        return pd.Series(array_of(predicted, kind), X.index, name=names[-1])
+        return self._new_units(X).per_unit(self._predict_batch)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def _predict_batch(self, batch: Batch) -> pd.Series | Cells:
+        predictors = variables_of(batch)
+        self._check_variables(predictors)
+        predict = partial(
+            compute, predicted_cells, self._fit, predict=self._predict, **self._options
+        )
+        if batch.is_pytree:
+            return predict(batch.data, None)
+        cells = [column.cells for column in batch.complete_columns()]
+        bins = predicted_bins(predict, cells, self._prediction_grid(cells))
+        array = predicted_array(bins, predictors, self._response)
+        return pd.Series(array, batch.table.index, name=self._response.name)
+
+    def score(self, X: Table, y: Target, sample_weight: PerUnit | None = None) -> float:
         """R²: 1 − SSE/SST in the Mallows distance, where SST is about the barycenter of this `y`.
 
-        On the training data it is `r2_`. It is negative if that barycenter predicts better.
+        Parameters
+        ----------
+        X, y, sample_weight
+            The predictors, the observed response and the units' weights, in the forms that `fit`
+            takes.
+
+        Returns
+        -------
+        float
+            At most 1, and negative if the barycenter predicts better. On the training data it is
+            `r2_`.
         """
-        y, (X, sample_weight) = like_the_table(y, X), split_weights(X, sample_weight)
-        with regression_data(self._same_variables(X), y, sample_weight, self.dtype) as data:
-            self._check_kinds(data.names, data.kinds)
-            error = self._error_on(data)
-            return explained_share(error, self._response_variance(data), data.names[-1])
+        check_is_fitted(self)
+        check_response(X, y)
+        with self._scored_units(X, sample_weight, y) as source:
+            predictors, response = predictors_and_response_of(source)
+            self._check_variables([*predictors, response])
+            error = self._mean_squared_error(source)
+            return explained_share(error, self._response_variance(source), response.name)
 
-    def _error_on(self, data: RegressionData) -> float:
-        """The fitted model's mean squared error on these units."""
-        return self._mean_squared_error(self._fit, data, self._moments(data))
+    def bootstrap(self, n_resamples: int = 1000, random_state: RandomState = 0) -> pd.DataFrame:
+        """Refit the coefficients on resamples of the training units.
 
-    def bootstrap(self, n_resamples: int = 1000, random_state: Any = 0) -> pd.DataFrame:
-        """The coefficients refitted on resamples of the training units, one row for each."""
+        Parameters
+        ----------
+        n_resamples
+            How many resamples to draw, at least 2.
+        random_state
+            A seed, a NumPy generator, or None for other resamples in each call.
+
+        Returns
+        -------
+        DataFrame
+            A row for each resample, and a column for each coefficient.
+        """
         check_is_fitted(self)
         check_count("The number of resamples", n_resamples, 2)
         solve = partial(launch, _solve_each, heavy=True, solve=self._solve, **self._options)
-        data, processes = self._data, self._data.where.processes
-        with processes.together():
-            weighers = data.resamplers(n_resamples, seed_of(random_state, processes))
-            fits = [solve(self._moments(data, weigh)) for weigh in weighers]
+        with self._source.together():
+            stacks = bootstrap_stacks(self._source, n_resamples, random_state)
+            fits = [solve(self._moments(self._source, resamples)) for resamples in stacks]
         draws = np.vstack([np.column_stack(self._estimates(fit)) for fit in fits])
         return pd.DataFrame(draws[:n_resamples], columns=self._terms(), dtype=float)
 
-    def summary(self, bootstrap: int = 0, level: float = 0.95, random_state: Any = 0) -> Summary:
-        """The model, its coefficients and the measures of fit.
+    def summary(
+        self, bootstrap: int = 0, level: float = 0.95, random_state: RandomState = 0
+    ) -> Summary:
+        """Describe the model, its coefficients and the measures of its fit.
 
-        With `bootstrap` resamples, each coefficient gets a percentile interval at `level`.
+        Parameters
+        ----------
+        bootstrap
+            The number of resamples from which each coefficient gets a percentile interval. With 0,
+            there are no intervals.
+        level
+            The intervals' confidence level.
+        random_state
+            The seed of the resamples.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and holds the table as `coefficients`.
         """
         check_is_fitted(self)
         if not 0 < level < 1:
@@ -294,11 +263,87 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator):
             notes.append(
                 f"Percentile intervals from {bootstrap:,} bootstrap resamples of the units"
             )
-        if (undetermined := self._undetermined(self._training_moments)).any():
+        undetermined = self._undetermined(self._training_moments)
+        if undetermined.any():
             table["note"] = np.where(undetermined, "not determined", "")
             notes.append("Where a coefficient is not determined, other values fit just as well")
-        units = f"{self._data.n_units:,} units"
-        return Summary(*self._describe(table, units), "\n".join(notes))
+        heading = self._heading(f"{self._source.n_weighted:,} units")
+        return Summary(heading, self._arranged(table), "\n".join(notes))
 
-    def _named_terms(self, *parts: str) -> list[str]:
-        return [f"{part}[{name}]" for part in parts for name in self._data.names[:-1]]
+    def _named_terms(self, *coefficients: str) -> list[str]:
+        """A name such as `alpha[x]` for each of these coefficients of each predictor."""
+        return [f"{each}[{name}]" for each in coefficients for name in self._variables]
+
+    def _error_from_moments(self, source: Source, moments: Moments) -> float:
+        """The mean squared error from the moments, or unit by unit if its digits cancel in them."""
+        error, total = self._error_and_total(moments)
+        if not np.isfinite(error):
+            raise ValueError(_NOT_FINITE)
+        if error >= _LEAST_ERROR_SHARE[self._precision] * total:
+            return float(error)
+        blocks = partial(cell_blocks, mirrored=self._mirrored)
+        squares, weight = source.total(
+            squared_errors, self._fit, blocks=blocks, predict=self._predict, **self._options
+        )
+        return float(squares / weight)
+
+    # A subclass may replace these.
+
+    def _check_variables(self, variables: list[Variable]) -> None:
+        """Refuse options and variables that the model cannot take."""
+
+    def _moments(self, source: Source, resamples: Resamples | None = None) -> Moments:
+        """The moments that `_solve` takes, of the units or of each of their resamples."""
+        return moments_of_cells(source, self._mirrored, self._precision, resamples)
+
+    def _check_spread(
+        self, predictors: list[Variable], response: Variable, moments: Moments
+    ) -> None:
+        """Refuse to predict points for a response whose cells have a spread."""
+        spread = np.sqrt(np.diag(moments.within[0]) / moments.count)
+        has_spread = spread > 4 * EPS * np.abs(moments.mean[:, 0])
+        if has_spread[-1] and not has_spread[:-1].any():
+            raise no_spread_to_predict_from(response)
+
+    def _mean_squared_error(self, source: Source) -> float:
+        """The fitted model's mean squared Mallows error on these units."""
+        return self._error_from_moments(source, self._moments(source))
+
+    def _response_variance(self, source: Source) -> float:
+        """The mean squared distance from the response to its barycenter."""
+        assert source.target is not None
+        return response_variance(source.target)
+
+    def _prediction_grid(self, predictors: list[Ragged]) -> np.ndarray | None:
+        """The levels of all predicted cells, or None if the predictors do not share theirs."""
+        return common_grid(predictors)
+
+    def _arranged(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table of coefficients as the summary shows it."""
+        return table
+
+    # A subclass fills in these.
+
+    def _error_and_total(self, moments: Moments) -> tuple[float, float]:
+        """The mean squared distances to the fit and to the scalar mean, for the default error."""
+        raise NotImplementedError
+
+    def _finish_fit(self, source: Source, moments: Moments) -> Measures:
+        """Publish the coefficients as attributes, and measure their fit."""
+        raise NotImplementedError
+
+    def _terms(self) -> list[str]:
+        """The names of the coefficients."""
+        raise NotImplementedError
+
+    def _estimates(self, fit: Fit) -> list[np.ndarray]:
+        """The coefficients of a fit or of a stack of fits, in the order of `_terms`."""
+        raise NotImplementedError
+
+    def _undetermined(self, moments: Moments) -> np.ndarray:
+        """Whether the data leave each coefficient open, in the order of `_terms`."""
+        raise NotImplementedError
+
+    def _heading(self, units: str) -> str:
+        """The summary's heading, given the words for the number of units."""
+        raise NotImplementedError

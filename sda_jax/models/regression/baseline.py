@@ -1,60 +1,73 @@
 """The response's mean squared distance to its barycenter, with which R² compares a fit."""
 
 import numpy as np
-import pandas as pd
 
+from sda_jax.core.geometry import CovarianceMethod
 from sda_jax.stats.descriptive import var
-from sda_jax.tables.parts import TableParts, located
-from sda_jax.variables import Ragged, column_of, flat_bins, shared_weights, tail_levels
+from sda_jax.tables.batch import Batch
+from sda_jax.tables.parts import TableParts
+from sda_jax.tables.source import Source
+from sda_jax.variables import flat_bins, shared_weights, tail_levels
 
-# The exact barycenter of cells with their own weights is as large as they are together. For more
-# units than this in files or in several processes, it is held as a mean for each of many stretches.
+# The exact barycenter of cells with their own weights is as large as they are together. Of more
+# units than this that are not all at hand, it is held as a mean for each of many stretches.
 MOST_COLLECTED = 2**15
 STRETCHES = 2**17
 
 
-def _integral_terms(cells: Ragged, weights: np.ndarray) -> np.ndarray:
-    """At each of the `tail_levels`, the changes of a, b and c in Σ w ∫₀ᵗ (Ψ − m) = a + bt + ct²."""
-    cells = cells.filter(cells.fields[2] > 0)
+def _variance(response: Source, method: CovarianceMethod) -> float:
+    data = next(response.batches()).table if response.is_pytree else response.data
+    return var(TableParts(data, response.placement), method, weights=response.weights).item()
+
+
+def _integral_terms(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """The sums that give a batch's barycenter less its mean, and the sum of the units' weights.
+
+    Between the bins' ends, Σ w ∫₀ᵗ (Ψ − m) = a + bt + ct². The three rows hold the changes of a, b
+    and c at each of the `tail_levels`.
+    """
+    (column,) = batch.complete_columns()
+    *_, bin_weights = column.cells.fields
+    cells = column.cells.filter(bin_weights > 0)
     start, end, lower, upper, unit = flat_bins(cells, int(cells.offsets[-1]))
     width, centre = end - start, (lower + upper) / 2
     mean = cells.reduce(np.add, width * centre)[unit]
     area = width * (centre - mean)
-    before = cells.accumulate(np.add, area) - area
+    area_before = cells.accumulate(np.add, area) - area
+
+    # Each bin holds the levels from `first` up to `stop`.
     first, stop = (
         np.ceil(np.arccos(1 - 2 * t) * STRETCHES / np.pi).astype(int) for t in (start, end)
     )
     c = np.divide(upper - lower, 2 * width, np.zeros(len(width)), where=stop > first)
     b = lower - mean - 2 * c * start
-    a = before - (b + c * start) * start
-    share = weights[unit] * (stop > first)
-    return np.array(
-        [
-            np.bincount(first, share * x, STRETCHES + 2)
-            - np.bincount(stop, share * x, STRETCHES + 2)
-            for x in (a, b, c)
-        ]
-    )
+    a = area_before - (b + c * start) * start
+    weights, size = np.where(stop > first, batch.weights[unit], 0), STRETCHES + 2
+    changes = [
+        np.bincount(first, weights * x, size) - np.bincount(stop, weights * x, size)
+        for x in (a, b, c)
+    ]
+    return np.array(changes), batch.weights.sum()
 
 
-def _squared_shape(response: TableParts, weights: np.ndarray) -> float:
+def _squared_shape(response: Source) -> float:
     """The squared norm of the centred barycenter, from sums whose size does not grow with n."""
-    terms = sum(
-        _integral_terms(column_of(batch.iloc[:, 0]).cells, weights[span])
-        for span, batch in located(response)
-    )
-    terms, total = response.processes.summed((terms, weights.sum()))
-    levels, (a, b, c) = tail_levels(STRETCHES), terms.cumsum(axis=1)[:, :-1] / total
-    return float((np.diff(a + (b + c * levels) * levels) ** 2 / np.diff(levels)).sum())
+    changes, total_weight = response.host_total(_integral_terms)
+    a, b, c = changes.cumsum(axis=1)[:, :-1] / total_weight
+    levels = tail_levels(STRETCHES)
+    integrals = a + (b + c * levels) * levels
+    return float((np.diff(integrals) ** 2 / np.diff(levels)).sum())
 
 
-def response_variance(response: TableParts, weights: np.ndarray) -> float:
-    """The Mallows variance of a complete column that may be in parts."""
-    if not response.whole:
-        first: pd.DataFrame = next(response.batches())
-        own = shared_weights(column_of(first.iloc[:, 0]).cells) is None
-        n_own, n_units = response.processes.summed((int(own), len(response)))
-        if n_own and n_units > MOST_COLLECTED:
-            about_the_mean = var(response, "billard", weights=weights).item()
-            return max(about_the_mean - _squared_shape(response, weights), 0)
-    return var(response, weights=weights).item()
+def _has_own_weights(response: Source) -> bool:
+    """Whether the cells have their own weights, to judge by the first that are read."""
+    (column,) = next(response.batches()).complete_columns()
+    own = shared_weights(column.cells) is None
+    return bool(response.weighted_sum(np.full(response.n_own, float(own))) > 0)
+
+
+def response_variance(response: Source) -> float:
+    """The Mallows variance of one complete variable."""
+    if not response.in_memory and response.n_units > MOST_COLLECTED and _has_own_weights(response):
+        return max(_variance(response, "billard") - _squared_shape(response), 0)
+    return _variance(response, "mallows")

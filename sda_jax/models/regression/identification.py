@@ -20,7 +20,7 @@ def undetermined(
     sizes
         The size of each term's values, beside which a smaller spread is only rounding.
     means
-        The terms' means, if there is an intercept. The result then starts with its answer.
+        The terms' means, if there is an intercept. The result then starts with the intercept.
     """
     products = np.asarray(products)
     singular = max(_SINGULAR, 16 * float(np.finfo(products.dtype).eps))
@@ -29,10 +29,12 @@ def undetermined(
     spread = np.where(constant, 1, spread)
     correlations = np.where(constant[:, None] | constant, 0, products / np.outer(spread, spread))
     values, vectors = np.linalg.eigh(correlations)
+    # Along these directions, the coefficients do not change the fit.
     free = vectors[:, values <= singular]
     free[np.abs(free) < 1e-6] = 0
     slopes = np.count_nonzero(free, axis=1) > 0
     if means is None:
         return slopes
     scaled = np.asarray(means) / spread
-    return np.r_[(np.abs(scaled @ free) > 1e-6 * np.abs(scaled) @ np.abs(free)).any(), slopes]
+    intercept = (np.abs(scaled @ free) > 1e-6 * np.abs(scaled) @ np.abs(free)).any()
+    return np.r_[intercept, slopes]

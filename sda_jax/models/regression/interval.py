@@ -1,63 +1,73 @@
 """The classical regressions of intervals, as a scikit-learn estimator."""
 
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
+from jax import Array
+from numpy.typing import DTypeLike
 
 from sda_jax import core
+from sda_jax.core.cells import Cells
 from sda_jax.core.geometry import Moments, cell_moments, merge_moments, without_noise
 from sda_jax.core.numerics import add_up
 from sda_jax.core.regression import SIDES, IntervalMethod, interval_moments, solve_interval
-from sda_jax.models.regression.base import (
-    Measures,
-    SymbolicRegression,
-    bound_errors,
-    no_spread_to_predict_from,
-    refuse_histograms,
-)
-from sda_jax.models.regression.data import RegressionData, Weigher
+from sda_jax.models.regression.base import Measures, SymbolicRegression
+from sda_jax.models.regression.checks import Variable, no_spread_to_predict_from, refuse_histograms
 from sda_jax.models.regression.identification import undetermined
+from sda_jax.models.regression.sums import BoundErrors, Bounds, bound_blocks, bound_errors
 from sda_jax.runtime import check_choice, compute
-from sda_jax.variables import Kind
+from sda_jax.tables.bootstrap import Resamples
+from sda_jax.tables.source import Source
 
 
-def _predict(fit: Any, x: Any, grid: Any, method: IntervalMethod) -> Any:
+class _Residuals(NamedTuple):
+    """The sums over units by which a fit is measured."""
+
+    response: Moments
+    squared_error: Array
+    bounds: BoundErrors
+    n_reversed: Array
+
+
+def _predict(fit: core.IntervalFit, x: Cells, grid: Array | None, method: IntervalMethod) -> Cells:
     if isinstance(x, core.Intervals):
         return core.predict_interval_regression(fit, x, method)
     lower, upper = core.predict_interval_regression(fit, core.support(x), method)
     return core.Histograms(lower[:, None], upper[:, None], jnp.ones((1, 1)))
 
 
-def _moments(bounds: Any, weights: Any, method: IntervalMethod, dtype: str) -> Moments:
-    return interval_moments(bounds[0], bounds[1], weights, method, dtype)
+def _moments(bounds: Bounds, weights: Array, method: IntervalMethod, dtype: str) -> Moments:
+    return interval_moments(bounds.predictors, bounds.response, weights, method, dtype)
 
 
-def _sums(bounds: Any, weights: Any, fit: Any, method: IntervalMethod) -> tuple[Any, ...]:
-    """The response's moments, the squared errors, the errors of the bounds, and the reversals."""
-    x, y = bounds
+def _residuals(
+    bounds: Bounds, weights: Array, fit: core.IntervalFit, method: IntervalMethod
+) -> _Residuals:
+    x, y = bounds.predictors, bounds.response
     predicted = core.predict_interval_regression(fit, x, method)
     lower, upper = core.predict_interval_regression(fit, x, method, ordered=False)
-    return (
-        cell_moments(jax.tree.map(lambda bound: bound[:, None], y), weights),
-        (weights * core.squared_mallows(predicted, y)).sum(),
-        bound_errors(predicted, y, weights),
-        (weights * (lower - upper) > 0).sum(),
+    return _Residuals(
+        response=cell_moments(jax.tree.map(lambda bound: bound[:, None], y), weights),
+        squared_error=(weights * core.squared_mallows(predicted, y)).sum(),
+        bounds=bound_errors(predicted, y, weights),
+        n_reversed=(weights * (lower - upper) > 0).sum(),
     )
 
 
-def _merge_sums(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    return merge_moments(a[0], b[0]), *add_up(a[1:], b[1:])
+def _merge_residuals(a: _Residuals, b: _Residuals) -> _Residuals:
+    return add_up(a, b)._replace(response=merge_moments(a.response, b.response))
 
 
-def _mean_squares(response: Moments, error: Any) -> Any:
+def _mean_squares(response: Moments, squared_error: Array) -> Array:
+    """The response's mean squared distances to its predictions and to its scalar mean."""
     total = (response.between + response.within).sum()
-    return without_noise(jnp.stack([error, total]) / response.count, response.mean.sum())
+    return without_noise(jnp.stack([squared_error, total]) / response.count, response.mean.sum())
 
 
-class IntervalRegression(SymbolicRegression):
+class IntervalRegression(SymbolicRegression[core.IntervalFit]):
     """Least squares on the midpoints, bounds or ranges of intervals. Numbers count as intervals.
 
     Parameters
@@ -78,11 +88,17 @@ class IntervalRegression(SymbolicRegression):
         A value and a row for each of the `sides_`.
     n_reversed_ : int
         The training units whose predicted bounds had to be exchanged.
-    r2_, omega_, rmse_, rmse_lower_, rmse_upper_, n_iter_
-        As for `DSDRegression`.
+    r2_, omega_ : float
+        The explained shares of the response's variation: about its barycenter, and about its
+        scalar mean.
+    rmse_, rmse_lower_, rmse_upper_ : float
+        Root mean square errors on the training units: in the Mallows distance, and at each bound.
+    n_iter_ : int
+        The solver's steps.
 
     Examples
     --------
+    >>> import pandas as pd
     >>> import sda_jax as sda
     >>> X = pd.DataFrame({"x": sda.intervals([0, 2, 3], [1, 5, 5])})
     >>> IntervalRegression().fit(X, sda.intervals([1, 5, 7], [3, 11, 11])).coef_.round(6)
@@ -93,57 +109,73 @@ class IntervalRegression(SymbolicRegression):
     _solve = staticmethod(solve_interval)
     _predict = staticmethod(_predict)
 
-    def __init__(self, method: IntervalMethod = "constrained", *, dtype: Any = "float64") -> None:
+    def __init__(
+        self, method: IntervalMethod = "constrained", *, dtype: DTypeLike = "float64"
+    ) -> None:
         self.method = method
         self.dtype = dtype
 
-    def _check_kinds(self, names: list[Any], kinds: list[Kind]) -> None:
+    def _check_variables(self, variables: list[Variable]) -> None:
         check_choice("method", self.method, list(SIDES))
         remedy = "Convert it with .sda.to_intervals(), or use DSDRegression"
-        refuse_histograms(names, kinds, f"this model takes intervals or numbers. {remedy}")
+        refuse_histograms(variables, f"this model takes intervals or numbers. {remedy}")
 
-    def _moments(self, data: RegressionData, weigh: Weigher | None = None) -> Moments:
-        moments = data.over_bounds(
-            _moments, weigh=weigh, merge=merge_moments, method=self.method, dtype=data.dtype
+    def _moments(self, source: Source, resamples: Resamples | None = None) -> Moments:
+        moments = source.total(
+            _moments,
+            blocks=partial(bound_blocks, resamples=resamples),
+            merge=merge_moments,
+            method=self.method,
+            dtype=self._precision,
         )
-        return moments._replace(between=moments.between.astype(data.dtype))
+        return moments._replace(between=moments.between.astype(self._precision))
 
-    def _check_spread(self, data: RegressionData, moments: Moments) -> None:
-        """Only the method `"center"` has no intercept of its own for the range."""
-        if self.method == "center" and set(data.kinds[:-1]) == {"number"} != {data.kinds[-1]}:
-            raise no_spread_to_predict_from(data.names[-1])
+    def _check_spread(
+        self, predictors: list[Variable], response: Variable, moments: Moments
+    ) -> None:
+        """Refuse only the method `"center"`, since the others have an intercept for the range."""
+        only_numbers = all(variable.type.single_valued for variable in predictors)
+        if self.method == "center" and only_numbers and not response.type.single_valued:
+            raise no_spread_to_predict_from(response)
 
     def _undetermined(self, moments: Moments) -> np.ndarray:
-        means, q = moments.mean[:, 0], self.n_features_in_ + 1
-        found = []
-        for first in range(0, len(means), q):
-            own = slice(first, first + q - 1)
-            sizes = np.hypot(means[own], means[: q - 1])  # a range is as precise as its bounds
-            found.append(undetermined(moments.between[own, own] / moments.count, sizes, means[own]))
-        return np.concatenate(found)
+        means, p = moments.mean[:, 0], self.n_features_in_
+        by_side = []
+        for first in range(0, len(means), p + 1):  # each side has p predictors and the response
+            side = slice(first, first + p)
+            sizes = np.hypot(means[side], means[:p])  # a range is as precise as its bounds
+            products = moments.between[side, side] / moments.count
+            by_side.append(undetermined(products, sizes, means[side]))
+        return np.concatenate(by_side)
 
-    def _measures(self, fit: Any, data: RegressionData) -> tuple[Any, ...]:
-        """The mean squared error and the total, the errors of the bounds, and the reversals."""
-        sums = data.over_bounds(_sums, fit, merge=_merge_sums, **self._options)
-        return *compute(_mean_squares, *sums[:2]), *sums[2:]
+    def _residuals(self, source: Source) -> _Residuals:
+        return source.total(
+            _residuals, self._fit, blocks=bound_blocks, merge=_merge_residuals, **self._options
+        )
 
-    def _error_on(self, data: RegressionData) -> float:
-        return float(self._measures(self._fit, data)[0])
+    def _mean_squared_error(self, source: Source) -> float:
+        residuals = self._residuals(source)
+        error, _ = compute(_mean_squares, residuals.response, residuals.squared_error)
+        return float(error)
 
-    def _store(self, fit: Any, data: RegressionData, moments: Moments) -> Measures:
-        error, total, bounds, count = self._measures(fit, data)
-        self.sides_, self.n_reversed_ = SIDES[self.method], int(count)
-        self.intercept_, self.coef_ = fit.coefficients[:, 0].copy(), fit.coefficients[:, 1:].copy()
-        return Measures(1 - error / total if total else 1, float(error), bounds)
+    def _finish_fit(self, source: Source, moments: Moments) -> Measures:
+        residuals, coefficients = self._residuals(source), self._fit.coefficients
+        self.sides_, self.n_reversed_ = SIDES[self.method], int(residuals.n_reversed)
+        self.intercept_, self.coef_ = np.array(coefficients[:, 0]), np.array(coefficients[:, 1:])
+        error, total = compute(_mean_squares, residuals.response, residuals.squared_error)
+        return Measures(1 - error / total if total else 1, float(error), residuals.bounds)
 
-    def _estimates(self, fit: Any) -> list[Any]:
+    def _estimates(self, fit: core.IntervalFit) -> list[np.ndarray]:
         return list(np.moveaxis(np.asarray(fit.coefficients), -2, 0))
 
     def _terms(self) -> list[str]:
-        return [x for side in self.sides_ for x in (f"{side} intercept", *self._named_terms(side))]
+        terms = []
+        for side in self.sides_:
+            terms += [f"{side} intercept", *self._named_terms(side)]
+        return terms
 
-    def _describe(self, table: pd.DataFrame, units: str) -> tuple[str, pd.DataFrame]:
+    def _heading(self, units: str) -> str:
         return (
-            f"Interval regression of {self._data.names[-1]} on {units}, method {self.method}\n"
+            f"Interval regression of {self._response.name} on {units}, method {self.method}\n"
             f"The predicted lower bound is above the upper for {self.n_reversed_:,} of them"
-        ), table
+        )

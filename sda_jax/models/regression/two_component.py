@@ -1,25 +1,27 @@
 """The two-component regression, as a scikit-learn estimator."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
-import pandas as pd
+from jax import Array
+from numpy.typing import DTypeLike
 
 from sda_jax import core
 from sda_jax.core.geometry import Moments
 from sda_jax.core.regression import solve_two_component, two_component_errors
-from sda_jax.models.regression.base import Measures, SymbolicRegression, bound_errors, formula
-from sda_jax.models.regression.data import RegressionData
+from sda_jax.models.regression.base import Measures, SymbolicRegression, formula
 from sda_jax.models.regression.identification import undetermined
+from sda_jax.models.regression.sums import BoundErrors, Bounds, bound_blocks, bound_errors
 from sda_jax.runtime import compute
+from sda_jax.tables.source import Source
 
 
-def _bound_errors(bounds: Any, weights: Any, fit: Any) -> Any:
-    x, y, means = bounds
-    return bound_errors(core.predict_two_component(fit, x, None, means), y, weights)
+def _bound_errors(bounds: Bounds, weights: Array, fit: core.TwoComponentFit) -> BoundErrors:
+    predicted = core.predict_two_component(fit, bounds.predictors, means=bounds.means)
+    return bound_errors(predicted, bounds.response, weights)
 
 
-class TwoComponentRegression(SymbolicRegression):
+class TwoComponentRegression(SymbolicRegression[core.TwoComponentFit]):
     """Linear regression of means on means, and of shapes on shapes (Irpino and Verde, 2015).
 
     The predicted quantile function is `intercept + Σ coef_mean·m + coef_centered·(Ψ − m)`, where m
@@ -36,8 +38,14 @@ class TwoComponentRegression(SymbolicRegression):
     ----------
     intercept_ : float
     coef_mean_, coef_centered_ : ndarray of shape (n_features_in_,)
-    r2_, omega_, rmse_, rmse_lower_, rmse_upper_, n_iter_
-        As for `DSDRegression`.
+        The coefficients of each predictor's mean and of its centred quantile function.
+    r2_, omega_ : float
+        The explained shares of the response's variation: about its barycenter, and about its
+        scalar mean.
+    rmse_, rmse_lower_, rmse_upper_ : float
+        Root mean square errors on the training units: in the Mallows distance, and at each bound.
+    n_iter_ : int
+        The solver's steps.
 
     Examples
     --------
@@ -51,36 +59,39 @@ class TwoComponentRegression(SymbolicRegression):
     _solve = staticmethod(solve_two_component)
     _predict = staticmethod(core.predict_two_component)
 
-    def __init__(self, *, dtype: Any = "float64") -> None:
+    def __init__(self, *, dtype: DTypeLike = "float64") -> None:
         self.dtype = dtype
 
-    def _errors(self, fit: Any, moments: Moments) -> tuple[Any, Any]:
-        return compute(two_component_errors, fit, moments)
+    def _error_and_total(self, moments: Moments) -> tuple[float, float]:
+        return compute(two_component_errors, self._fit, moments)
 
-    def _store(self, fit: Any, data: RegressionData, moments: Moments) -> Measures:
+    def _finish_fit(self, source: Source, moments: Moments) -> Measures:
+        fit = self._fit
         self.intercept_ = float(fit.intercept)
-        self.coef_mean_, self.coef_centered_ = fit.coef_mean.copy(), fit.coef_centered.copy()
-        error = self._mean_squared_error(fit, data, moments)
-        return Measures(fit.omega, error, data.over_bounds(_bound_errors, fit, with_means=True))
+        self.coef_mean_, self.coef_centered_ = np.array(fit.coef_mean), np.array(fit.coef_centered)
+        return Measures(
+            omega=float(fit.omega),
+            error=self._error_from_moments(source, moments),
+            bounds=source.total(_bound_errors, fit, blocks=partial(bound_blocks, with_means=True)),
+        )
 
     def _undetermined(self, moments: Moments) -> np.ndarray:
-        between, within = (
-            x[:-1, :-1] / moments.count for x in (moments.between, moments.within[0])
-        )
+        between = moments.between[:-1, :-1] / moments.count
+        within = moments.within[0, :-1, :-1] / moments.count
         means = moments.mean[:-1, 0]
         return np.r_[undetermined(between, means, means), undetermined(within, means)]
 
-    def _estimates(self, fit: Any) -> list[Any]:
-        return list(fit[:3])
+    def _estimates(self, fit: core.TwoComponentFit) -> list[np.ndarray]:
+        return [np.asarray(x) for x in (fit.intercept, fit.coef_mean, fit.coef_centered)]
 
     def _terms(self) -> list[str]:
         return ["intercept", *self._named_terms("mean", "centered")]
 
-    def _describe(self, table: pd.DataFrame, units: str) -> tuple[str, pd.DataFrame]:
-        *names, response = self._data.names
+    def _heading(self, units: str) -> str:
+        coefficients = zip(self._variables, self.coef_mean_, self.coef_centered_, strict=True)
         terms = [
             f"{'−' if a < 0 else '+'} {abs(a):.6g} m[{name}] + {b:.6g} (Ψ[{name}](t) − m[{name}])"
-            for name, a, b in zip(names, self.coef_mean_, self.coef_centered_, strict=True)
+            for name, a, b in coefficients
         ]
-        equation = formula(f"Ψ[{response}](t) = {self.intercept_:.6g}", terms)
-        return f"Two-component regression on {units}\n\n{equation}", table
+        equation = formula(f"Ψ[{self._response.name}](t) = {self.intercept_:.6g}", terms)
+        return f"Two-component regression on {units}\n\n{equation}"

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import sda_jax as sda
 from sda_jax import core
-from sda_jax.models.base import seed_of
+from sda_jax.tables.bootstrap import bootstrap_stacks
 from tests import definitions as d
 from tests.samples import MIXES, mixed
 
@@ -217,7 +217,7 @@ def test_pytrees_in_and_out(data):
 def test_bootstrap_refits_resampled_units(data):
     x, y = data
     draws = (model := sda.DSDRegression().fit(x, y)).bootstrap(5, random_state=3)
-    counts = next(model._data.resamplers(5, seed_of(3)))(np.arange(40), 40)
+    counts = next(bootstrap_stacks(model._source, 5, 3)).weights(np.arange(40), 40)
     rows = np.arange(40).repeat(counts[4].astype(int))
     refit = sda.DSDRegression().fit(x.iloc[rows], y.iloc[rows])
     assert len(rows) == 40
