@@ -1,19 +1,60 @@
 """Each unit's nearest units, without the matrix of all distances."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from sda_jax.runtime import check_count, require_memory
-from sda_jax.stats.distances import distance_blocks, tables_of
+from sda_jax.stats.distances import compared_sources, distance_blocks
+from sda_jax.tables.arguments import Table
 
 
-def nearest(table: Any, other: Any = None, *, k: int = 1, metric: str = "mallows") -> pd.DataFrame:
-    """The `k` nearest units to each unit: among the rest of `table`, or among `other`.
+class _Neighbours:
+    """The `distances` and `positions` of each unit's `k` nearest units so far, nearest first."""
 
-    The result has `k` rows for each unit, with the `rank` from 1, the `neighbour`'s name and its
-    `distance`. Of equally near units the first wins. `metric` is as for `pairwise_distances`.
+    def __init__(self, n: int, k: int) -> None:
+        self.k = k
+        self.distances = np.full((n, k), np.inf)
+        self.positions = np.zeros((n, k), np.int64)
+
+    def update(self, top: int, left: int, block: np.ndarray) -> None:
+        """Take in a block of distances, which starts at row `top` and column `left`."""
+        k, (height, width) = self.k, block.shape
+        rows = slice(top, top + height)
+        limit = self.distances[rows, -1:]
+        if np.isinf(limit).any() and width > k:
+            limit = np.minimum(limit, np.partition(block, k - 1, axis=1)[:, k - 1 : k])
+        row, column = np.divmod(np.flatnonzero(block <= limit), width)
+
+        # Sort the old and the new candidates together, and keep each unit's first k.
+        units = np.r_[np.arange(height).repeat(k), row]
+        distances = np.r_[self.distances[rows].ravel(), block[row, column]]
+        positions = np.r_[self.positions[rows].ravel(), left + column]
+        order = np.lexsort((positions, distances, units))
+        firsts = np.searchsorted(units[order], np.arange(height))
+        kept = order[firsts[:, None] + np.arange(k)]
+        self.distances[rows], self.positions[rows] = distances[kept], positions[kept]
+
+
+def nearest(
+    table: Table, other: Table | None = None, *, k: int = 1, metric: str = "mallows"
+) -> pd.DataFrame:
+    """The `k` nearest units to each unit. Of equally near units, the first wins.
+
+    Parameters
+    ----------
+    table
+        The units whose neighbours are wanted.
+    other
+        A table with the same variables, in which to look. By default, the rest of `table`.
+    k
+        The number of neighbours of each unit.
+    metric
+        Any metric of `pairwise_distances`.
+
+    Returns
+    -------
+    DataFrame
+        `k` rows for each unit, with the `rank` from 1, the `neighbour`'s name and its `distance`.
 
     Examples
     --------
@@ -21,34 +62,21 @@ def nearest(table: Any, other: Any = None, *, k: int = 1, metric: str = "mallows
     >>> nearest(sda.datasets.load_airports())["neighbour"].tolist()
     ['B', 'C', 'B']
     """
-    frames = tables_of(table, other)
-    n, m = len(frames[0]), len(frames[-1])
-    check_count("k", k, most=max(m - (other is None), 0))
+    sources = compared_sources(table, other)
+    units, candidates = sources[0].index, sources[-1].index
+    n = len(units)
+    check_count("k", k, most=n - 1 if other is None else len(candidates))
     require_memory(8 * n * k, f"{k:,} neighbours of {n:,} units", "Ask for fewer.")
-    best, places = np.full((n, k), np.inf), np.zeros((n, k), np.int64)
-
-    def offer(top: int, left: int, block: np.ndarray) -> None:
-        rows = slice(top, top + len(block))
-        limit = best[rows, -1:]
-        if np.isinf(limit).any() and block.shape[1] > k:
-            limit = np.minimum(limit, np.partition(block, k - 1, axis=1)[:, k - 1 : k])
-        row, column = np.divmod(np.flatnonzero(block <= limit), block.shape[1])
-        owners = np.r_[np.arange(len(block)).repeat(k), row]
-        values = np.r_[best[rows].ravel(), block[row, column]]
-        named = np.r_[places[rows].ravel(), left + column]
-        order = np.lexsort((named, values, owners))
-        kept = order[np.searchsorted(owners[order], np.arange(len(block)))[:, None] + np.arange(k)]
-        best[rows], places[rows] = values[kept], named[kept]
-
-    for top, left, block in distance_blocks(frames, metric):
+    neighbours = _Neighbours(n, k)
+    for top, left, block in distance_blocks(sources, metric):
         if other is None and top == left:
             np.fill_diagonal(block, np.inf)
         elif other is None:
-            offer(left, top, block.T)
-        offer(top, left, block)
+            neighbours.update(left, top, block.T)
+        neighbours.update(top, left, block)
     columns = {
         "rank": np.tile(np.arange(1, k + 1), n),
-        "neighbour": frames[-1].index.to_flat_index().take(places.ravel()),
-        "distance": best.ravel(),
+        "neighbour": candidates.to_flat_index().take(neighbours.positions.ravel()),
+        "distance": neighbours.distances.ravel(),
     }
-    return pd.DataFrame(columns, frames[0].index.repeat(k))
+    return pd.DataFrame(columns, units.repeat(k))

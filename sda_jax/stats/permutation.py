@@ -1,7 +1,6 @@
 """Whether groups of units differ in their barycenters."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,11 @@ from sda_jax.stats.resampling.stacks import in_stacks, permuted, stacked_sums
 from sda_jax.stats.resampling.welch import MeansTest, equal_means
 from sda_jax.stats.shapes import GroupedShapes
 from sda_jax.stats.validity import partition_of
+from sda_jax.tables.arguments import Keys, PerUnit, RandomState, Table
 from sda_jax.tables.frames import as_table
 from sda_jax.tables.grouping import groups_of, keys_of, without_columns
 from sda_jax.tables.screen import table_text
+from sda_jax.tables.whole import whole_columns
 
 # The labels that are permuted at once.
 STACK_LABELS = 2**18
@@ -22,10 +23,20 @@ STACK_LABELS = 2**18
 
 @dataclass(frozen=True)
 class PermutationTest:
-    """The inertia between groups, its share of the total, and the p-value of equal barycenters.
+    """The result of `permutation_test`.
 
-    `by_variable` has the same three for each variable, without adjusting for their number.
-    `method` says how the resamples of the whole table were drawn.
+    Attributes
+    ----------
+    statistic, explained : float
+        The inertia between the groups, and its share of the total.
+    pvalue : float
+        The p-value of equal barycenters.
+    by_variable : DataFrame
+        Those three numbers for each variable, without adjusting for the number of variables.
+    n_resamples : int
+        How many resamples were drawn.
+    method : str
+        How the resamples of the whole table were drawn.
     """
 
     statistic: float
@@ -43,50 +54,78 @@ class PermutationTest:
         )
 
 
+def _with_sum(by_variable: np.ndarray) -> np.ndarray:
+    return np.append(by_variable, by_variable.sum())
+
+
 class _Inertias:
-    """The `total` inertia, and that between the `groups`: of each variable, and last of all."""
+    """The `total` inertia and that `between` the groups, for each variable and last for all."""
 
     def __init__(self, geometry: Geometry, groups: np.ndarray) -> None:
-        self._geometry, self._weights = geometry, geometry.weights[: geometry.n]
-        self._owner = np.eye(len(geometry.columns))[geometry.variable]
+        units = geometry.units
+        self._geometry = geometry
+        self._vectors = np.asarray(units.values[: units.n_own])
+        self._weights = units.weights[: units.n_own]
+        # A row for each coordinate, with a 1 in the column of its variable.
+        self._to_variables = np.eye(len(geometry.columns))[geometry.variable]
         self._shapes = {
             j: GroupedShapes(geometry.columns[j].cells, self._weights) for j in geometry.own
         }
-        total = (geometry.spread * geometry.is_exact) @ self._owner
-        for j, shape in self._shapes.items():
-            total[j] += shape.inertia()
-        self.total = np.append(total, total.sum())
+        total = (geometry.spread * geometry.is_exact) @ self._to_variables
+        for j, shapes in self._shapes.items():
+            total[j] += shapes.inertia()
+        self.total = _with_sum(total)
         self.between = self._exact(self._by_coordinate(groups[None])[0], groups, geometry.own)
 
     def _by_coordinate(self, labels: np.ndarray) -> np.ndarray:
         """For each row of labels, each coordinate's inertia between the groups."""
-        n, k, weights = self._geometry.n, labels.max() + 1, self._weights[:, None]
+        k, weights = labels.max() + 1, self._weights[:, None]
         labels = np.ascontiguousarray(labels.T)
-        sums = stacked_sums(self._geometry.vectors[:n], labels, k, weights)
+        sums = stacked_sums(self._vectors, labels, k, weights)
         totals = stacked_sums(weights, labels, k)
         return (sums**2 / np.where(totals > 0, totals, 1)).sum(0)
 
-    def _exact(self, coordinates: np.ndarray, labels: np.ndarray, own: list[int]) -> np.ndarray:
-        """The inertias between groups, with those of the `own` variables from their cells."""
-        found = coordinates @ self._owner
-        for j in own:
-            position = coordinates @ (self._owner[:, j] * self._geometry.is_exact)
-            found[j] = position + self._shapes[j].between(labels)
-        return np.append(found, found.sum())
+    def _exact(
+        self, by_coordinate: np.ndarray, labels: np.ndarray, variables: list[int]
+    ) -> np.ndarray:
+        """The inertias between groups, in which these `variables` are measured by their cells."""
+        between = by_coordinate @ self._to_variables
+        for j in variables:
+            position = by_coordinate @ (self._to_variables[:, j] * self._geometry.is_exact)
+            between[j] = position + self._shapes[j].between(labels)
+        return _with_sum(between)
 
-    def reached(self, labels: np.ndarray) -> np.ndarray:
+    def count_as_large(self, labels: np.ndarray) -> np.ndarray:
         """How many rows of labels give at least the inertia `between` the true groups.
 
         The vectors bound each inertia from both sides, and only near cases need the cells.
         """
-        limit, missed = self.between - 1e-11 * self.total, self._weights @ self._geometry.missed
-        coordinates = self._by_coordinate(labels)
-        found = np.column_stack([coordinates @ self._owner, coordinates.sum(1)])
-        near = (found < limit) & (found + np.append(missed, missed.sum()) >= limit)
+        limit = self.between - 1e-11 * self.total
+        missed = _with_sum(self._weights @ self._geometry.missed)
+        by_coordinate = self._by_coordinate(labels)
+        between = np.column_stack([by_coordinate @ self._to_variables, by_coordinate.sum(1)])
+        near = (between < limit) & (between + missed >= limit)
         for i in np.flatnonzero(near.any(1)):
-            own = [j for j in self._shapes if near[i, [j, -1]].any()]
-            found[i] = self._exact(coordinates[i], labels[i], own)
-        return (found >= limit).sum(0)
+            in_doubt = [j for j in self._shapes if near[i, j] or near[i, -1]]
+            between[i] = self._exact(by_coordinate[i], labels[i], in_doubt)
+        return (between >= limit).sum(0)
+
+
+def _permutation_pvalues(
+    inertias: _Inertias,
+    groups: np.ndarray,
+    strata: np.ndarray | None,
+    n_resamples: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The share of permutations with as much inertia between groups, by variable and in all."""
+
+    def count_as_large(count: int, rng: np.random.Generator) -> np.ndarray:
+        return inertias.count_as_large(permuted(groups, strata, count, rng))
+
+    stack_size = max(1, min(64, STACK_LABELS // len(groups)))
+    counts = in_stacks(count_as_large, n_resamples, stack_size, rng)
+    return (1 + np.sum(counts, axis=0)) / (1 + n_resamples)
 
 
 def _welch_tests(
@@ -96,8 +135,9 @@ def _welch_tests(
     n_resamples: int,
     rng: np.random.Generator,
 ) -> list[MeansTest]:
-    """The test of each variable, and last of all. They share their seed."""
-    vectors, weights = geometry.vectors[: geometry.n], geometry.weights[: geometry.n]
+    """The test of each variable, and last the test of all. They share their seed."""
+    units = geometry.units
+    vectors, weights = np.asarray(units.values[: units.n_own]), units.weights[: units.n_own]
     if strata is not None:  # a stratum of one group says nothing of the groups' differences
         mixed = _in_mixed_strata(groups, strata)
         vectors, weights, groups, strata = (x[mixed] for x in (vectors, weights, groups, strata))
@@ -118,14 +158,14 @@ def _in_mixed_strata(groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 def permutation_test(
-    table: Any,
-    groups: Any,
+    table: Table,
+    groups: Keys,
     *,
-    strata: Any = None,
-    weights: Any = None,
+    strata: Keys | None = None,
+    weights: PerUnit | None = None,
     equal_covariances: bool = False,
     n_resamples: int = 999,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
 ) -> PermutationTest:
     """Test whether groups have the same Mallows barycenter. Columns may be of any type.
 
@@ -134,14 +174,25 @@ def permutation_test(
 
     Parameters
     ----------
+    table
+        A table without missing cells.
     groups, strata
         Each is a key or a list of keys, as `by` in `barycenter`. With `strata`, the groups are
         compared only within each.
     weights
-        They multiply the squared distances, and stay with their units.
+        Factors of the squared distances. In a resample, they stay with their units.
     equal_covariances
         Whether to assume that the groups differ at most in their barycenters. The p-value is then
         the share of permutations that give as much inertia between the groups.
+    n_resamples
+        How many resamples to draw. The smallest possible p-value is 1 / (1 + `n_resamples`).
+    random_state
+        A seed, a NumPy generator, or None for other resamples in each call.
+
+    Returns
+    -------
+    PermutationTest
+        The inertia between the groups and its p-value, for the table and for each variable.
 
     Examples
     --------
@@ -150,31 +201,32 @@ def permutation_test(
     0.001
     """
     check_count("n_resamples", n_resamples)
-    table, layers = as_table(table), None
+    table, stratum_of = as_table(table), None
     if strata is not None:
         keys = keys_of(strata, table)
-        layers, table = groups_of(table, keys).codes, without_columns(table, keys)
-    sample, n, _ = partition_of(table, groups, weights)
-    kept, rng = sample.weights > 0, np.random.default_rng(random_state)
-    codes, layers = sample.groups.codes[kept], None if layers is None else layers[kept]
-    if layers is not None and not _in_mixed_strata(codes, layers).any():
-        raise ValueError(
-            "Each stratum has one group, so there is nothing to permute. Drop strata=."
-        )
-    geometry = geometry_of([column.select(kept) for column in sample.columns], sample.weights[kept])
-    inertias = _Inertias(geometry, codes)
-
-    def reached(count: int, rng: np.random.Generator) -> np.ndarray:
-        return inertias.reached(permuted(codes, layers, count, rng))
+        stratum_of, table = groups_of(table, keys).codes, without_columns(table, keys)
+    partition = partition_of(table, groups, weights)
+    source, rng = partition.source, np.random.default_rng(random_state)
+    weighted = source.weights > 0
+    group_of = partition.groups[weighted]
+    if stratum_of is not None:
+        stratum_of = stratum_of[weighted]
+        if not _in_mixed_strata(group_of, stratum_of).any():
+            raise ValueError(
+                "Each stratum has one group, so there is nothing to permute. Drop strata=."
+            )
+    columns = [column.select(weighted) for column in whole_columns(source)]
+    geometry = geometry_of(columns, source.weights[weighted])
+    inertias = _Inertias(geometry, group_of)
 
     if equal_covariances:
-        counts = in_stacks(reached, n_resamples, max(1, min(64, STACK_LABELS // n)), rng)
-        method, pvalues = "permutation", (1 + np.sum(counts, axis=0)) / (1 + n_resamples)
+        method = "permutation"
+        pvalues = _permutation_pvalues(inertias, group_of, stratum_of, n_resamples, rng)
     else:
-        tests = _welch_tests(geometry, codes, layers, n_resamples, rng)
+        tests = _welch_tests(geometry, group_of, stratum_of, n_resamples, rng)
         method, pvalues = tests[-1].method, np.array([test.pvalue for test in tests])
     explained = inertias.between / np.where(inertias.total > 0, inertias.total, 1)
-    found = np.column_stack([inertias.between, explained, pvalues])
-    by_variable = pd.DataFrame(found[:-1], sample.names, ["statistic", "explained", "pvalue"])
-    statistic, share, pvalue = found[-1].tolist()
+    results = np.column_stack([inertias.between, explained, pvalues])
+    by_variable = pd.DataFrame(results[:-1], source.names, ["statistic", "explained", "pvalue"])
+    statistic, share, pvalue = results[-1].tolist()
     return PermutationTest(statistic, share, pvalue, by_variable, n_resamples, method)

@@ -62,15 +62,15 @@ from sda_jax.variables.notation import (
     write_label,
     write_range,
 )
-from sda_jax.variables.types.base import VariableType
+from sda_jax.variables.types.base import VariableType, common_type
 from sda_jax.variables.types.basis import RESOLUTION, Basis
-from sda_jax.variables.types.categorical import category_vectors, common_dtype
+from sda_jax.variables.types.categorical import category_vectors
 from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.histogram import HISTOGRAM
 from sda_jax.variables.types.interval import INTERVAL
 from sda_jax.variables.types.modal import MODAL, holds_modal
 from sda_jax.variables.types.number import NUMBER
-from sda_jax.variables.types.numeric import embedding, ends, rescaled, tail_levels
+from sda_jax.variables.types.numeric import ends, rescaled, tail_levels
 from sda_jax.variables.types.registry import column_of, parse
 from sda_jax.variables.types.superseded import (
     common_basis,
@@ -138,9 +138,8 @@ __all__ = [
     "clean_set",
     "column_of",
     "common_basis",
-    "common_dtype",
     "common_grid",
-    "embedding",
+    "common_type",
     "ends",
     "exactly",
     "flat_bins",

@@ -1,7 +1,7 @@
 """Hierarchical clustering from the top down, by questions (Brito and Chavent, 2012)."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,45 +14,85 @@ from sda_jax.runtime import check_count
 from sda_jax.stats.events import Event
 from sda_jax.stats.geometry import geometry_of
 from sda_jax.stats.objects import Rule
-from sda_jax.tables.frames import complete_columns
-from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.pytrees import table_of
+from sda_jax.tables.arguments import PerUnit, Table, Target
+from sda_jax.tables.batch import Batch
+from sda_jax.tables.whole import whole_columns, whole_frame, whole_source
 
 
 @dataclass
 class _Node:
+    """A cluster: those of its parent's units that meet the `condition`.
+
+    `rule` joins all conditions from the root down, and `gain` is the inertia that the node's own
+    split explains.
+    """
+
     parent: int = -1
     condition: Event | None = None
     rule: Rule = field(default_factory=Rule)
     gain: float = 0.0
 
 
-def _grow(questions: Questions, n: int, count: int) -> list[_Node]:
-    """The nodes in the order in which they arise. The two halves of a split follow each other."""
-    nodes, leaves = [_Node()], {0: np.arange(n)}
-    splits: dict[int, Split | None] = {}
-    while len(leaves) < count:
-        splits |= {i: questions.best(rows) for i, rows in leaves.items() if i not in splits}
-        possible = {i: split for i in leaves if (split := splits[i]) is not None}
+def _grow(questions: Questions, n_units: int, n_clusters: int) -> list[_Node]:
+    """The tree's nodes in the order in which they arise: the root, and then yes and no in turn."""
+    nodes, leaves = [_Node()], {0: np.arange(n_units)}
+    best_splits: dict[int, Split | None] = {}
+    while len(leaves) < n_clusters:
+        for leaf, rows in leaves.items():
+            if leaf not in best_splits:
+                best_splits[leaf] = questions.best(rows)
+        possible = {leaf: split for leaf in leaves if (split := best_splits[leaf]) is not None}
         if not possible:
             raise ValueError(
                 f"No question splits any of {len(leaves):,} clusters, since their units have the "
                 f"same medians and main categories. Ask for at most n_clusters={len(leaves)}."
             )
-        i = max(possible, key=lambda i: possible[i].gain)
-        (nodes[i].gain, question, yes), rows = possible[i], leaves.pop(i)
-        for condition, part in ((question, rows[yes]), (question.negated(), rows[~yes])):
-            leaves[len(nodes)] = part
-            nodes.append(_Node(i, condition, Rule(*nodes[i].rule.events, condition)))
+        parent = max(possible, key=lambda leaf: possible[leaf].gain)
+        split, rows = possible[parent], leaves.pop(parent)
+        nodes[parent].gain = split.gain
+        halves = (split.question, rows[split.yes]), (split.question.negated(), rows[~split.yes])
+        for condition, half in halves:
+            leaves[len(nodes)] = half
+            nodes.append(_Node(parent, condition, Rule(*nodes[parent].rule.events, condition)))
     return nodes
 
 
 def _depth_first(nodes: list[_Node]) -> list[int]:
-    halves, order, waiting = {node.parent: i for i, node in enumerate(nodes) if i}, [], [0]
+    """The nodes' numbers as the tree is printed: each before its halves, and yes before no."""
+    yes_halves = {nodes[i].parent: i for i in range(1, len(nodes), 2)}
+    order, waiting = [], [0]
     while waiting:
-        order.append(i := waiting.pop())
-        waiting += [halves[i], halves[i] - 1] if i in halves else []
+        node = waiting.pop()
+        order.append(node)
+        if node in yes_halves:
+            waiting += [yes_halves[node] + 1, yes_halves[node]]
     return order
+
+
+def _tree_table(
+    nodes: list[_Node], leaves: list[int], sizes: np.ndarray, within: np.ndarray
+) -> pd.DataFrame:
+    """The nodes as `tree_` shows them, from the size and the inertia within each of the leaves."""
+    parents, gains = [node.parent for node in nodes], np.array([node.gain for node in nodes])
+    units, depth, inertia = np.zeros(len(nodes), int), np.zeros(len(nodes), int), gains.copy()
+    units[leaves], inertia[leaves] = sizes, within
+    for i in reversed(range(1, len(nodes))):
+        units[parents[i]] += units[i]
+        inertia[parents[i]] += inertia[i]
+    for i in range(1, len(nodes)):
+        depth[i] = depth[parents[i]] + 1
+    conditions = [node.condition.text() if node.condition else "all" for node in nodes]
+    columns = {
+        "parent": pd.Series(parents, dtype="Int64").iloc[1:],
+        "depth": pd.Series(depth),
+        "condition": pd.Series(conditions),
+        "units": pd.Series(units),
+        "inertia": pd.Series(inertia),
+        "step": pd.Series(range(1, len(leaves)), parents[1::2], "Int64"),
+        "explained": pd.Series(gains),
+        "cluster": pd.Series(range(len(leaves)), leaves, "Int64"),
+    }
+    return pd.DataFrame(columns, pd.Index(_depth_first(nodes), name="node"))
 
 
 class DivisiveClustering(Hierarchy):
@@ -65,11 +105,12 @@ class DivisiveClustering(Hierarchy):
     Parameters
     ----------
     n_clusters : int
+        The number of leaves.
 
     Attributes
     ----------
     labels_ : ndarray
-        Clusters are numbered as they come in the printed tree.
+        Each unit's cluster. Clusters are numbered as they come in the printed tree.
     rules_ : list of Rule
         For each cluster, the symbolic object whose extent it is.
     tree_ : DataFrame
@@ -88,85 +129,103 @@ class DivisiveClustering(Hierarchy):
     def __init__(self, n_clusters: int = 8) -> None:
         self.n_clusters = n_clusters
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table, or to core cells of shape `(n, p)`.
+    def fit(self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None) -> Self:
+        """Grow the tree. The model keeps the table, for `summary`.
 
-        `sample_weight` multiplies the squared distances. The model keeps the table, for `summary`.
+        Parameters
+        ----------
+        X
+            A table without missing cells, or core cells of shape `(n, p)`.
+        y
+            Ignored.
+        sample_weight
+            A factor of each unit's squared distances, or the name of the column that holds them.
+
+        Returns
+        -------
+        Self
+            The fitted model.
         """
         check_count("n_clusters", self.n_clusters, most=MOST_CLUSTERS)
-        X, sample_weight = self._split_weights(X, sample_weight)
-        table = table_of(X)
-        columns = complete_columns(table, True)
-        weights = weights_of(table, sample_weight, "sample_weight")
-        kept = weights > 0
-        geometry = geometry_of([column.select(kept) for column in columns], weights[kept])
-        self._nodes = nodes = _grow(Questions(geometry), geometry.n, self.n_clusters)
-        self._remember_variables(X, list(table.columns))
-        order, parents = _depth_first(nodes), [node.parent for node in nodes]
-        self._leaves = list(pd.Index(order).difference(parents, sort=False))
+        source = whole_source(X, sample_weight)
+        weighted = source.weights > 0
+        columns = [column.select(weighted) for column in whole_columns(source)]
+        questions = Questions(geometry_of(columns, source.weights[weighted]))
+        self._nodes = nodes = _grow(questions, source.n_weighted, self.n_clusters)
+        parents = {node.parent for node in nodes}
+        self._leaves = [i for i in _depth_first(nodes) if i not in parents]
+        self._table, self._weights = whole_frame(source), source.weights
+        self._remember(source)
         self.rules_ = [nodes[i].rule for i in self._leaves]
-        self._table = table.copy(deep=False)
-        self._weights = weights
-        self.labels_ = self._labels(columns)
-        sums, depth = np.zeros((len(nodes), 2)), np.zeros(len(nodes), int)
-        within = self.decomposition().by_group["within"]
-        sums[self._leaves] = np.column_stack([np.bincount(self.labels_), within])
-        sums[:, 1] += [node.gain for node in nodes]
-        for i in range(len(nodes) - 1, 0, -1):
-            sums[parents[i]] += sums[i]
-        for i in range(1, len(nodes)):
-            depth[i] = depth[parents[i]] + 1
+        self.labels_ = source.per_unit(self._labels)
+        within = self.decomposition().by_group["within"].to_numpy()
         self.inertia_ = float(within.sum())
-        tree = {
-            "parent": pd.Series(parents, dtype="Int64").iloc[1:],
-            "depth": pd.Series(depth),
-            "condition": pd.Series(
-                [node.condition.text() if node.condition else "all" for node in nodes]
-            ),
-            "units": pd.Series(sums[:, 0].astype(int)),
-            "inertia": pd.Series(sums[:, 1]),
-            "step": pd.Series(range(1, len(self._leaves)), parents[1::2], "Int64"),
-            "explained": pd.Series([node.gain for node in nodes]),
-            "cluster": pd.Series(range(len(self._leaves)), self._leaves, "Int64"),
-        }
-        self.tree_ = pd.DataFrame(tree, pd.Index(order, name="node"))
+        self.tree_ = _tree_table(nodes, self._leaves, np.bincount(self.labels_), within)
         return self
 
-    def _labels(self, columns: list[Any]) -> np.ndarray:
-        by_name = {column.name: column for column in columns}
-        rows = {0: np.arange(len(columns[0].cells))}
-        labels = np.empty(len(columns[0].cells), np.int64)
+    def _labels(self, batch: Batch) -> np.ndarray:
+        """Send a batch's units down the tree, one split after another."""
+        columns = {column.name: column for column in batch.complete_columns(categorical=True)}
+        n = len(batch.weights)
+        rows_at = {0: np.arange(n)}
         for i in range(1, len(self._nodes), 2):
-            question, here = self._nodes[i].condition, rows.pop(self._nodes[i].parent)
+            question, rows = self._nodes[i].condition, rows_at.pop(self._nodes[i].parent)
             assert question is not None
-            yes = question.holds(by_name[question.variable].take(here))
-            rows[i], rows[i + 1] = here[yes], here[~yes]
-        for cluster, i in enumerate(self._leaves):
-            labels[rows[i]] = cluster
+            yes = question.holds(columns[question.variable].take(rows))
+            rows_at[i], rows_at[i + 1] = rows[yes], rows[~yes]
+        labels = np.empty(n, np.int64)
+        for cluster, leaf in enumerate(self._leaves):
+            labels[rows_at[leaf]] = cluster
         return labels
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The cluster whose rule each unit meets."""
-        return self._labels(complete_columns(self._same_table(X), True))
+    def predict(self, X: Table) -> np.ndarray:
+        """Find the cluster whose rule each unit meets.
+
+        Parameters
+        ----------
+        X
+            A table with the variables of the fit, or core cells of shape `(n, p)`.
+
+        Returns
+        -------
+        ndarray
+            Each unit's cluster.
+        """
+        return self._new_units(X).per_unit(self._labels)
 
     def tree_text(self) -> str:
-        """The tree, with each split's share of the total inertia."""
+        """Draw the tree as text.
+
+        Returns
+        -------
+        str
+            A line for each node, with each split's share of the total inertia.
+        """
         check_is_fitted(self)
-        lines, total, stems = [], self.tree_["inertia"].iloc[0] or 1, {0: ""}
+        total = self.tree_["inertia"].iloc[0] or 1
+        lines, indents = [], {0: ""}
         for node in self.tree_.itertuples():
-            stem, last = "" if pd.isna(node.parent) else stems[node.parent], node.Index % 2 == 0
             branch = ""
             if node.depth > 0:
-                branch = "└─ " if last else "├─ "
-                stems[node.Index] = stem + ("   " if last else "│  ")
-            what = f"cluster {node.cluster}"
+                is_last = node.Index % 2 == 0  # the half that answers no
+                indent = indents[node.parent]
+                branch = indent + ("└─ " if is_last else "├─ ")
+                indents[node.Index] = indent + ("   " if is_last else "│  ")
             if pd.isna(node.cluster):
-                what = f"split {node.step} explains {node.explained / total:.1%}"
-            lines.append(f"{stem}{branch}{node.condition}: {node.units:,} units, {what}")
+                role = f"split {node.step} explains {node.explained / total:.1%}"
+            else:
+                role = f"cluster {node.cluster}"
+            lines.append(f"{branch}{node.condition}: {node.units:,} units, {role}")
         return "\n".join(lines)
 
     def summary(self) -> Summary:
-        """The Huygens decomposition by cluster and variable, the tree, and the rules."""
+        """Describe the clusters and the questions that lead to them.
+
+        Returns
+        -------
+        Summary
+            The Huygens decomposition by cluster and variable, the tree, and the rules.
+        """
         check_is_fitted(self)
         rules = "\n".join(f"{cluster}: {rule}" for cluster, rule in enumerate(self.rules_))
         return self._summary("Divisive clustering", None, self.tree_text(), f"Rules\n{rules}")

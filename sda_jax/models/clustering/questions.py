@@ -6,6 +6,7 @@ that gain is a lower bound, and the few questions that could still win are measu
 
 from collections.abc import Iterator
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,12 @@ from sda_jax.runtime import first_copies, run_jobs, stable_order
 from sda_jax.stats.events import HALF, Median, Mostly, medians_of
 from sda_jax.stats.geometry import Geometry
 from sda_jax.stats.shapes import GroupedShapes
-from sda_jax.variables import weight_matrix
+from sda_jax.variables import Column, weight_matrix
 
 # Up to this many categories, every subset is tried.
 ALL_SUBSETS = 12
-BLOCK_NUMBERS = 2**15
+# The numbers in a block of running sums, and the answers in a block of subsets.
+BLOCK_NUMBERS, BLOCK_ANSWERS = 2**15, 2**22
 
 
 class Split(NamedTuple):
@@ -31,128 +33,209 @@ class Split(NamedTuple):
 
 
 class _Cluster(NamedTuple):
+    """The units at `rows`, with their weights."""
+
     rows: np.ndarray
     weights: np.ndarray
-    # Weights times the vectors about the cluster's mean.
-    moments: np.ndarray
+    # Each unit's vector less the cluster's mean, times its weight.
+    deviations: np.ndarray
 
     def gains(self, squares: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The inertia between a part and the rest, from its weight and its sum's squared norm."""
         total = self.weights.sum()
         return squares * total / (weight * np.maximum(total - weight, self.weights.min()))
 
-    def prefix_squares(self, order: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        """The squares of the moments' running sums in this order, times the matrix `sides`."""
-        step, total, squares = max(1, BLOCK_NUMBERS // len(sides)), 0, []
+    def prefix_squares(self, order: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+        """The squared norms of the deviations' running sums in this order.
+
+        Each column of `coordinates` marks those that count in one norm.
+        """
+        step, total, squares = max(1, BLOCK_NUMBERS // len(coordinates)), 0, []
         for first in range(0, len(order), step):
-            sums = self.moments.take(order[first : first + step], axis=0)
+            sums = self.deviations.take(order[first : first + step], axis=0)
             sums[0] += total
             total = np.cumsum(sums, axis=0, out=sums)[-1].copy()
-            squares.append(np.square(sums, out=sums) @ sides)
+            squares.append(np.square(sums, out=sums) @ coordinates)
         return np.concatenate(squares)
 
 
-class _Chain(NamedTuple):
-    """Questions on one variable: a unit answers yes to those whose `cuts` reach its key.
+class _Candidates(NamedTuple):
+    """Nested questions on one variable. A unit answers yes to each cut that is at least its key.
 
-    `gains` come from the vectors, and `plain` from those coordinates that are exact.
+    Each cut has a gain from the whole vectors, and one from only those coordinates that are
+    exact. A question on categories has one cut, and names its `subset` of them.
     """
 
     variable: int
     keys: np.ndarray
     cuts: np.ndarray
     gains: np.ndarray
-    plain: np.ndarray
+    gains_of_exact: np.ndarray
     subset: np.ndarray | None = None
 
 
+class _Medians(NamedTuple):
+    """A numeric variable's medians, the edges of all its bins, and each median's place in those."""
+
+    values: np.ndarray
+    edges: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, column: Column) -> "_Medians":
+        """Find them for a complete column."""
+        lower, upper, weight = column.cells.fields
+        edges = np.unique(np.r_[lower[weight > 0], upper[weight > 0]])
+        medians = medians_of(column)
+        order, places = stable_order(medians), np.empty(len(medians), int)
+        places[order] = np.searchsorted(edges, medians[order])  # in order, it stays in the cache
+        return cls(medians, edges, places)
+
+
+class _Categories(NamedTuple):
+    """Each unit's share of each of a variable's categories, and their names."""
+
+    shares: np.ndarray
+    names: np.ndarray
+
+
+def _subsets_to_try(cluster: _Cluster, shares: np.ndarray) -> np.ndarray:
+    """A row of indicators for each subset of the categories that is tried, the smallest first.
+
+    Many categories are put in order along their principal axis, and only that order is cut.
+    """
+    count = shares.shape[1]
+    if count <= ALL_SUBSETS:
+        subsets = (np.arange(1, 2**count - 1)[:, None] >> np.arange(count) & 1).astype(bool)
+    else:
+        sums, masses = shares.T @ cluster.deviations, (cluster.weights @ shares)[:, None]
+        _, _, axes = np.linalg.svd(sums / np.sqrt(masses), full_matrices=False)
+        ranks = np.argsort(np.argsort(sums / masses @ axes[0]))
+        subsets = ranks < np.arange(1, count)[:, None]
+        subsets = np.vstack([subsets, ~subsets])
+    return subsets[np.argsort(subsets.sum(1), kind="stable")]
+
+
+def _subset_gains(cluster: _Cluster, shares: np.ndarray, subsets: np.ndarray) -> np.ndarray:
+    """Each subset's gain from the vectors, or −1 if all units answer it alike."""
+    # Units with the same shares always answer alike, and are summed first.
+    distinct, codes = np.unique(first_copies(shares), return_inverse=True)
+    members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    deviations, weights = members @ cluster.deviations, members @ cluster.weights
+    gains = []
+    for some in np.array_split(subsets, 1 + len(subsets) * len(distinct) // BLOCK_ANSWERS):
+        yes = some @ shares[distinct].T >= HALF
+        splits = yes.any(1) & ~yes.all(1)
+        squares = ((yes @ deviations) ** 2).sum(1)
+        gain = cluster.gains(squares, np.where(splits, yes @ weights, 1))
+        gains.append(np.where(splits, gain, -1))
+    return np.concatenate(gains)
+
+
+def _least_to_win(best_gain: float, missed: float) -> float:
+    """The gain from vectors below which a question cannot be best, if they have `missed` some."""
+    return best_gain * (1 - 1e-9) - missed
+
+
 class Questions:
-    """The questions that a table allows. Its units all have a weight."""
+    """The questions that a table allows. Its units all have a weight.
+
+    A variable that is neither numeric nor categorical counts in the inertia, and is never asked.
+    """
 
     def __init__(self, geometry: Geometry) -> None:
-        self._geometry, self._numeric, self._categorical = geometry, {}, {}
+        self._geometry = geometry
+        self._medians: dict[int, _Medians] = {}
+        self._categories: dict[int, _Categories] = {}
         for j, column in enumerate(geometry.columns):
-            if column.kind == "modal":
-                self._categorical[j] = weight_matrix(column.cells)
-                continue
-            lower, upper, weight = column.cells.fields
-            edges = np.unique(np.r_[lower[weight > 0], upper[weight > 0]])
-            order, keys = stable_order(medians := medians_of(column)), np.empty(geometry.n, int)
-            keys[order] = np.searchsorted(edges, medians[order])  # in order, it stays in the cache
-            self._numeric[j] = medians, edges, keys
-
-    def _chain(self, cluster: _Cluster, j: int, keys: np.ndarray) -> _Chain:
-        order = stable_order(keys.astype(float))
-        ends = np.flatnonzero(np.diff(keys[order]))
-        sides = np.column_stack([np.ones(cluster.moments.shape[1]), self._geometry.is_exact])
-        squares = cluster.prefix_squares(order, sides)[ends]
-        gains, plain = cluster.gains(squares.T, cluster.weights[order].cumsum()[ends])
-        return _Chain(j, keys, keys[order][ends], gains, plain)
-
-    def _subset_chains(self, cluster: _Cluster, j: int, slack: float) -> Iterator[_Chain]:
-        """One question each, for the subsets that could be the best of this variable."""
-        shares = self._categorical[j][0][cluster.rows]
-        present, n = np.flatnonzero(shares.any(0)), len(shares)
-        shares, count = shares[:, present], len(present)
-        if count <= ALL_SUBSETS:
-            subsets = (np.arange(1, 2**count - 1)[:, None] >> np.arange(count) & 1).astype(bool)
-        else:
-            sums, masses = shares.T @ cluster.moments, (cluster.weights @ shares)[:, None]
-            axis = np.linalg.svd(sums / np.sqrt(masses), full_matrices=False)[2][0]
-            subsets = np.argsort(np.argsort(sums / masses @ axis)) < np.arange(1, count)[:, None]
-            subsets = np.vstack([subsets, ~subsets])
-        subsets = subsets[np.argsort(subsets.sum(1), kind="stable")]
-        kinds, codes = np.unique(first_copies(shares), return_inverse=True)
-        alike = sparse.csr_array((np.ones(n), (codes, np.arange(n))))
-        moments, weights, gains = alike @ cluster.moments, alike @ cluster.weights, []
-        for some in np.array_split(subsets, 1 + len(subsets) * len(kinds) // 2**22):
-            yes = some @ shares[kinds].T >= HALF
-            both = yes.any(1) & ~yes.all(1)
-            squares = ((yes @ moments) ** 2).sum(1)
-            gains += list(
-                np.where(both, cluster.gains(squares, np.where(both, yes @ weights, 1)), -1)
-            )
-        seen, least = set(), max(max(gains, default=0) * (1 - 1e-9) - slack, 0)
-        for subset in subsets[np.greater_equal(gains, least)]:
-            no = shares @ subset < HALF
-            if (key := np.packbits(no ^ no[0]).tobytes()) not in seen:
-                seen.add(key)
-                yield self._chain(cluster, j, no.astype(int))._replace(subset=present[subset])
-
-    def _question(self, chain: _Chain, rows: np.ndarray, yes: np.ndarray) -> Median | Mostly:
-        column = self._geometry.columns[chain.variable]
-        if chain.subset is not None:
-            return Mostly(column.name, tuple(self._categorical[chain.variable][1][chain.subset]))
-        medians, edges, _ = self._numeric[chain.variable]
-        low, high = medians[rows[yes]].max(), medians[rows[~yes]].min()
-        options = edges[slice(*np.searchsorted(edges, [low, high]))]
-        cut = options[np.abs(options - (low + high) / 2).argmin()]
-        digits = next(d for d in range(4, 18) if low <= float(f"{cut:.{d}g}") < high)
-        return Median(
-            column.name, at_most=float(cut), digits=digits, numbers=column.kind == "number"
-        )
+            if column.type.categorical:
+                self._categories[j] = _Categories(*weight_matrix(column.cells))
+            elif column.type.numeric:
+                self._medians[j] = _Medians.of(column)
 
     def best(self, rows: np.ndarray) -> Split | None:
         """The best split of these units, or None if they all answer every question alike."""
-        geometry = self._geometry
-        weights, moments = geometry.weights[rows], geometry.vectors[rows]
-        moments -= weights @ moments / weights.sum()
-        moments *= weights[:, None]
-        cluster, slack = _Cluster(rows, weights, moments), weights @ geometry.missed[rows].sum(1)
-        numeric = [*self._numeric]
-        chains = run_jobs(lambda j: self._chain(cluster, j, self._numeric[j][2][rows]), numeric)
-        chains += [x for j in self._categorical for x in self._subset_chains(cluster, j, slack)]
-        chains = sorted((x for x in chains if len(x.cuts)), key=lambda x: x.variable)
-        shapes = cache(lambda j: GroupedShapes(geometry.columns[j].cells.take(rows), weights))
-        least, found = max((x.gains.max() for x in chains), default=0) * (1 - 1e-9) - slack, None
-        for chain in chains:
-            if not (near := chain.gains >= least).any():
+        geometry, cluster = self._geometry, self._cluster(rows)
+        missed = cluster.weights @ geometry.missed[rows].sum(1)
+        every = self._all_candidates(cluster, missed)
+        least = _least_to_win(max((each.gains.max() for each in every), default=0), missed)
+
+        @cache
+        def shapes(j: int) -> GroupedShapes:
+            return GroupedShapes(geometry.columns[j].cells.take(rows), cluster.weights)
+
+        best = None
+        for candidates in every:
+            could_win = candidates.gains >= least
+            if not could_win.any():
                 continue
-            gains, groups = chain.plain[near], np.searchsorted(chain.cuts[near], chain.keys)
+            gains = candidates.gains_of_exact[could_win]
+            first_yes = np.searchsorted(candidates.cuts[could_win], candidates.keys)
+            yes_weights = np.bincount(first_yes, cluster.weights).cumsum()[:-1]
             for j in geometry.own:
-                squares = shapes(j).prefix_squares(groups)[:-1]
-                gains += cluster.gains(squares, np.bincount(groups, weights).cumsum()[:-1])
-            if found is None or gains.max() > found.gain * (1 + 1e-11):
-                yes = groups <= gains.argmax()
-                found = Split(float(gains.max()), self._question(chain, rows, yes), yes)
-        return found
+                gains += cluster.gains(shapes(j).prefix_squares(first_yes)[:-1], yes_weights)
+            if best is None or gains.max() > best.gain * (1 + 1e-11):
+                yes = first_yes <= gains.argmax()
+                best = Split(float(gains.max()), self._question(candidates, rows, yes), yes)
+        return best
+
+    def _cluster(self, rows: np.ndarray) -> _Cluster:
+        units = self._geometry.units
+        weights, deviations = units.weights[rows], np.asarray(units.values)[rows]
+        deviations -= weights @ deviations / weights.sum()
+        deviations *= weights[:, None]
+        return _Cluster(rows, weights, deviations)
+
+    def _all_candidates(self, cluster: _Cluster, missed: float) -> list[_Candidates]:
+        """The questions that split a cluster, in the order of their variables."""
+
+        def on_medians(j: int) -> _Candidates:
+            return self._candidates(cluster, j, self._medians[j].places[cluster.rows])
+
+        every = run_jobs(on_medians, list(self._medians))
+        for j in self._categories:
+            every += self._subset_candidates(cluster, j, missed)
+        return sorted((each for each in every if len(each.cuts)), key=attrgetter("variable"))
+
+    def _candidates(self, cluster: _Cluster, j: int, keys: np.ndarray) -> _Candidates:
+        """A question on variable `j` for each cut between the units' distinct keys."""
+        order = stable_order(keys.astype(float))
+        ends = np.flatnonzero(np.diff(keys[order]))
+        is_exact = self._geometry.is_exact
+        all_and_exact = np.column_stack([np.ones(len(is_exact)), is_exact])
+        squares = cluster.prefix_squares(order, all_and_exact)[ends]
+        gains, gains_of_exact = cluster.gains(squares.T, cluster.weights[order].cumsum()[ends])
+        return _Candidates(j, keys, keys[order][ends], gains, gains_of_exact)
+
+    def _subset_candidates(self, cluster: _Cluster, j: int, missed: float) -> Iterator[_Candidates]:
+        """One question for each subset of categories that could be the best of variable `j`."""
+        shares = self._categories[j].shares[cluster.rows]
+        present = np.flatnonzero(shares.any(0))
+        shares = shares[:, present]
+        subsets = _subsets_to_try(cluster, shares)
+        gains = _subset_gains(cluster, shares, subsets)
+        least = max(_least_to_win(gains.max(initial=0), missed), 0)
+        seen = set()
+        for subset in subsets[gains >= least]:
+            no = shares @ subset < HALF
+            halves = np.packbits(no ^ no[0]).tobytes()  # the same if yes and no are exchanged
+            if halves not in seen:
+                seen.add(halves)
+                yield self._candidates(cluster, j, no.astype(int))._replace(subset=present[subset])
+
+    def _question(
+        self, candidates: _Candidates, rows: np.ndarray, yes: np.ndarray
+    ) -> Median | Mostly:
+        """The question that gets these answers. A numeric one cuts at the most central edge."""
+        j = candidates.variable
+        column = self._geometry.columns[j]
+        if candidates.subset is not None:
+            return Mostly(column.name, tuple(self._categories[j].names[candidates.subset]))
+        medians = self._medians[j]
+        low, high = medians.values[rows[yes]].max(), medians.values[rows[~yes]].min()
+        edges = medians.edges[slice(*np.searchsorted(medians.edges, [low, high]))]
+        cut = edges[np.abs(edges - (low + high) / 2).argmin()]
+        digits = next(d for d in range(4, 18) if low <= float(f"{cut:.{d}g}") < high)
+        return Median(
+            column.name, at_most=float(cut), digits=digits, numbers=column.type.single_valued
+        )

@@ -27,19 +27,20 @@ FEWEST_EXCEPTIONS = 10
 TINY = 4
 # The flipped sum of more units than this is Gaussian, and is drawn as such.
 MANY_UNITS = 256
-# A stratum is flipped whole if it holds at most this share of each of its groups: the first if it
-# has too few units of some group, and else the second.
-MINOR_SHARES = 1 / 8, 1 / 32
+# A stratum is flipped whole if it holds at most this share of each of its groups.
+MINOR_SHARE = 1 / 32
+# The same limit for a stratum that has too few units of some group.
+MINOR_SHARE_IF_SPARSE = 1 / 8
 # A group may be tight by chance. It gets at least the median variance times this over its size.
 LEAST_VARIANCE = 2
 # About this many numbers are resampled at once.
-STACK_SIZE = 2**19
+STACK_NUMBERS = 2**19
 # A sum of squares that is this share of another is only its rounding.
 ROUNDING = 1e-20
 
 
 class MeansTest(NamedTuple):
-    """The `statistics` of the data and then of each resample, and how those were drawn."""
+    """A p-value, the statistic of the data and then of each resample, and how those were drawn."""
 
     pvalue: float
     statistics: np.ndarray
@@ -59,12 +60,23 @@ class _Design(NamedTuple):
 
     @classmethod
     def of(cls, weights: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> "_Design":
+        """Number the groups, strata and blocks that occur."""
         groups, strata = pd.factorize(groups)[0], pd.factorize(strata)[0]
         sizes = np.bincount(groups)
         blocks, pairs = pd.factorize(strata * len(sizes) + groups)
         block_strata, block_groups = np.divmod(pairs, len(sizes))
         weights = np.maximum(weights / weights.max(), 1e-50)  # so that their squares stay above 0
         return cls(weights, groups, strata, blocks, block_groups, block_strata, sizes)
+
+    @property
+    def n_blocks(self) -> int:
+        """The number of blocks."""
+        return len(self.block_groups)
+
+    @property
+    def stratified(self) -> bool:
+        """Whether there is more than one stratum."""
+        return bool(self.block_strata.any())
 
 
 class _Terms(NamedTuple):
@@ -79,14 +91,19 @@ class _Terms(NamedTuple):
 
     @classmethod
     def of(cls, vectors: np.ndarray, weights: np.ndarray) -> "_Terms":
+        """The terms of each unit."""
         even = np.column_stack([weights, weights**2, weights**2 * _squares(vectors)])
         if (weights == 1).all():
             return cls(vectors, even)
         return cls(np.hstack([even[:, :1] * vectors, even[:, 1:2] * vectors]), even)
 
     def take(self, units: np.ndarray) -> "_Terms":
-        """Those of some units."""
+        """The terms of the units at these positions."""
         return _Terms(self.odd[units], self.even[units])
+
+    def plus(self, other: "_Terms") -> "_Terms":
+        """The sums over two sets of units together."""
+        return _Terms(self.odd + other.odd, self.even + other.even)
 
     def sums(self, blocks: np.ndarray, n_blocks: int) -> "_Terms":
         """The sums for each block and resample, given each unit's block in each resample."""
@@ -105,17 +122,17 @@ def _centred(vectors: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np
 
 
 def _statistics(sums: _Terms, d: int, design: _Design, borrows: np.ndarray) -> np.ndarray:
-    """Welch's statistic in each resample, of the units less the means of their strata."""
+    """Welch's statistic in each resample, for `d`-vectors less the means of their strata."""
     strata, groups, sizes = design.block_strata, design.block_groups, design.group_sizes[:, None]
     weights, squared_weights, squares = np.moveaxis(sums.even, -1, 0)
-    once, twice = sums.odd[..., :d], sums.odd[..., -d:]
-    fitted = (sums_by(strata, once) / sums_by(strata, weights)[..., None])[strata]
+    w_y, w2_y = sums.odd[..., :d], sums.odd[..., -d:]
+    fitted = (sums_by(strata, w_y) / sums_by(strata, weights)[..., None])[strata]
     totals = sums_by(groups, weights)
-    means = sums_by(groups, once - weights[..., None] * fitted) / totals[..., None]
+    means = sums_by(groups, w_y - weights[..., None] * fitted) / totals[..., None]
     fitted += means[groups]
 
     # Σ w²‖y − fitted‖² is about `freedom` times the variance of one unit.
-    products = np.einsum("brd,brd->br", twice, fitted)
+    products = np.einsum("brd,brd->br", w2_y, fitted)
     within = sums_by(groups, squares - 2 * products + squared_weights * _squares(fitted))
     squared_totals = sums_by(groups, squared_weights)
     freedom = squared_totals * (sizes - 1) / sizes
@@ -130,7 +147,7 @@ def _statistics(sums: _Terms, d: int, design: _Design, borrows: np.ndarray) -> n
     return (precisions * _squares(means - centre)).sum(0)
 
 
-def _too_even(residuals: np.ndarray, design: _Design, rounding: float) -> np.ndarray:
+def _mostly_alike(residuals: np.ndarray, design: _Design, rounding: float) -> np.ndarray:
     """Whether most of each group's units are alike, with few others, as with a rare category."""
     squares, groups = _squares(residuals), design.groups
     least = np.full(len(design.group_sizes), np.inf)
@@ -144,7 +161,8 @@ def _too_small(design: _Design) -> np.ndarray:
     totals, squares = (np.bincount(design.groups, design.weights**power) for power in (1, 2))
     sizes = np.round(totals**2 / squares)
     mostly_tiny = np.average(sizes <= TINY, weights=design.group_sizes) > 0.5
-    return mostly_tiny | (sizes < FEWEST_UNITS + design.block_strata.any())
+    fewest = FEWEST_UNITS + 1 if design.stratified else FEWEST_UNITS
+    return mostly_tiny | (sizes < fewest)
 
 
 def _flipped_whole(design: _Design, borrows: np.ndarray) -> np.ndarray:
@@ -154,9 +172,12 @@ def _flipped_whole(design: _Design, borrows: np.ndarray) -> np.ndarray:
     a pair of units, and any stratum that is one of many.
     """
     groups, strata, sizes = design.block_groups, design.block_strata, np.bincount(design.blocks)
-    most = np.where(np.bincount(strata, sizes < FEWEST_UNITS) > 0, *MINOR_SHARES)[strata]
-    major = np.bincount(strata, (sizes > most * design.group_sizes[groups]) | borrows[groups]) > 0
-    return (~major | (np.bincount(design.strata) == 2))[design.strata]
+    is_sparse = np.bincount(strata, sizes < FEWEST_UNITS) > 0
+    share = np.where(is_sparse, MINOR_SHARE_IF_SPARSE, MINOR_SHARE)[strata]
+    major_blocks = (sizes > share * design.group_sizes[groups]) | borrows[groups]
+    is_minor = np.bincount(strata, major_blocks) == 0
+    is_pair = np.bincount(design.strata) == 2
+    return (is_minor | is_pair)[design.strata]
 
 
 def _variance_left(weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -180,24 +201,31 @@ class _Resampler:
 
     def __init__(self, terms: _Terms, design: _Design, signs: np.ndarray) -> None:
         blocks, strata, width = design.blocks, design.strata, terms.odd.shape[1]
-        self._terms, self._design, self._n_blocks = terms, design, len(design.block_groups)
+        self._terms, self._design, self._n_blocks = terms, design, design.n_blocks
         flips = signs >= 0
         self._even = sums_by(blocks, terms.even * flips[:, None])[:, None]
-        alone = flips & (np.bincount(signs + 1)[signs + 1] == 1)
-        large = np.bincount(blocks, alone) > max(MANY_UNITS, 2 * width)
+
+        # A large block's flipped sum is drawn as a Gaussian, by the root of its covariance.
+        flips_alone = flips & (np.bincount(signs + 1)[signs + 1] == 1)
+        large = np.bincount(blocks, flips_alone) > max(MANY_UNITS, 2 * width)
         self._roots = {}
         for block in np.flatnonzero(large):
-            own = terms.odd.compress(blocks == block, axis=0)
-            self._roots[block] = _square_root(own.T @ own)
-        mixed = np.bincount(strata, flips)[strata] > 0
+            odd = terms.odd.compress(blocks == block, axis=0)
+            self._roots[block] = _square_root(odd.T @ odd)
+
+        # Each other unit is flipped, drawn or permuted.
+        stratum_flips = np.bincount(strata, flips)[strata] > 0
         self._flipped = np.flatnonzero(flips & ~large[blocks])
-        self._drawn, self._permuted = np.flatnonzero(~flips & mixed), np.flatnonzero(~mixed)
+        self._drawn = np.flatnonzero(~flips & stratum_flips)
+        self._permuted = np.flatnonzero(~stratum_flips)
         self._signs = pd.factorize(signs[self._flipped])[0]
         self._to_flip, self._to_permute = terms.odd[self._flipped], terms.take(self._permuted)
         self._stratum_sizes = np.bincount(strata)
         self._by_stratum = np.argsort(strata, kind="stable")
+
         rows = self._n_blocks + len(self._drawn)
-        self.stack = max(1, STACK_SIZE // (len(self._flipped) + len(self._permuted) + rows * width))
+        numbers = len(self._flipped) + len(self._permuted) + rows * width
+        self.stack_size = max(1, STACK_NUMBERS // numbers)
 
     def _flips(self, count: int, rng: np.random.Generator) -> _Terms:
         signs = rng.integers(2, size=(self._signs.max(initial=0) + 1, count), dtype=bool)
@@ -216,17 +244,17 @@ class _Resampler:
 
     def _permutations(self, count: int, rng: np.random.Generator) -> _Terms:
         design, units = self._design, self._permuted
-        strata = design.strata[units] if design.block_strata.any() else None
+        strata = design.strata[units] if design.stratified else None
         blocks = permuted(design.blocks[units], strata, count, rng)
         return self._to_permute.sums(blocks.T, self._n_blocks)
 
     def sums(self, count: int, rng: np.random.Generator) -> _Terms:
         """The sums of each block, in `count` resamples."""
         sums = self._flips(count, rng)
-        for units, resample in [(self._drawn, self._draws), (self._permuted, self._permutations)]:
-            if len(units):
-                more = resample(count, rng)
-                sums = _Terms(sums.odd + more.odd, sums.even + more.even)
+        if len(self._drawn):
+            sums = sums.plus(self._draws(count, rng))
+        if len(self._permuted):
+            sums = sums.plus(self._permutations(count, rng))
         return sums
 
 
@@ -244,13 +272,22 @@ def equal_means(
 
     Parameters
     ----------
+    vectors
+        A row for each unit.
     groups, strata
-        Each unit's number. Every stratum must hold at least two groups.
+        The number of each unit's group and stratum. Every stratum must hold at least two groups.
+    n_resamples, rng
+        How many resamples to draw, and from what.
     weights
-        Positive, and relative.
+        The units' positive, relative weights.
     whiten
         A change of scale that depends on the centred vectors that it is given. It is applied to
         the data, and anew to the residuals from which the resamples are drawn.
+
+    Returns
+    -------
+    MeansTest
+        The p-value, with the statistics behind it.
     """
     n, d = vectors.shape
     everyone = np.zeros(n, np.int64)
@@ -265,35 +302,37 @@ def equal_means(
         return MeansTest(1.0, np.zeros(n_resamples + 1), "permutation")
 
     noise = _centred(centred, weights, design.groups)
-    even, left = _too_even(noise, design, rounding), _variance_left(weights, design.groups)
+    alike = _mostly_alike(noise, design, rounding)
+    variance_left = _variance_left(weights, design.groups)
     if strata is not None:
-        even |= _too_even(_centred(vectors, weights, design.groups), design, rounding)
-        left *= _variance_left(weights, design.strata)
-    borrows = even | _too_small(design)
+        alike |= _mostly_alike(_centred(vectors, weights, design.groups), design, rounding)
+        variance_left *= _variance_left(weights, design.strata)
+    noise /= np.sqrt(variance_left)[:, None]
+    borrows = alike | _too_small(design)
     whole = np.zeros(n, bool) if strata is None else _flipped_whole(design, borrows)
-    noise /= np.sqrt(left)[:, None]
-    numbers = np.where(whole, n + design.strata, np.arange(n))
+    sign_numbers = np.where(whole, n + design.strata, np.arange(n))
     if whole.any():  # such strata keep the mean 0 in every resample, and so can count as one
         design = _Design.of(weights, design.groups, np.where(whole, -1, design.strata))
-    sums = _Terms.of(centred, weights).sums(design.blocks[:, None], len(design.block_groups))
+    sums = _Terms.of(centred, weights).sums(design.blocks[:, None], design.n_blocks)
     observed = _statistics(sums, d, design, borrows)
 
     def test(borrowing: np.ndarray) -> MeansTest:
+        """The test in which these units borrow, and the others are flipped."""
         residuals = whiten(np.where((borrowing | whole)[:, None], centred, noise))
-        signs = np.where(borrowing, -1, numbers)
+        signs = np.where(borrowing, -1, sign_numbers)
         resampler = _Resampler(_Terms.of(residuals, weights), design, signs)
 
         def resampled(count: int, rng: np.random.Generator) -> np.ndarray:
             return _statistics(resampler.sums(count, rng), d, design, borrows)
 
-        stacks = in_stacks(resampled, n_resamples, resampler.stack, rng)
+        stacks = in_stacks(resampled, n_resamples, resampler.stack_size, rng)
         statistics = np.concatenate([observed, *stacks])
         pvalue = float(np.mean(statistics >= observed * (1 - 1e-9) - 1e-9))
         return MeansTest(pvalue, statistics, "permutation" if borrowing.all() else "sign flips")
 
-    needy = borrows[design.groups] & ~whole
-    small = needy | ((design.group_sizes <= MANY_UNITS)[design.groups] & ~whole)
-    if (small == needy).all():
-        return test(needy)
-    larger = max(test(needy), test(small), key=attrgetter("pvalue"))
+    must_borrow = borrows[design.groups] & ~whole
+    may_borrow = must_borrow | ((design.group_sizes <= MANY_UNITS)[design.groups] & ~whole)
+    if (may_borrow == must_borrow).all():
+        return test(must_borrow)
+    larger = max(test(must_borrow), test(may_borrow), key=attrgetter("pvalue"))
     return larger._replace(method="sign flips and permutation")
