@@ -1,54 +1,71 @@
 """Principal components of quantile functions, and of the midpoints of intervals."""
 
+from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
 import pandas as pd
+from jax import Array
+from jaxtyping import Float
+from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.core.geometry import Knots, knots_of_bins
+from sda_jax.core.cells import Bins
+from sda_jax.core.geometry import Knots, Shapes, knots_of_bins
+from sda_jax.core.numerics import Leaf
 from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_choice, check_count, compute, pad, padded_size
-from sda_jax.stats.geometry import Geometry, geometry_of, vectors_of
-from sda_jax.tables.frames import complete_columns
-from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.pytrees import table_of
+from sda_jax.stats.geometry import Geometry, embedding_of
+from sda_jax.tables.arguments import PerUnit, Table, Target
+from sda_jax.tables.batch import Batch
 from sda_jax.tables.screen import table_text
-from sda_jax.variables import (
-    EPS,
-    NUMBER,
-    Column,
-    flat_bins,
-    intervals,
-    one_bin_each,
-    per_cell,
-    refuse_kinds,
-)
+from sda_jax.tables.source import open_source
+from sda_jax.tables.vectors import sum_of, vectors_of
+from sda_jax.variables import EPS, QuantileBasis, Ragged, flat_bins, intervals, per_cell, type_of
 
 # Up to this many units with own weights, all inner products cost less than an iteration does.
 FEW_UNITS = 32
 
 
-def _products(points: core.Points, weights: Any) -> Any:
+class _OwnVariable(NamedTuple):
+    """A variable with own weights: its training cells, and each component's centred function."""
+
+    cells: Ragged
+    functions: list[Knots]
+
+    def scores(self, cells: Ragged) -> np.ndarray:
+        """The inner products of centred cells with each component's function."""
+        bins, n = flat_bins(cells), len(cells)
+        products = [compute(_inner_with, bins, x, n=padded_size(n)) for x in self.functions]
+        return np.column_stack(products)[:n]
+
+
+def _products(points: core.Points, weights: Float[Array, " n"]) -> Float[Array, " n"]:
     return points.products(weights)
 
 
-def _shape_sum(shapes: Any, weights: Any) -> Any:
+def _shape_sum(shapes: Shapes, weights: Float[Array, " n"]) -> Knots:
     return Knots(0 * weights, shapes.bins).sums(weights, order=shapes.order)
 
 
-def _shape_variance(shapes: Any, shares: Any) -> Any:
+def _shape_variance(shapes: Shapes, shares: Float[Array, " n"]) -> Float[Array, ""]:
     return shares @ (shapes.norms - shapes.products(shares))
 
 
-def _inner_with(bins: Any, one: Knots, n: int) -> Any:
+def _inner_with(bins: Bins, one: Knots, n: int) -> Float[Array, " n"]:
     return knots_of_bins(bins, n).inner_with(one)
+
+
+def _products_with_scores(
+    vectors: Float[Leaf, "n d"], shares: Float[Leaf, " n"], axes: Float[Leaf, "d k"]
+) -> Float[Leaf, "d k"]:
+    return vectors.T @ (shares[:, None] * (vectors @ axes))
 
 
 def _exact_axes(geometry: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,8 +73,9 @@ def _exact_axes(geometry: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]
 
     It needs only the inner products of all units with one weighted sum at a time.
     """
-    n, size = geometry.n, len(geometry.weights)
-    roots, shares = np.sqrt(geometry.weights[:n]), geometry.weights[:n] / geometry.weights.sum()
+    units = geometry.units
+    n, size = units.n_own, len(units.weights)
+    roots, shares = np.sqrt(units.weights[:n]), units.weights[:n] / units.total_weight
 
     def coefficients(vector: np.ndarray) -> np.ndarray:
         return roots * vector - shares * (roots @ vector)
@@ -71,15 +89,40 @@ def _exact_axes(geometry: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]
     if n <= max(FEW_UNITS, 2 * count + 1):
         spread, vectors = np.linalg.eigh(operator @ np.eye(n))
     else:
-        start = roots * (geometry.vectors[:n] @ geometry.principal_axes()[1][:, :count].sum(1))
+        _, rough_axes = geometry.principal_axes()
+        start = roots * (units.values[:n] @ rough_axes[:, :count].sum(1))
         start += 1e-3 * (np.abs(start).mean() or 1) * np.random.default_rng(0).normal(size=n)
         spread, vectors = eigsh(operator, count, which="LA", v0=start, tol=1e-13)
     return spread[::-1][:count], np.array([coefficients(x) for x in vectors.T[::-1][:count]])
 
 
-def _midpoints(column: Column) -> Column:
-    middle = (column.cells.fields[0] + column.cells.fields[1]) / 2
-    return column._replace(type=NUMBER, cells=one_bin_each(middle, middle))
+def _require_rank(spread: np.ndarray, count: int) -> None:
+    rank = int((spread > 16 * EPS * spread[0]).sum())
+    if rank < count:
+        raise ValueError(
+            f"n_components={count}, and the units vary in only {rank} directions. Ask for fewer, "
+            "or standardise variables whose scales differ vastly."
+        )
+
+
+def _signs(axes: np.ndarray, geometry: Geometry) -> np.ndarray:
+    """For each axis, the sign that makes its largest loading positive."""
+    loadings = axes[geometry.is_position]
+    largest = loadings[np.abs(loadings).argmax(0), np.arange(axes.shape[1])]
+    return np.where(largest < 0, -1, 1)
+
+
+def _quantiles(basis: QuantileBasis, vectors: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """At each level, the values of the functions whose coordinates are the rows of `vectors`."""
+    weight = np.diff(basis.grid)
+    every = np.zeros((len(vectors), 1 + 2 * len(weight)))
+    every[:, basis.kept] = vectors
+    mean, heights, slopes = np.hsplit(every, [1, 1 + len(weight)])
+    roots = np.sqrt(np.where(weight > 0, weight, 1))
+    centre, half_range = mean + heights / roots, np.sqrt(3) * slopes / roots
+    # The functions need not increase, but quantiles are linear in the bounds.
+    bins = np.broadcast_arrays(centre - half_range, centre + half_range, weight)
+    return per_cell(core.quantile, Ragged.of_blocks(*bins), levels).T
 
 
 class PCA(TransformerMixin, SymbolicEstimator):
@@ -92,6 +135,7 @@ class PCA(TransformerMixin, SymbolicEstimator):
     Parameters
     ----------
     n_components : int
+        The number of components to keep.
     method : {"mallows", "centers"}
         `"centers"` is the classical analysis of the midpoints of intervals (Cazes and others,
         1997). `transform` then gives the interval that each unit's box covers on each component.
@@ -116,109 +160,181 @@ class PCA(TransformerMixin, SymbolicEstimator):
         self.n_components = n_components
         self.method = method
 
-    def _checked(self, table: pd.DataFrame) -> list[Column]:
+    def _check_method(self, table: pd.DataFrame) -> None:
         check_choice("method", self.method, ["mallows", "centers"])
-        columns = complete_columns(table, categorical=True)
-        if self.method == "centers":
-            why = "method='centers' takes intervals and numbers. Use method='mallows'"
-            refuse_kinds(columns, ["histogram", "modal"], why)
-        return columns
+        if self.method != "centers":
+            return
+        for name, series in table.items():
+            found = type_of(series)
+            if found is not None and not found.one_bin:
+                why = "method='centers' takes intervals and numbers. Use method='mallows'"
+                raise found.refusal(name, why)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table, or to core cells of shape `(n, p)`. The model keeps the cells."""
+    def fit(self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None) -> Self:
+        """Find the components. The model keeps any histograms that have their own weights.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+        y : ignored
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_count("n_components", self.n_components)
-        X, sample_weight = self._split_weights(X, sample_weight)
-        table, k = table_of(X), self.n_components
-        columns, weights = self._checked(table), weights_of(table, sample_weight, "sample_weight")
-        shares = weights / weights.sum()
-        geometry = geometry_of(
-            [*map(_midpoints, columns)] if self.method == "centers" else columns, shares
-        )
-        exact, size = geometry.is_exact, len(geometry.weights)
-        total = geometry.spread[exact].sum()
-        if geometry.own:
-            spread, coefficients = _exact_axes(geometry, k)
-        else:
-            spread, axes = geometry.principal_axes()
-        if (rank := int((spread > 16 * EPS * spread[0]).sum())) < k:
-            raise ValueError(
-                f"n_components={k}, and the units vary in only {rank} directions. Ask for fewer, "
-                "or standardise variables whose scales differ vastly."
+        with open_source(X, sample_weight) as source:
+            self._check_method(source.head())
+            shares = source.weights / source.summed(source.weights.sum())
+            geometry = embedding_of(source.weighted(shares)).geometry
+            parts, total = (
+                self._fit_cells(geometry) if geometry.own else self._fit_vectors(geometry)
             )
-        owner, self._functions = np.eye(len(columns))[geometry.variable], {}
-        if geometry.own:
-            coefficients /= np.sqrt(spread[:, None])
-            axes = (coefficients @ geometry.vectors[: geometry.n] * exact).T
-        means = axes[geometry.is_position, :k]
-        signs = np.where(means[np.abs(means).argmax(0), np.arange(k)] < 0, -1, 1)
-        self._axes = axes[:, :k] * signs
-        parts, self._offset = owner.T @ self._axes**2, geometry.origin @ self._axes
-        for i, j in enumerate(geometry.own):
-            shapes = jax.tree.map(itemgetter(i), geometry.points.shapes)
-            rows = [pad(x, size) for x in coefficients * signs[:, None]]
-            self._functions[j] = [compute(_shape_sum, shapes, x) for x in rows]
-            products = self._shape_scores(columns[j], self._functions[j])
-            parts[j] += np.einsum("kn,nk->k", coefficients * signs[:, None], products)
-            self._offset += shares @ products
-            total += compute(_shape_variance, shapes, geometry.weights)
-        self._bases, self._columns, self._shares = geometry.bases, columns, shares
-        self._remember_variables(X, list(table.columns))
-        names = self.get_feature_names_out()
-        self.explained_variance_, self.explained_variance_ratio_ = spread[:k], spread[:k] / total
-        self.contributions_ = pd.DataFrame(parts, table.columns, names)
-        numeric = [column.kind != "modal" for column in columns]
-        firsts = np.searchsorted(geometry.variable, np.flatnonzero(numeric))
-        self.loadings_ = pd.DataFrame(self._axes[firsts], table.columns[numeric], names)
+        self._bases, self._variable = geometry.bases, geometry.variable
+        self._origin, self._n_units = geometry.origin, geometry.units.n_units
+        self._remember(source)
+        components = self.get_feature_names_out()
+        self.explained_variance_ratio_ = self.explained_variance_ / total
+        self.contributions_ = pd.DataFrame(parts, source.names, components)
+        numeric = np.flatnonzero([isinstance(basis, QuantileBasis) for basis in geometry.bases])
+        means = np.searchsorted(geometry.variable, numeric)
+        self.loadings_ = pd.DataFrame(self._axes[means], source.names[numeric], components)
         return self
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """`PC1`, `PC2` and so on."""
+    def _store_axes(self, geometry: Geometry, spread: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Keep the axes, and give each variable's share of them in the vectors' coordinates."""
+        self.explained_variance_, self._axes = spread, axes
+        self._offset = geometry.origin @ axes
+        # How one standard deviation of each score moves each coordinate.
+        self._moves = axes * np.sqrt(spread)
+        self._own: dict[int, _OwnVariable] = {}
+        return np.eye(len(geometry.bases))[geometry.variable].T @ axes**2
+
+    def _fit_vectors(self, geometry: Geometry) -> tuple[np.ndarray, float]:
+        """Fit to vectors that hold the cells exactly. Give the contributions and the variance."""
+        k, midpoints = self.n_components, self.method == "centers"
+        analysed = geometry.is_position if midpoints else np.ones(len(geometry.spread), bool)
+        spread, found = geometry.principal_axes(np.flatnonzero(analysed) if midpoints else None)
+        _require_rank(spread, k)
+        axes = np.zeros((len(analysed), k))
+        axes[analysed] = found[:, :k]
+        parts = self._store_axes(geometry, spread[:k], axes * _signs(axes, geometry))
+        if midpoints:  # the ranges are not analysed, but they vary with the scores
+            products = sum_of(_products_with_scores, geometry.units, self._axes)
+            self._moves = products / np.sqrt(spread[:k])
+        return parts, geometry.spread[analysed].sum()
+
+    def _fit_cells(self, geometry: Geometry) -> tuple[np.ndarray, float]:
+        """Fit to cells with their own weights. Give the contributions and the variance."""
+        units, exact = geometry.units, geometry.is_exact
+        spread, coefficients = _exact_axes(geometry, self.n_components)
+        _require_rank(spread, self.n_components)
+        coefficients /= np.sqrt(spread[:, None])
+        axes = (coefficients @ units.values[: units.n_own] * exact).T
+        signs = _signs(axes, geometry)
+        coefficients *= signs[:, None]
+        parts = self._store_axes(geometry, spread, axes * signs)
+        total, shares = geometry.spread[exact].sum(), units.weights[: units.n_own]
+        for i, j in enumerate(geometry.own):
+            shapes = jax.tree.map(itemgetter(i), geometry.points.shapes)
+            rows = [pad(row, len(units.weights)) for row in coefficients]
+            functions = [compute(_shape_sum, shapes, row) for row in rows]
+            self._own[j] = own = _OwnVariable(geometry.columns[j].cells, functions)
+            scores = own.scores(own.cells)
+            parts[j] += np.einsum("kn,nk->k", coefficients, scores)
+            self._offset += shares @ scores
+            total += compute(_shape_variance, shapes, units.weights)
+        # The units' factors in the mean, and in the move by one standard deviation of each score.
+        self._factors = np.column_stack([shares, coefficients.T * np.sqrt(spread)])
+        return parts, total
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
+        """Name the components.
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        ndarray of str
+            `PC1`, `PC2` and so on.
+        """
         return np.array([f"PC{i + 1}" for i in range(self._axes.shape[1])], object)
 
-    def _shape_scores(self, column: Column, functions: list[Knots]) -> np.ndarray:
-        bins, n = flat_bins(column.cells), len(column.cells)
-        return np.column_stack(
-            [compute(_inner_with, bins, f, n=padded_size(n))[:n] for f in functions]
-        )
-
-    def _scores(self, columns: list[Column]) -> np.ndarray:
-        centres = [*map(_midpoints, columns)] if self.method == "centers" else columns
-        scores = vectors_of(centres, self._bases)[0] @ self._axes - self._offset
-        return scores + sum(self._shape_scores(columns[j], x) for j, x in self._functions.items())
-
-    def transform(self, X: Any) -> pd.DataFrame:
-        """Each unit's score on each component: a number, or an interval with `"centers"`."""
-        table = self._same_table(X)
-        columns, names = self._checked(table), self.get_feature_names_out()
-        scores = self._scores(columns)
+    def _scores(self, batch: Batch) -> pd.DataFrame:
+        self._check_method(batch.table)
+        columns, index = batch.complete_columns(categorical=True), batch.table.index
+        vectors, _ = vectors_of(columns, self._bases)
+        scores, names = vectors @ self._axes - self._offset, self.get_feature_names_out()
+        for j, own in self._own.items():
+            scores += own.scores(columns[j].cells)
         if self.method == "mallows":
-            return pd.DataFrame(scores, table.index, names)
-        ranges = np.column_stack([x.cells.fields[1] - x.cells.fields[0] for x in columns])
-        half = ranges @ np.abs(self._axes) / 2
+            return pd.DataFrame(scores, index, names)
+        ranges = np.column_stack(
+            [upper - lower for lower, upper, _ in (x.cells.fields for x in columns)]
+        )
+        half = ranges @ np.abs(self.loadings_.to_numpy()) / 2
         bounds = zip(names, (scores - half).T, (scores + half).T, strict=True)
-        return pd.DataFrame({name: intervals(*pair) for name, *pair in bounds}, table.index)
+        return pd.DataFrame({name: intervals(lower, upper) for name, lower, upper in bounds}, index)
 
-    def effects(self, levels: Any = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)) -> pd.DataFrame:
+    def transform(self, X: Table) -> pd.DataFrame:
+        """Score each unit on each component.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+
+        Returns
+        -------
+        DataFrame
+            The scores are numbers, or intervals with `"centers"`.
+        """
+        return self._new_units(X).per_unit(self._scores)
+
+    def effects(self, levels: ArrayLike = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)) -> pd.DataFrame:
         """The mean histograms' quantiles, and how one standard deviation of a score moves them.
 
-        Rows are `(variable, level)`, for numeric variables. The same change at all levels shifts a
-        histogram, and one that grows with the level widens it.
+        The same change at all levels shifts a histogram, and one that grows with the level widens
+        it.
+
+        Parameters
+        ----------
+        levels : array of float
+            Levels from 0 to 1.
+
+        Returns
+        -------
+        DataFrame
+            Rows are `(variable, level)`, for numeric variables. Columns are the `mean` and the
+            components.
         """
         check_is_fitted(self)
         levels, names = np.atleast_1d(np.asarray(levels, float)), self.get_feature_names_out()
         if not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"levels must be between 0 and 1, not {levels!r}.")
-        scores = self._scores(self._columns) / np.sqrt(self.explained_variance_)
-        weights = self._shares[:, None] * np.column_stack([np.ones(len(scores)), scores])
-        numeric = [column for column in self._columns if column.kind != "modal"]
-        parts = [per_cell(core.quantile, column.cells, levels).T @ weights for column in numeric]
+        vectors, parts = np.vstack([self._origin, self._moves.T]), []
+        for j, basis in enumerate(self._bases):
+            if j in self._own:
+                parts.append(per_cell(core.quantile, self._own[j].cells, levels).T @ self._factors)
+            elif isinstance(basis, QuantileBasis):
+                parts.append(_quantiles(basis, vectors[:, self._variable == j], levels))
         index = pd.MultiIndex.from_product(
             [self.loadings_.index.to_flat_index(), levels], names=["variable", "level"]
         )
         return pd.DataFrame(np.reshape(parts, (-1, len(names) + 1)), index, ["mean", *names])
 
     def summary(self) -> Summary:
-        """Each component's variance, and each variable's contribution and loading."""
+        """Summarise the fit.
+
+        Returns
+        -------
+        Summary
+            Each component's variance, and each variable's contribution and loading.
+        """
         check_is_fitted(self)
         ratio = self.explained_variance_ratio_
         columns = {
@@ -230,5 +346,5 @@ class PCA(TransformerMixin, SymbolicEstimator):
             f"Contributions\n{table_text(self.contributions_.round(3))}\n\n"
             f"Loadings of the means\n{table_text(self.loadings_.round(3))}"
         )
-        heading = f"Principal components of {len(self._shares):,} units, method {self.method}"
+        heading = f"Principal components of {self._n_units:,} units, method {self.method}"
         return Summary(heading, pd.DataFrame(columns, self.get_feature_names_out()), notes)

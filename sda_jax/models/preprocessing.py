@@ -1,6 +1,7 @@
 """Transformers that prepare a symbolic table for other estimators."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,31 +10,29 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import SymbolicEstimator
 from sda_jax.runtime import check_count
-from sda_jax.stats.descriptive import mean, var
-from sda_jax.stats.geometry import geometry_of, vectors_of
-from sda_jax.stats.huygens import inertia
-from sda_jax.tables.frames import check_not_empty, complete_columns
-from sda_jax.tables.grouping import weights_of
-from sda_jax.tables.pytrees import table_of
-from sda_jax.variables import (
-    EPS,
-    ModalArray,
-    ModalDtype,
-    column_of,
-    is_categorical,
-    refuse_kinds,
-    rescaled,
-)
+from sda_jax.stats.descriptive import description_of, mean_of, variance_of
+from sda_jax.stats.geometry import embedding_of
+from sda_jax.stats.huygens import inertia_of
+from sda_jax.tables.arguments import PerUnit, Table, Target
+from sda_jax.tables.batch import Batch
+from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.vectors import vectors_of
+from sda_jax.variables import column_of, type_of
 
 MOST_RESOLUTION = 4096
 
 
-def _spread_of_categories(series: pd.Series, weights: np.ndarray) -> float:
-    """The root of the mean squared distance to the barycenter, or 0 if that is only rounding."""
-    if not (total := weights[series.notna().to_numpy()].sum()):
-        return 0.0
-    spread = np.sqrt(inertia(series, weights=weights).total / total)
-    return spread if spread * column_of(series, True).modal_dtype.scale > 16 * EPS else 0.0
+def _is_numeric(series: pd.Series) -> bool:
+    """A column without a type counts as numeric, and is refused as soon as it is read."""
+    found = type_of(series)
+    return found is None or found.numeric
+
+
+def _spread_of(variable: Source) -> float:
+    """The standard deviation of a variable that is not numeric, or 0 if it is only rounding."""
+    spread = float(description_of(variable).rows().get("std", 0))
+    [column] = next(variable.batches()).columns(categorical=True)
+    return spread if spread > column.type.least_spread(column) else 0.0
 
 
 class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
@@ -63,44 +62,71 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
         self.with_mean = with_mean
         self.with_std = with_std
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Find each variable's mean and standard deviation."""
-        X, sample_weight = self._split_weights(X, sample_weight)
-        check_not_empty(*(table := table_of(X)).shape)
-        weights = weights_of(table, sample_weight, "sample_weight")
-        numeric = np.array([not is_categorical(series) for _, series in table.items()])
-        means, scales = np.zeros(len(numeric)), np.ones(len(numeric))
-        if numeric.any() and self.with_mean:
-            means[numeric] = mean(table.loc[:, numeric], weights=weights)
-        if numeric.any() and self.with_std:
-            scales[numeric] = np.sqrt(var(table.loc[:, numeric], weights=weights))
-        for j in np.flatnonzero(~numeric) if self.with_std else ():
-            scales[j] = _spread_of_categories(table.iloc[:, j], weights)
+    def fit(self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None) -> Self:
+        """Find each variable's mean and standard deviation.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+        y : ignored
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with open_source(X, sample_weight) as source:
+            numeric = [_is_numeric(series) for _, series in source.head().items()]
+            means, scales = np.zeros(len(numeric)), np.ones(len(numeric))
+            for j, variable in enumerate(source.variables()):
+                if self.with_mean and numeric[j]:
+                    means[j] = mean_of(variable)
+                if self.with_std:
+                    scales[j] = (
+                        np.sqrt(variance_of(variable)) if numeric[j] else _spread_of(variable)
+                    )
         self.mean_, self.scale_, self._numeric = means, np.where(scales > 0, scales, 1), numeric
-        self._remember_variables(X, list(table.columns))
+        self._remember(source)
         return self
 
-    def _rescaled(self, X: Any, inverse: bool) -> pd.DataFrame:
-        table = self._same_table(X).copy(deep=False)
+    def _rescaled(self, batch: Batch, inverse: bool) -> pd.DataFrame:
+        table = batch.table.copy(deep=False)
         for j, (centre, scale) in enumerate(zip(self.mean_, self.scale_, strict=True)):
             column = column_of(table.iloc[:, j], categorical=not self._numeric[j])
-            if self._numeric[j]:
-                frame = (-centre / scale, 1 / scale) if inverse else (centre, scale)
-                table.isetitem(j, column.array_of(rescaled(column.cells, *frame)))
-            elif scale != 1:
-                refuse_kinds([column], ["number", "interval", "histogram"], "in the fit it did not")
-                old = column.modal_dtype
-                new = ModalDtype(old.order, old.scale / scale if inverse else old.scale * scale)
-                table.isetitem(j, ModalArray(column.cells, new))
+            if self._numeric[j] or scale != 1:
+                column.require(column.type.numeric == self._numeric[j], "in the fit it did not")
+                table.isetitem(j, column.type.standardized(column, centre, scale, inverse))
         return table
 
-    def transform(self, X: Any) -> pd.DataFrame:
-        """The table on the common scale."""
-        return self._rescaled(X, False)
+    def transform(self, X: Table) -> pd.DataFrame:
+        """Put a table on the common scale.
 
-    def inverse_transform(self, X: Any) -> pd.DataFrame:
-        """A table on the common scale, such as prototypes, in the variables' own units."""
-        return self._rescaled(X, True)
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+
+        Returns
+        -------
+        DataFrame
+            The rescaled cells, in memory.
+        """
+        return self._new_units(X).per_unit(lambda batch: self._rescaled(batch, inverse=False))
+
+    def inverse_transform(self, X: Table) -> pd.DataFrame:
+        """Take a table on the common scale, such as prototypes, back to the variables' own.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+
+        Returns
+        -------
+        DataFrame
+            The rescaled cells, in memory.
+        """
+        return self._new_units(X).per_unit(lambda batch: self._rescaled(batch, inverse=True))
 
 
 class MallowsFeatures(TransformerMixin, SymbolicEstimator):
@@ -137,40 +163,83 @@ class MallowsFeatures(TransformerMixin, SymbolicEstimator):
     def __init__(self, resolution: int = 32) -> None:
         self.resolution = resolution
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose each variable's stretches, and measure what they miss."""
+    def fit(self, X: Table, y: Target | None = None) -> Self:
+        """Choose each variable's stretches, and measure what they miss.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+        y : ignored
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_count("resolution", self.resolution, most=MOST_RESOLUTION)
-        table = table_of(X)
-        geometry = geometry_of(complete_columns(table, True), np.ones(len(table)), self.resolution)
-        errors, held = np.zeros(table.shape[1]), np.bincount(geometry.variable, geometry.spread)
-        for j in geometry.own:
-            total = inertia(table.iloc[:, [j]]).total
-            errors[j] = max(1 - held[j] / total, 0) if total else 0
-        self._bases, self.error_ = geometry.bases, pd.Series(errors, table.columns)
-        self.max_error_ = float(np.sort(np.sqrt(geometry.missed.sum(1)))[-2:].sum())
-        self._remember_variables(X, list(table.columns))
+        with open_source(X) as given:
+            geometry, source, _ = embedding_of(given, resolution=self.resolution)
+            errors, held = (
+                np.zeros(len(source.names)),
+                np.bincount(geometry.variable, geometry.spread),
+            )
+            for j in geometry.own:
+                total = inertia_of(source.select([j])).total
+                errors[j] = max(1 - held[j] / total, 0) if total else 0
+        self._bases, self.error_ = geometry.bases, pd.Series(errors, source.names)
+        two_largest = np.sort(np.sqrt(geometry.missed.sum(1)))[-2:]
+        self.max_error_ = float(two_largest.sum())
+        self._remember(given)
         return self
 
-    def _vectors(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return vectors_of(complete_columns(table, True), self._bases)
+    def _features(self, batch: Batch) -> pd.DataFrame:
+        vectors, _ = vectors_of(batch.complete_columns(categorical=True), self._bases)
+        return pd.DataFrame(vectors, batch.table.index, self.get_feature_names_out(), copy=False)
 
-    def transform(self, X: Any) -> pd.DataFrame:
-        """The features of each unit."""
-        table = self._same_table(X)
-        return pd.DataFrame(
-            self._vectors(table)[0], table.index, self.get_feature_names_out(), copy=False
-        )
+    def _residuals(self, batch: Batch) -> pd.Series:
+        _, missed = vectors_of(batch.complete_columns(categorical=True), self._bases)
+        return pd.Series(np.sqrt(missed.sum(1)), batch.table.index, name="residual")
 
-    def residuals(self, X: Any) -> pd.Series:
-        """Each unit's distance from what its features hold.
+    def transform(self, X: Table) -> pd.DataFrame:
+        """Turn each unit into plain features.
 
-        The distance between two units is too short by at most the sum of their residuals.
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+
+        Returns
+        -------
+        DataFrame
+            A row of numbers for each unit.
         """
-        table = self._same_table(X)
-        return pd.Series(np.sqrt(self._vectors(table)[1].sum(1)), table.index, name="residual")
+        return self._new_units(X).per_unit(self._features)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The features' names, which start with their variables'."""
+    def residuals(self, X: Table) -> pd.Series:
+        """Measure each unit's distance from what its features hold.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+
+        Returns
+        -------
+        Series
+            The distance between two units is too short by at most the sum of their residuals.
+        """
+        return self._new_units(X).per_unit(self._residuals)
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
+        """Name the features.
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        ndarray of str
+            Each name starts with that of its variable.
+        """
         check_is_fitted(self)
         pairs = zip(self._variables, self._bases, strict=True)
         return np.array([f"{name}_{x}" for name, basis in pairs for x in basis.names()], object)

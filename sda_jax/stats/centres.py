@@ -1,63 +1,95 @@
 """One row for many units: their barycenter, or their pooled records."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
-from sda_jax.runtime import Processes
-from sda_jax.stats.spaces import Sample, sample_of
-from sda_jax.tables.parts import joined_table, require_collectable
+from sda_jax.tables.arguments import Keys, PerUnit, Table
+from sda_jax.tables.batch import Batch, GroupedColumn
+from sda_jax.tables.exchange import Refusal
+from sda_jax.tables.source import Source, open_source
 from sda_jax.variables import (
     Column,
-    HistogramArray,
+    Histogram,
     Members,
+    Modal,
     Ragged,
-    mean_categories,
-    mean_distributions,
-    mean_quantile_functions,
     refuse,
 )
 
-
-def _combined(
-    sample: Sample,
-    column: Column,
-    weights: np.ndarray,
-    combine: Callable[[Ragged, Members], Ragged],
-) -> Ragged:
-    """One cell for each group, from those of its cells that have a weight."""
-    keep = column.present & (weights > 0)
-    cells, rows = column.cells.select(keep).with_records(None), np.zeros(0, int)
-    if len(cells):
-        members = Members(weights[keep], sample.groups.codes[keep])
-        combine = mean_categories if column.kind == "modal" else combine
-        cells, rows = combine(cells, members), members.rows
-    return cells.spread(rows, len(sample.groups.names))
+Cell = Histogram | Modal | pd.Interval | float
+OWN_BINS = Refusal(
+    "The exact mixture of cells with their own bins",
+    "Give them the same bins with .sda.rebin(edges), and store them so.",
+)
 
 
-def _result(arrays: list[Any], sample: Sample, table: Any, by: Any) -> Any:
-    """A row for each group; or the cell itself, if a Series is taken whole."""
-    if isinstance(table, pd.Series) and by is None:
-        return arrays[0][0]
-    return pd.DataFrame(dict(enumerate(arrays)), sample.groups.names).set_axis(sample.names, axis=1)
+def _combined(part: GroupedColumn, combine: Callable[[Ragged, Members], Ragged]) -> GroupedColumn:
+    """One cell for each group of usable cells, with their total weight."""
+    column, weights, groups, _ = part
+    cells = column.cells.with_records(None)
+    if not len(cells):
+        return GroupedColumn.of_cells(column, cells, weights, groups)
+    members = Members(weights, groups)
+    totals = np.bincount(members.groups, weights)
+    return GroupedColumn.of_cells(column, combine(cells, members), totals, members.rows)
 
 
-def barycenter(table: Any, by: Any = None, weights: Any = None) -> Any:
+def group_barycenters(part: GroupedColumn) -> GroupedColumn:
+    """The barycenter and the total weight of each group that has a cell with a weight."""
+    return _combined(part.usable(), part.column.type.barycenters)
+
+
+def _in_all_groups(part: GroupedColumn, groups: pd.Index) -> Ragged:
+    """The groups' cells, with a missing one for each group that has none."""
+    return part.column.cells.spread(part.groups, len(groups))
+
+
+def _labelled(
+    arrays: list[ExtensionArray | np.ndarray], groups: pd.Index, source: Source
+) -> pd.DataFrame:
+    return pd.DataFrame(dict(enumerate(arrays)), groups).set_axis(source.names, axis=1)
+
+
+def _table_or_cell(result: pd.DataFrame, table: Table, by: Keys | None) -> pd.DataFrame | Cell:
+    """The cell itself if a Series is taken whole, and else the row for each group."""
+    return result.iloc[0, 0] if isinstance(table, pd.Series) and by is None else result
+
+
+def barycenters_of(source: Source) -> pd.DataFrame:
+    """The barycenter of each group of a source, or of all its units if it has no groups."""
+    groups = source.group_names("barycenter")
+    parts = source.condensed(group_barycenters, Batch.averaged_columns)
+    arrays = [x.column.array_of(_in_all_groups(group_barycenters(x), groups)) for x in parts]
+    return _labelled(arrays, groups, source)
+
+
+def barycenter(
+    table: Table, by: Keys | None = None, weights: PerUnit | None = None
+) -> pd.DataFrame | Cell:
     """The typical unit: the mean of the quantile functions, in one row or one for each group.
 
     It answers "what does an average unit look like?", and keeps each column's type, except that
     categories become modal and sets of numbers become histograms. For "how are all the records
     distributed?", use `pool`. Missing cells are skipped, and units weigh alike whatever their
-    counts. A Series without `by` gives one cell, so that `groupby(...).agg(barycenter)` works.
+    counts.
 
     Parameters
     ----------
-    by
+    table : DataFrame, Series, core cells or TableParts
+    by : optional
         A key or a list of keys: the name of a column or index level, or a label for each unit.
-    weights
+    weights : optional
         A column's name, a Series, or an array with a weight for each unit.
+
+    Returns
+    -------
+    DataFrame or cell
+        A row for each group. A Series without `by` gives one cell, so that
+        `groupby(...).agg(barycenter)` works.
 
     Examples
     --------
@@ -67,51 +99,64 @@ def barycenter(table: Any, by: Any = None, weights: Any = None) -> Any:
                          x
     barycenter  [5.0, 8.0]
     """
-    sample = sample_of(table, weights, by, "barycenter", True)
-    arrays = [
-        column.array_of(_combined(sample, column, sample.weights, mean_quantile_functions))
-        for column in sample.columns
-    ]
-    return _result(arrays, sample, table, by)
+    with open_source(table, weights, by=by, weights_name="weights") as source:
+        return _table_or_cell(barycenters_of(source), table, by)
 
 
-def _masses(columns: list[Column]) -> list[np.ndarray] | None:
-    """Each column's masses, or None if no cell has one."""
-    masses = [column.cells.known_records()[:, 1] for column in columns]
-    if all(np.isnan(mass).all() for mass in masses):
-        return None
-    for column, mass in zip(columns, masses, strict=True):
-        refuse(
-            column.present & np.isnan(mass),
-            column.where,
-            "the cell does not know how many records it has, though others do; only histograms and "
-            "modal cells can. Pass weights=, such as each unit's number of records, or pool such "
-            "cells apart.",
-        )
+def _count_masses(batch: Batch) -> int:
+    """The number of cells that know their mass."""
+    records = (column.cells.known_records() for column in batch.columns(categorical=True))
+    return sum(np.count_nonzero(~np.isnan(masses)) for _, masses in map(np.transpose, records))
+
+
+def _masses(column: Column) -> np.ndarray:
+    """Each cell's mass, which all must know."""
+    _, masses = column.cells.known_records().T
+    refuse(
+        column.present & np.isnan(masses),
+        column.where,
+        "the cell does not know how many records it has, though others do; only histograms and "
+        "modal cells can. Pass weights=, such as each unit's number of records, or pool such "
+        "cells apart.",
+    )
     return masses
 
 
-def _pooled(sample: Sample, column: Column, masses: np.ndarray | None) -> Any:
-    """Each group's mixture, with the sums of its counts and of any `masses`."""
-    cells = _combined(
-        sample, column, sample.weights if masses is None else masses, mean_distributions
-    )
-    if masses is not None:
-        keep, counts = column.present & (masses > 0), column.cells.known_records()[:, 0]
-        sums = [
-            np.bincount(sample.groups.codes[keep], x[keep], len(cells)) for x in (counts, masses)
-        ]
-        cells = cells.with_records(np.column_stack(sums).astype(float))
-    return column.array_of(cells) if column.kind == "modal" else HistogramArray(cells)
+def _group_mixtures(part: GroupedColumn, by_mass: bool, with_records: bool) -> GroupedColumn:
+    """The mixture of each group, whose records are the sums of the counts and of the weights."""
+    if by_mass:
+        part = part._replace(weights=_masses(part.column))
+    part = part.usable()
+    pooled = _combined(part, part.column.type.mixtures)
+    if not with_records:
+        return pooled
+    counts, _ = part.column.cells.known_records().T
+    records = np.column_stack([np.bincount(part.groups, counts)[pooled.groups], pooled.weights])
+    cells = pooled.column.cells.with_records(records.astype(float))
+    return pooled._replace(column=pooled.column._replace(cells=cells))
 
 
-def pool(table: Any, by: Any = None, weights: Any = None) -> Any:
+def pool(
+    table: Table, by: Keys | None = None, weights: PerUnit | None = None
+) -> pd.DataFrame | Cell:
     """The units' records taken together: their mixture, as histograms.
 
     It answers "how are all the records distributed?", as in going from regions to the nation. Each
     cell weighs by its mass, and the result has the sums of the counts and masses. If no cell has a
     mass, all weigh alike. `weights` replace the masses, and are needed if only some cells have one.
-    The parameters are those of `barycenter`, and a Series without `by` gives one cell.
+
+    Parameters
+    ----------
+    table : DataFrame, Series, core cells or TableParts
+    by : optional
+        A key or a list of keys: the name of a column or index level, or a label for each unit.
+    weights : optional
+        A column's name, a Series, or an array with a weight for each unit.
+
+    Returns
+    -------
+    DataFrame or cell
+        A row for each group. A Series without `by` gives one cell.
 
     Examples
     --------
@@ -121,33 +166,12 @@ def pool(table: Any, by: Any = None, weights: Any = None) -> Any:
                                      x
     pool  {[0, 2[, 0.5; [10, 14], 0.5}
     """
-    sample = sample_of(table, weights, by, "pool", True)
-    masses = _masses(sample.columns) if weights is None else [sample.weights] * len(sample.columns)
-    arrays = [
-        _pooled(sample, column, None if masses is None else masses[j])
-        for j, column in enumerate(sample.columns)
-    ]
-    return _result(arrays, sample, table, by)
-
-
-def centres_of_parts(
-    batches: Iterable[tuple[pd.DataFrame, np.ndarray, np.ndarray]], processes: Processes
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Batches of (complete table, group numbers, weights) as one with the same barycenters.
-
-    It holds each batch's barycenter of each group, from all processes.
-    """
-    tables, groups, totals, size = [], [], [], 0
-    for table, codes, weights in batches:
-        if not weights.any():  # it still gives a row, so that no process's table is empty
-            centres, total = barycenter(table.iloc[:1], pd.Index(codes[:1])), np.zeros(1)
-        else:
-            centres = barycenter(table, pd.Index(codes), weights).dropna()
-            total = np.bincount(codes, weights)[centres.index]
-        size += centres.memory_usage(index=False).sum()
-        require_collectable(size * processes.count)
-        tables.append(centres)
-        groups.append(centres.index.to_numpy())
-        totals.append(total)
-    joined = joined_table(pd.concat(tables, ignore_index=True), processes)
-    return joined, *processes.joined((np.concatenate(groups), np.concatenate(totals)))
+    with open_source(table, weights, by=by, weights_name="weights") as source:
+        by_mass = weights is None and source.host_total(_count_masses) > 0
+        mix = partial(_group_mixtures, by_mass=by_mass, with_records=by_mass or weights is not None)
+        parts = source.condensed(mix, refusal=OWN_BINS)
+        groups, arrays = source.group_names("pool"), []
+        for part in parts:
+            cells = _in_all_groups(mix(part), groups)
+            arrays.append(part.column.type.pooled_array(cells, part.column.dtype))
+    return _table_or_cell(_labelled(arrays, groups, source), table, by)

@@ -1,69 +1,91 @@
 """A table's units as vectors, and what those vectors miss of cells with their own weights."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from sda_jax import core
-from sda_jax.runtime import HERE, Placement, Units, blank_rows, pad, require_memory, spans
+from sda_jax.core.numerics import Leaf
+from sda_jax.runtime import Matrix, Placement, Units, pad
 from sda_jax.stats.shapes import stacked_shapes
-from sda_jax.tables.frames import complete_columns
-from sda_jax.tables.parts import TableParts, located
-from sda_jax.variables import EPS, RESOLUTION, Basis, Column, common_basis
+from sda_jax.tables.source import Source
+from sda_jax.tables.vectors import (
+    bases_of,
+    heaviest_vector,
+    result_of,
+    shifted,
+    sum_of,
+    units_of,
+    units_of_columns,
+)
+from sda_jax.variables import EPS, RESOLUTION, Basis, Column
 
 
-def _room(n: int, bases: Sequence[Basis], on_disk: bool = False) -> Any:
-    d = sum(len(basis.kept) for basis in bases)
-    if not on_disk:
-        what = f"A table of {n:,} units by {d:,} coordinates"
-        require_memory(2 * n * d, what, "Leave out variables that name the units.")
-    return blank_rows(n, d, on_disk)
+def _scaled(
+    vectors: Float[Leaf, "n d"], weights: Float[Leaf, " n"], chosen: Int[Leaf, " c"] | None
+) -> Float[Leaf, "n c"]:
+    return weights[:, None] ** 0.5 * (vectors if chosen is None else vectors[:, chosen])
 
 
-def _fill(columns: Sequence[Column], bases: Sequence[Basis], vectors: np.ndarray) -> np.ndarray:
-    blocks = np.hsplit(vectors, np.cumsum([len(basis.kept) for basis in bases])[:-1])
-    return np.column_stack(list(map(Basis.fill, bases, columns, blocks)))
+def _singular_axes(
+    vectors: Float[Leaf, "n d"], weights: Float[Leaf, " n"], chosen: Int[Leaf, " c"] | None
+) -> tuple[Float[Leaf, " m"], Float[Leaf, "c m"]]:
+    scaled = _scaled(vectors, weights, chosen)
+    _, roots, axes = scaled.__array_namespace__().linalg.svd(scaled, full_matrices=False)
+    return roots**2, axes.T
 
 
-def vectors_of(columns: Sequence[Column], bases: Sequence[Basis]) -> tuple[np.ndarray, np.ndarray]:
-    """The units' coordinates, and each cell's missed squared distance."""
-    vectors = _room(n := len(columns[0].cells), bases)[:n]
-    return vectors, _fill(columns, bases, vectors)
+def _products(
+    vectors: Float[Leaf, "n d"], weights: Float[Leaf, " n"], chosen: Int[Leaf, " c"] | None
+) -> Float[Leaf, "c c"]:
+    scaled = _scaled(vectors, weights, chosen)
+    return scaled.T @ scaled
+
+
+def _moments_about(
+    vectors: Float[Leaf, "n d"], weights: Float[Leaf, " n"], start: Float[Leaf, " d"]
+) -> tuple[Float[Leaf, " d"], Float[Leaf, " d"]]:
+    gaps = vectors - start
+    total = weights @ gaps
+    gaps *= gaps
+    return total, weights @ gaps
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """Complete columns as padded `vectors` around their weighted mean, `origin`.
+    """Complete variables as `units` whose vectors are around their weighted mean, `origin`.
 
     `variable` numbers each coordinate's column, and `spread` is its weighted sum of squares.
-    `missed` holds each cell's squared distance from its vector. Of a table in parts, the vectors
-    are those of this process's `n` units, and miss nothing; `columns` and `missed` are empty.
+    `missed` holds each cell's squared distance from its vector. Unless the table is a DataFrame or
+    has own weights, the vectors miss nothing, and `columns` and `missed` are empty.
     """
 
     bases: list[Basis]
-    n: int
-    weights: np.ndarray
-    vectors: Any
+    units: Units
     origin: np.ndarray
     variable: np.ndarray
     spread: np.ndarray
-    where: Placement
     columns: list[Column]
     missed: np.ndarray
 
-    @cached_property
-    def units(self) -> Units:
-        """The vectors and weights, for a fit to pass over."""
-        return Units(
-            values=self.vectors,
-            weights=self.weights,
-            n_own=self.n,
-            n_units=int(self.where.processes.summed(self.n)),
-            placement=self.where,
-        )
+    @property
+    def n(self) -> int:
+        return self.units.n_own
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.units.weights
+
+    @property
+    def vectors(self) -> Matrix:
+        return self.units.values if self.units.stored else np.asarray(self.units.values)
+
+    @property
+    def where(self) -> Placement:
+        return self.units.placement
 
     @property
     def own(self) -> list[int]:
@@ -73,83 +95,78 @@ class Geometry:
     @property
     def is_position(self) -> np.ndarray:
         """Whether each coordinate is a mean, and not a part of a centred cell."""
-        return np.concatenate([basis.kept == 0 for basis in self.bases])
+        return np.concatenate([basis.is_position for basis in self.bases])
 
     @property
     def is_exact(self) -> np.ndarray:
         """Whether each coordinate is among those of `points`."""
         return self.is_position | ~np.isin(self.variable, self.own)
 
-    def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The vectors' inertia along each principal axis, largest first, and those as columns."""
-        d, processes = len(self.spread), self.where.processes
+    def principal_axes(self, chosen: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors' inertia along each principal axis, largest first, and those as columns.
 
-        def scaled(span: slice) -> np.ndarray:
-            units, weights = self.vectors[span], self.weights[span, None]
-            return units if (weights == 1).all() else np.sqrt(weights) * units
-
-        if self.n <= 4 * d and processes.count == 1:
-            _, roots, axes = np.linalg.svd(scaled(slice(self.n)), full_matrices=False)
-            return roots**2, axes.T
-        products = processes.summed(sum(x.T @ x for x in map(scaled, spans(self.n, d))))
-        spread, axes = processes.first(tuple(np.linalg.eigh(products)))
+        The axes are within the `chosen` coordinates, if their positions are given.
+        """
+        units = self.units
+        width = units.width if chosen is None else len(chosen)
+        if units.n_own == units.n_units <= 4 * width:
+            return result_of(_singular_axes, units, chosen)
+        spread, axes = units.agreed(tuple(np.linalg.eigh(sum_of(_products, units, chosen))))
         return np.maximum(spread[::-1], 0), axes[:, ::-1]
 
     @cached_property
     def points(self) -> core.Points:
         """The units exactly, with a shape for each of the `own` variables."""
         if not self.own:
-            return core.Points(self.vectors)
-        size = len(self.vectors)
-        shapes = stacked_shapes([self.columns[j].cells for j in self.own], size)
-        return core.Points(pad(self.vectors[:, self.is_exact], size), shapes)
+            return core.Points(self.units.values)
+        vectors = np.asarray(self.units.values)
+        shapes = stacked_shapes([self.columns[j].cells for j in self.own], len(vectors))
+        return core.Points(pad(vectors[:, self.is_exact], len(vectors)), shapes)
 
 
-def _centred(bases: list[Basis], vectors: Any, weights: np.ndarray, where: Placement) -> Geometry:
+def _centred(
+    bases: list[Basis], units: Units, columns: list[Column], missed: np.ndarray
+) -> Geometry:
     """Move the vectors to their mean. A coordinate that varies only by rounding becomes 0."""
-    variable = np.repeat(np.arange(len(bases)), [len(basis.kept) for basis in bases])
-    processes, pieces = where.processes, list(spans(len(weights), len(variable)))
-    start = processes.first(vectors[weights.argmax()].copy())
-    total = processes.summed(weights.sum())
-    offset = processes.summed(sum(weights[x] @ (vectors[x] - start) for x in pieces)) / total
-    spread = np.zeros(len(variable))
-    for span in pieces:
-        units = vectors[span]
-        units -= start
-        units -= offset
-        spread += np.einsum("n,nd,nd->d", weights[span], units, units)
-    origin, spread = start + offset, processes.summed(spread)
+    variable = np.repeat(np.arange(len(bases)), [basis.size for basis in bases])
+    # The heaviest unit is near enough to the mean for squares about it to keep their digits.
+    start, total = heaviest_vector(units), units.total_weight
+    sums, squares = sum_of(_moments_about, units, start)
+    offset = sums / total
+    origin, spread = start + offset, np.maximum(squares - sums * offset, 0)
     magnitude = np.bincount(variable, origin**2 + spread / total)[variable]
     constant = spread <= (4 * EPS) ** 2 * magnitude * total
-    for span in pieces if spread[constant].any() or not weights.all() else ():
-        vectors[span][:, constant] = 0
-    spread[constant], padded = 0, pad(weights, len(vectors))
-    return Geometry(
-        bases, len(weights), padded, vectors, origin, variable, spread, where, [], np.zeros(0)
-    )
+    spread[constant] = 0
+    units = shifted(units, start, offset, constant)
+    return Geometry(bases, units, origin, variable, spread, columns, missed)
 
 
 def geometry_of(
     columns: list[Column], weights: np.ndarray, resolution: int = RESOLUTION
 ) -> Geometry:
     """The vectors of complete columns."""
-    bases = [Basis.of(column, resolution) for column in columns]
-    vectors = _room(len(weights), bases)
-    missed = _fill(columns, bases, vectors[: len(weights)])
-    return replace(_centred(bases, vectors, weights, HERE), columns=columns, missed=missed)
+    bases = [column.type.basis(column, resolution) for column in columns]
+    units, missed = units_of_columns(columns, weights, bases)
+    return _centred(bases, units, columns, missed)
 
 
-def geometry_of_parts(parts: TableParts, weights: np.ndarray) -> Geometry | None:
-    """The vectors of a complete table in parts, or None if some cells have their own weights."""
-    found = [
-        [Basis.of(column, RESOLUTION) for column in complete_columns(batch, True)]
-        for batch in parts.batches()
-    ]
-    own = [common_basis(list(bases)) for bases in zip(*found, strict=True)]
-    bases = [common_basis(list(x)) for x in zip(*parts.processes.each(own), strict=True)]
-    if not all(basis.exact for basis in bases):
-        return None
-    vectors = _room(len(parts), bases, parts.stored)
-    for span, batch in located(parts):
-        _fill(complete_columns(batch, True), bases, vectors[span])
-    return _centred(bases, vectors, weights, parts.placement)
+class Embedding(NamedTuple):
+    """The `geometry` of the units of `source`, among which the caller's are at `own_rows`."""
+
+    geometry: Geometry
+    source: Source
+    own_rows: slice
+
+
+def embedding_of(source: Source, collect: bool = False, resolution: int = RESOLUTION) -> Embedding:
+    """The vectors of a complete table.
+
+    The units are first collected in memory if some have their own weights, or with `collect`.
+    """
+    bases, own_rows = bases_of(source, resolution), slice(None)
+    if collect or not all(basis.exact for basis in bases):
+        scattered = source
+        source, own_rows = scattered.collected()
+        if source is not scattered:
+            bases = bases_of(source, resolution)
+    return Embedding(_centred(bases, *units_of(source, bases)), source, own_rows)

@@ -1,19 +1,17 @@
 """Inertia, and its decomposition between and within groups."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sda_jax import core
 from sda_jax.runtime import compute, pad, padded_size
-from sda_jax.stats.centres import centres_of_parts
-from sda_jax.stats.spaces import sample_of
-from sda_jax.tables.parts import TableParts, located
+from sda_jax.stats.centres import group_barycenters
+from sda_jax.tables.arguments import Keys, PerUnit, Table
+from sda_jax.tables.batch import Batch, GroupedColumn
 from sda_jax.tables.screen import table_text
-from sda_jax.variables import space_of
+from sda_jax.tables.source import Source, open_source
 
 _PARTS = ["total", "between", "within"]
 
@@ -40,64 +38,68 @@ class Inertia:
         )
 
 
-def inertia(table: Any, labels: Any = None, *, weights: Any = None) -> Inertia:
+def _between_and_within(part: GroupedColumn, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's share of one variable's inertia between groups, and its inertia within."""
+    between, within = np.zeros((2, n_groups))
+    if part.scatter is not None:
+        within += np.bincount(part.groups, part.scatter, n_groups)
+    column, weights, groups, _ = part.usable()
+    if len(weights):
+        size = padded_size(len(weights))
+        cells, order, group_order = column.type.space(column, groups)
+        arguments = cells, pad(weights, size), pad(groups, size), order, group_order
+        found = compute(core.huygens, *arguments, n_groups=padded_size(n_groups))
+        within += found.within[:n_groups]
+        if (groups != groups[0]).any():
+            between += found.between[:n_groups]
+    return between, within
+
+
+def inertia_of(source: Source) -> Inertia:
+    """The inertia between and within the groups of a source."""
+    groups = source.group_names("all")
+
+    def summarise(part: GroupedColumn) -> GroupedColumn:
+        centres = group_barycenters(part)
+        _, within = _between_and_within(part, len(groups))
+        return centres._replace(scatter=within[centres.groups])
+
+    parts = source.condensed(summarise, Batch.averaged_columns)
+    between, within = np.stack([_between_and_within(part, len(groups)) for part in parts], axis=-1)
+    sums = np.stack([between + within, between, within])
+    columns = pd.MultiIndex.from_product([_PARTS, source.names.to_flat_index()])
+    overall = dict(zip(_PARTS, sums.sum((1, 2)).tolist(), strict=True))
+    return Inertia(
+        **overall,
+        by_variable=pd.DataFrame(sums.sum(1).T, source.names, _PARTS),
+        by_group=pd.DataFrame(sums.sum(2).T, groups, _PARTS),
+        by_group_and_variable=pd.DataFrame(np.hstack(list(sums)), groups, columns),
+    )
+
+
+def inertia(table: Table, labels: Keys | None = None, *, weights: PerUnit | None = None) -> Inertia:
     """The Huygens decomposition of a table's inertia, equation (30) of Brito (2018).
 
-    `labels` and `weights` are as `by` and `weights` in `barycenter`. Weights multiply the squared
-    distances as they are given. Each variable skips its missing cells.
+    Each variable skips its missing cells.
+
+    Parameters
+    ----------
+    table : DataFrame, Series, core cells or TableParts
+    labels : optional
+        A key or a list of keys: the name of a column or index level, or a label for each unit.
+    weights : optional
+        A column's name, a Series or an array. They multiply the squared distances as they are.
+
+    Returns
+    -------
+    Inertia
+        The total, between and within sums, also by variable and by group.
+
+    Examples
+    --------
+    >>> found = inertia(pd.Series([0.0, 2.0, 10.0, 12.0]), ["a", "a", "b", "b"])
+    >>> round(found.between), round(found.within)
+    (100, 4)
     """
-    sample = sample_of(table, weights, labels, categorical=True)
-    groups, n_groups = sample.groups.names, len(sample.groups.names)
-    parts = np.zeros((len(_PARTS), n_groups, len(sample.columns)))
-    for j, column in enumerate(sample.columns):
-        keep = sample.usable(column)
-        if keep.any():
-            codes, size = sample.groups.codes[keep], padded_size(int(keep.sum()))
-            cells, order, group_order = space_of(column.select(keep), codes)
-            found = compute(
-                core.huygens,
-                cells,
-                pad(sample.weights[keep], size),
-                pad(codes, size),
-                order,
-                group_order,
-                n_groups=padded_size(n_groups),
-            )
-            between = found.between[:n_groups] if (codes != codes[0]).any() else 0
-            parts[1, :, j], parts[2, :, j] = between, found.within[:n_groups]
-    return _labelled(parts, groups, sample.names)
-
-
-def inertia_of_parts(table: TableParts, labels: np.ndarray, weights: np.ndarray, k: int) -> Inertia:
-    """The `inertia` of a complete table in parts, whose `k` groups are numbered from 0.
-
-    It is the inertia of the batches' barycenters, and that within the batches.
-    """
-    within = np.zeros((k, len(table.columns)))
-
-    def batches() -> Iterator[tuple[pd.DataFrame, np.ndarray, np.ndarray]]:
-        for span, batch in located(table):
-            if weights[span].any():
-                found = inertia(batch, pd.Index(labels[span]), weights=weights[span])
-                within[found.by_group.index] += found.by_group_and_variable["within"].to_numpy()
-            yield batch, labels[span], weights[span]
-
-    centres, codes, totals = centres_of_parts(batches(), table.processes)
-    found = inertia(centres, pd.Index(codes, name="cluster"), weights=totals).by_group_and_variable
-    parts = np.stack([found[name].to_numpy() for name in _PARTS])
-    parts[2] += table.processes.summed(within)[found.index]
-    return _labelled(parts, found.index, table.columns)
-
-
-def _labelled(parts: np.ndarray, groups: pd.Index, names: pd.Index) -> Inertia:
-    parts[0] = parts[1] + parts[2]
-    total, between, within = parts.sum((1, 2)).tolist()
-    columns = pd.MultiIndex.from_product([_PARTS, names.to_flat_index()])
-    return Inertia(
-        total,
-        between,
-        within,
-        pd.DataFrame(parts.sum(1).T, names, _PARTS),
-        pd.DataFrame(parts.sum(2).T, groups, _PARTS),
-        pd.DataFrame(np.hstack(list(parts)), groups, columns),
-    )
+    with open_source(table, weights, by=labels, weights_name="weights") as source:
+        return inertia_of(source)

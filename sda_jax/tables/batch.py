@@ -1,16 +1,63 @@
 """Some units of a `Source` that are in memory together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sda_jax.core.cells import Cells
 from sda_jax.runtime import Block
-from sda_jax.tables.pytrees import is_pytree, select_variables, table_of
-from sda_jax.variables import Column, column_of, common_grid, padded_batches
+from sda_jax.tables.pytrees import (
+    count_distinct_units,
+    first_unit,
+    group_means,
+    is_pytree,
+    select_variables,
+    table_of,
+)
+from sda_jax.variables import (
+    Column,
+    Ragged,
+    column_of,
+    common_grid,
+    one_bin_each,
+    padded_batches,
+)
+
+
+class GroupedColumn(NamedTuple):
+    """One variable's cells, each with a weight and the number of its group.
+
+    A cell may stand for many units. Its `scatter` is then their inertia about it.
+    """
+
+    column: Column
+    weights: np.ndarray
+    groups: np.ndarray
+    scatter: np.ndarray | None = None
+
+    @classmethod
+    def of_cells(
+        cls,
+        variable: Column,
+        cells: Ragged,
+        weights: np.ndarray,
+        groups: np.ndarray,
+        scatter: np.ndarray | None = None,
+    ) -> "GroupedColumn":
+        """Other cells of a variable, whose units have no names."""
+        column = variable._replace(units=pd.RangeIndex(len(cells)), cells=cells)
+        return cls(column, weights, groups, scatter)
+
+    def usable(self) -> "GroupedColumn":
+        """The cells that are not missing and have a weight, without their scatter."""
+        keep = self.column.present & (self.weights > 0)
+        if keep.all():
+            return self._replace(scatter=None)
+        return GroupedColumn(self.column.select(keep), self.weights[keep], self.groups[keep])
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +74,8 @@ class Batch:
     weights: np.ndarray
     groups: np.ndarray | None = None
     target: "Batch | None" = None
-    # The columns that have been checked, by name and by whether categories were allowed.
-    _checked: dict[tuple[object, bool], Column] = field(default_factory=dict)
+    # The columns that have been checked, by name.
+    _checked: dict[Hashable, Column] = field(default_factory=dict)
 
     @property
     def is_pytree(self) -> bool:
@@ -43,14 +90,39 @@ class Batch:
         same = self.data.columns is self.names
         return self.data if same else self.data.set_axis(self.names, axis=1)
 
+    def head(self) -> pd.DataFrame:
+        """A DataFrame that shows the variables' types: the table, or one unit of core cells."""
+        return self._first_unit[0] if self.is_pytree else self.table
+
+    @cached_property
+    def _first_unit(self) -> tuple[pd.DataFrame, bool]:
+        cells, shared = first_unit(self.data)
+        return table_of(cells, list(self.names)), shared
+
+    @cached_property
+    def template(self) -> list[Column] | None:
+        """The first unit's columns, if the cells are core pytrees that all share its weights.
+
+        Methods then need no other column, and work on `data` where it is.
+        """
+        if not self.is_pytree:
+            return None
+        table, shared = self._first_unit
+        return [column_of(series) for _, series in table.items()] if shared else None
+
     def columns(self, categorical: bool = False) -> list[Column]:
         """The checked variables, which may hold categories only if they are `categorical`."""
-        keys = [(name, categorical) for name in self.names]
-        if not all(key in self._checked for key in keys):
-            for key, (_, series) in zip(keys, self.table.items(), strict=True):
-                if key not in self._checked:
-                    self._checked[key] = column_of(series, categorical)
-        return [self._checked[key] for key in keys]
+        columns = []
+        for j, name in enumerate(self.names):
+            column = self._checked.get(name)
+            if column is None or not (categorical or column.type.numeric):
+                column = self._checked[name] = column_of(self._series[j], categorical)
+            columns.append(column)
+        return columns
+
+    @cached_property
+    def _series(self) -> list[pd.Series]:
+        return [series for _, series in self.table.items()]
 
     def complete_columns(self, categorical: bool = False) -> list[Column]:
         """The checked variables, in which a missing cell is an error."""
@@ -59,12 +131,47 @@ class Batch:
             column.require_complete()
         return columns
 
-    def select(self, positions: Sequence[int]) -> "Batch":
-        """The same units, with only the variables at these positions."""
-        chosen = list(positions)
-        if isinstance(self.data, pd.DataFrame):
-            return replace(self, data=self.data.iloc[:, chosen], names=self.names[chosen])
-        return replace(self, data=select_variables(self.data, chosen), names=self.names[chosen])
+    @cached_property
+    def _group_numbers(self) -> np.ndarray:
+        return np.zeros(len(self.weights), np.int64) if self.groups is None else self.groups
+
+    def grouped_columns(self) -> list[GroupedColumn]:
+        """Each variable with the units' weights and groups. Without groups, all are in group 0."""
+        columns = self.columns(categorical=True)
+        return [GroupedColumn(column, self.weights, self._group_numbers) for column in columns]
+
+    def averaged_columns(self) -> list[GroupedColumn]:
+        """Grouped columns that have the barycenters and the inertia of the batch's groups.
+
+        Core cells that share their weights are averaged on their device, to one for each group.
+        """
+        if self.template is None:
+            return self.grouped_columns()
+        totals = np.bincount(self._group_numbers, self.weights)
+        groups = np.flatnonzero(totals)
+        means, scatter = group_means(self.data, self.weights, self._group_numbers, groups)
+        return [
+            GroupedColumn.of_cells(column, means[j], totals[groups], groups, scatter[:, j])
+            for j, column in enumerate(self.template)
+        ]
+
+    @cached_property
+    def _usable(self) -> tuple[list[Column], np.ndarray]:
+        columns = self.columns()
+        keep = np.logical_and.reduce([self.weights > 0, *(column.present for column in columns)])
+        return [column.select(keep) for column in columns], self.weights[keep]
+
+    def usable_columns(self) -> list[GroupedColumn]:
+        """The numeric variables of the units that have a weight and all cells, in one group."""
+        columns, weights = self._usable
+        groups = np.zeros(len(weights), np.int64)
+        return [GroupedColumn(column, weights, groups) for column in columns]
+
+    @cached_property
+    def grid(self) -> np.ndarray | None:
+        """All levels of the usable cells if each variable's share their weights, or else None."""
+        columns = self.template if self.is_pytree else self._usable[0]
+        return None if columns is None else common_grid([column.cells for column in columns])
 
     def blocks(self) -> Iterator[Block]:
         """Complete numeric variables as padded `(n, p)` cells, their weights, and a grid.
@@ -78,3 +185,49 @@ class Batch:
         grid = common_grid(cells)
         for padded in padded_batches(cells, shared=grid is not None, pairs=grid is None):
             yield Block(padded.cells, padded.weights(self.weights), (grid,))
+
+    def usable_blocks(self, products: bool = False) -> Iterator[Block]:
+        """The units that have a weight and all cells, as padded cells, their weights and a grid.
+
+        Only inner `products` between the variables need the grid, which is None otherwise. A batch
+        without such units gives one of weight 0.
+        """
+        grid = self.grid if products else None
+        if self.is_pytree:
+            yield Block(self.data, self.weights, (grid,))
+            return
+        columns, weights = self._usable
+        cells = [column.cells for column in columns]
+        if not len(weights):
+            weights = np.zeros(1)
+            cells = [one_bin_each(weights, weights)] * len(cells)
+        for padded in padded_batches(cells, grid is not None, pairs=products and grid is None):
+            yield Block(padded.cells, padded.weights(weights), (grid,))
+
+    def select(self, positions: Sequence[int]) -> "Batch":
+        """The same units, with only the variables at these positions."""
+        chosen = list(positions)
+        if isinstance(self.data, pd.DataFrame):
+            data = self.data.take(chosen, axis=1)
+            names = data.columns if self.data.columns is self.names else self.names[chosen]
+            return replace(self, data=data, names=names)
+        return replace(self, data=select_variables(self.data, chosen), names=self.names[chosen])
+
+
+def count_distinct(batches: Iterable[Batch], enough: int) -> int:
+    """The distinct units that have a weight, counted until they are `enough`."""
+    found: list[pd.DataFrame] = []
+    for batch in batches:
+        if batch.is_pytree:  # core cells are always one batch
+            return count_distinct_units(batch.data, batch.weights, enough)
+        weighted = np.flatnonzero(batch.weights)
+        for rows in (weighted[: 4 * enough], weighted):  # the first few usually suffice
+            units = batch.table.iloc[rows]
+            if found:
+                units = pd.concat([*found, units])
+            repeated = units.duplicated()
+            count = len(units) - int(repeated.sum())
+            if count >= enough:
+                return count
+            found = [units[~repeated]]
+    return count

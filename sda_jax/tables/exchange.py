@@ -1,20 +1,51 @@
 """Tables and keys that the processes behind a `Source` give each other."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from sda_jax.runtime import Processes, require_memory
 from sda_jax.tables.arguments import Keys
+from sda_jax.tables.batch import GroupedColumn
 from sda_jax.tables.frames import columns_of
 from sda_jax.tables.grouping import Groups, groups_of, key_values
 from sda_jax.variables import Ragged
 
 
-def require_collectable(n_bytes: float) -> None:
-    """Refuse to collect cells that, with their sorted knots, would not fit in memory."""
-    remedy = "Give them shared weights with .sda.rebin(20, keep_mean=True), and store them so."
-    require_memory(int(n_bytes), "The exact barycenter of cells with their own weights", remedy)
+class Refusal(NamedTuple):
+    """What a refusal for lack of memory names, and the remedy that it gives."""
+
+    what: str
+    remedy: str
+
+
+OWN_WEIGHTS = Refusal(
+    "The exact barycenter of cells with their own weights",
+    "Give them shared weights with .sda.rebin(20, keep_mean=True), and store them so.",
+)
+
+
+def require_collectable(n_bytes: float, refusal: Refusal = OWN_WEIGHTS) -> None:
+    """Refuse to collect cells that would not fit in memory."""
+    # Sorting their knots takes about a float for each of their bytes.
+    require_memory(int(n_bytes), refusal.what, refusal.remedy)
+
+
+def _joined_cells(cells: Ragged, processes: Processes) -> Ragged:
+    """The cells of all processes, with their records."""
+    if processes.count == 1:
+        return cells
+    lengths, fields, records = processes.joined(
+        (cells.lengths, cells.fields, cells.known_records())
+    )
+    fields = [x.astype(own.dtype, copy=False) for x, own in zip(fields, cells.fields, strict=True)]
+    return Ragged.of_lengths(lengths, fields).with_records(
+        None if np.isnan(records).all() else records
+    )
 
 
 def joined_table(table: pd.DataFrame, processes: Processes) -> pd.DataFrame:
@@ -22,12 +53,16 @@ def joined_table(table: pd.DataFrame, processes: Processes) -> pd.DataFrame:
     if processes.count == 1:
         return table
     columns = columns_of(table, categorical=True)
-    own = [(x.cells.lengths, x.cells.fields, x.cells.known_records()) for x in columns]
-    arrays = []
-    for column, (lengths, fields, records) in zip(columns, processes.joined(own), strict=True):
-        known = None if np.isnan(records).all() else records
-        arrays.append(column.array_of(Ragged.of_lengths(lengths, fields).with_records(known)))
+    arrays = [column.array_of(_joined_cells(column.cells, processes)) for column in columns]
     return pd.DataFrame(dict(enumerate(arrays))).set_axis(table.columns, axis=1)
+
+
+def joined_column(parts: Sequence[GroupedColumn], processes: Processes) -> GroupedColumn:
+    """One variable's cells from all batches of all processes."""
+    cells = _joined_cells(Ragged.concatenate([part.column.cells for part in parts]), processes)
+    values = [(part.weights, part.groups, part.scatter) for part in parts]
+    own = jax.tree.map(lambda *leaves: np.concatenate(leaves), *values)
+    return GroupedColumn.of_cells(parts[0].column, cells, *processes.joined(own))
 
 
 def _plain_frames(frame: pd.DataFrame, processes: Processes) -> list[pd.DataFrame]:
@@ -45,15 +80,20 @@ def shared_groups(frame: pd.DataFrame, keys: list[Keys], processes: Processes) -
         return groups_of(frame, keys)
     values = [key_values(frame, key) for key in keys]
     own = pd.DataFrame({str(i): x.array for i, x in enumerate(values)})
-    every = pd.concat([own, *_plain_frames(own.drop_duplicates(), processes)], ignore_index=True)
-    renamed = [
-        pd.Grouper(key=name, **_period_options(key)) if getattr(key, "freq", None) else name
-        for name, key in zip(own.columns, keys, strict=True)
-    ]
-    codes, names = groups_of(every, renamed)
-    return Groups(codes[: len(frame)], names.set_names([x.name for x in values]))
+    distinct = groups_of(own, list(own.columns))
+    examples = np.empty(len(distinct.names), np.int64)
+    examples[distinct.codes] = np.arange(len(own))
+    # All processes group the very same frame, and so agree on the groups' order.
+    frames = _plain_frames(own.iloc[examples], processes)
+    renamed = [_same_key(key, name) for name, key in zip(own.columns, keys, strict=True)]
+    codes, names = groups_of(pd.concat(frames, ignore_index=True), renamed)
+    first = sum(map(len, frames[: processes.index]))
+    return Groups(codes[first + distinct.codes], names.set_names([x.name for x in values]))
 
 
-def _period_options(grouper: pd.Grouper) -> dict[str, object]:
+def _same_key(key: Keys, name: str) -> str | pd.Grouper:
+    """A key that groups the column `name` as `key` groups its own values."""
+    if not isinstance(key, pd.Grouper) or key.freq is None:
+        return name
     options = "freq", "closed", "label", "convention", "origin", "offset"
-    return {name: getattr(grouper, name) for name in options}
+    return pd.Grouper(key=name, **{option: getattr(key, option) for option in options})

@@ -10,8 +10,9 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core import Histograms, Intervals
-from sda_jax.core.cells import Cells
-from sda_jax.runtime import compute, launch
+from sda_jax.core.cells import Cells, Normalized, expanded, group_shares, normalized
+from sda_jax.core.numerics import level_tolerance
+from sda_jax.runtime import compute, launch, padded_size
 from sda_jax.tables.frames import as_table, complete_columns
 from sda_jax.variables import (
     LARGEST,
@@ -19,6 +20,7 @@ from sda_jax.variables import (
     Ragged,
     cell_namer,
     clean,
+    in_order,
     intervals,
     padded_cells,
     refuse,
@@ -76,6 +78,73 @@ def table_of(X: Any, names: list[str] | None = None) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def widened(cells: Cells) -> Normalized:
+    """Core cells as normalised histograms in JAX's widest precision, within a compiled function."""
+    return normalized(jax.tree.map(lambda leaf: jnp.asarray(leaf, float), cells))
+
+
+def _first_unit(cells: Cells) -> tuple[Cells, jax.Array]:
+    weight = widened(cells).weight
+    shared = jnp.abs(weight - weight[0]).max() <= level_tolerance(weight.dtype) / 4
+    return type(cells)(*(leaf[:1] for leaf in jnp.broadcast_arrays(*cells))), shared
+
+
+def first_unit(cells: Cells) -> tuple[Cells, bool]:
+    """The first unit of `(n, p)` cells on the host, and whether all units have its weights."""
+    first, shared = compute(_first_unit, cells)
+    return first, bool(shared)
+
+
+def _group_means(
+    cells: Cells, weights: jax.Array, groups: jax.Array, n_groups: int
+) -> tuple[Histograms, jax.Array]:
+    lower, upper, weight = widened(cells)
+    shares = group_shares(weights, groups, n_groups)[0][:, None, None]
+    means = Histograms(
+        jax.ops.segment_sum(shares * lower, groups, n_groups),
+        jax.ops.segment_sum(shares * upper, groups, n_groups),
+        weight[:1],
+    )
+    gaps = Normalized(lower - means.lower[groups], upper - means.upper[groups], means.weight)
+    squares = weights[:, None] * core.embed(gaps).norms()
+    return means, jax.ops.segment_sum(squares, groups, n_groups)
+
+
+def group_means(
+    cells: Cells, weights: np.ndarray, groups: np.ndarray, wanted: np.ndarray
+) -> tuple[list[Ragged], np.ndarray]:
+    """Each variable's barycenters of the `wanted` groups, and the inertia about them.
+
+    The `(n, p)` cells must share their weights. The inertia has a column for each variable.
+    """
+    n_groups = padded_size(int(groups.max()) + 1)
+    means, scatter = compute(_group_means, cells, weights, groups, n_groups=n_groups)
+    leaves = [leaf[wanted].swapaxes(0, 1) for leaf in np.broadcast_arrays(*means)]
+    columns = [Ragged.of_blocks(*fields) for fields in zip(*leaves, strict=True)]
+    return [in_order(bins.filter(bins.fields[2] > 0)) for bins in columns], scatter[wanted]
+
+
+def _count_distinct_units(cells: Cells, weights: jax.Array, enough: jax.Array) -> jax.Array:
+    lower, upper, weight = expanded(cells)
+    leaves = [jnp.where(weight > 0, leaf, 0) for leaf in (lower, upper, weight)]
+
+    def unfinished(state: tuple[jax.Array, jax.Array]) -> jax.Array:
+        count, left = state
+        return (count < enough) & left.any()
+
+    def drop_copies_of_first(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        count, left = state
+        differences = [(leaf != leaf[left.argmax()]).any((1, 2)) for leaf in leaves]
+        return count + 1, left & jnp.stack(differences).any(0)
+
+    return jax.lax.while_loop(unfinished, drop_copies_of_first, (jnp.array(0), weights > 0))[0]
+
+
+def count_distinct_units(cells: Cells, weights: np.ndarray, enough: int) -> int:
+    """The distinct units of `(n, p)` cells that have a weight, counted until they are `enough`."""
+    return int(compute(_count_distinct_units, cells, weights, enough))
+
+
 def as_one_variable(cells: Any) -> Any:
     """Core cells of shape `(n,)` as those of shape `(n, 1)`, on the host."""
     return type(cells)(*(leaf[:, None] for leaf in np.broadcast_arrays(*cells)))
@@ -88,10 +157,10 @@ def _all_valid(cells: core.Histograms | core.Intervals) -> jax.Array:
     lower, upper, weight = (leaf.astype(float) for leaf in jnp.broadcast_arrays(*cells))
     reached = jax.lax.cummax(jnp.where(weight == 0, -jnp.inf, upper), axis=lower.ndim - 1)
     rounding = 4 * jnp.finfo(jnp.result_type(cells.lower, 1.0)).eps * jnp.abs(lower)
-    in_order = (weight[..., 1:] == 0) | (reached[..., :-1] <= (lower + rounding)[..., 1:])
+    increasing = (weight[..., 1:] == 0) | (reached[..., :-1] <= (lower + rounding)[..., 1:])
     sound = (lower >= -LARGEST) & (lower <= upper + rounding) & (upper <= LARGEST)
     sound = (weight == 0) | (sound & (weight > 0) & (weight <= LARGEST))
-    return sound.all() & in_order.all() & (weight > 0).any(-1).all()
+    return sound.all() & increasing.all() & (weight > 0).any(-1).all()
 
 
 def checked_cells(cells: Any, name: str | None = None) -> Any:

@@ -18,10 +18,17 @@ from numpy.typing import DTypeLike
 
 from sda_jax.core.cells import Cells
 from sda_jax.core.numerics import add_up
-from sda_jax.runtime import ALONE, HERE, Block, Matrix, Placement, Units, pad
+from sda_jax.runtime import ALONE, HERE, Block, Matrix, Placement, Units, pad, run_jobs
 from sda_jax.tables.arguments import Keys, PerUnit, RandomState, Table, Target
-from sda_jax.tables.batch import Batch
-from sda_jax.tables.exchange import joined_table, require_collectable, shared_groups
+from sda_jax.tables.batch import Batch, GroupedColumn
+from sda_jax.tables.exchange import (
+    OWN_WEIGHTS,
+    Refusal,
+    joined_column,
+    joined_table,
+    require_collectable,
+    shared_groups,
+)
 from sda_jax.tables.frames import as_table, check_not_empty
 from sda_jax.tables.grouping import Groups, keys_of, named_column, weights_of
 from sda_jax.tables.parts import StoredBatches, TableParts
@@ -42,9 +49,9 @@ def add_on_host(a: Result, b: Result) -> Result:
     return jax.tree.map(np.add, a, b)
 
 
-def join_on_host(a: Result, b: Result) -> Result:
-    """The arrays of two pytrees, end to end."""
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), a, b)
+def join_on_host(*trees: Result) -> Result:
+    """The arrays of several pytrees, end to end."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +112,32 @@ class Source:
         """A context for later work on all units, in which an error is raised by all processes."""
         return self.placement.processes.together()
 
+    def side_by_side(self, jobs: list[Callable[[], Result]]) -> list[Result]:
+        """The results of jobs on all units, which run in threads where that is safe."""
+        return run_jobs(lambda job: job(), jobs, threaded=self.placement.threaded)
+
+    def summed(self, values: Result) -> Result:
+        """The sum for all units, of a pytree of sums for this process's units."""
+        return self.placement.processes.summed(values)
+
+    def joined(self, values: np.ndarray) -> np.ndarray:
+        """The values found for all units, in their order, from those for this process's units."""
+        return self.placement.processes.joined(values)
+
+    def head(self) -> pd.DataFrame:
+        """A DataFrame of some units, which shows the variables' types."""
+        return next(self.batches()).head()
+
+    def held_table(self) -> pd.DataFrame | None:
+        """All units as a DataFrame for a model to keep, unless they should stay where they are."""
+        if not self.in_memory or self._only_batch.template is not None:
+            return None
+        return self._only_batch.table.copy(deep=False)
+
+    def common_grid(self) -> np.ndarray | None:
+        """The `Batch.grid` of all units. It is None for several batches, which may not agree."""
+        return self._only_batch.grid if self.in_memory else None
+
     def seed(self, random_state: RandomState) -> int:
         """A seed for JAX, from a seed, a NumPy generator or None. All processes get the same."""
         drawn = np.random.default_rng(random_state).integers(2**31)
@@ -114,21 +147,38 @@ class Source:
         """The same units, with only the variables at these positions."""
         if (chosen := list(positions)) == list(range(len(self.names))):
             return self
-        names = self.names[chosen]
         if isinstance(self.data, StoredBatches):
-            return replace(self, data=self.data[list(self.data.columns[chosen])], names=names)
+            files = self.data[list(self.data.columns[chosen])]
+            return replace(self, data=files, names=self.names[chosen])
         batch = self._only_batch.select(chosen)
-        source = replace(self, data=batch.data, names=names)
-        vars(source)["_only_batch"] = batch  # so that its columns are not checked again
-        return source
+        return replace(self, data=batch.data, names=batch.names)._holding(batch)
+
+    def variables(self) -> Iterator[Self]:
+        """The same units with one variable after another."""
+        return (self.select([j]) for j in range(len(self.names)))
+
+    def _holding(self, batch: Batch) -> Self:
+        """Reuse a batch of these very units, so that its columns are not checked again."""
+        vars(self)["_only_batch"] = batch
+        return self
 
     def weighted(self, weights: np.ndarray) -> Self:
         """The same units with other weights."""
-        return replace(self, weights=weights)
+        source = replace(self, weights=weights)
+        if self.stored:
+            return source
+        return source._holding(replace(self._only_batch, weights=weights))
 
     def grouped(self, groups: Groups) -> Self:
         """The same units in groups, whose names all processes share."""
-        return replace(self, groups=groups)
+        source = replace(self, groups=groups)
+        if self.stored:
+            return source
+        return source._holding(replace(self._only_batch, groups=groups.codes))
+
+    def group_names(self, whole: str) -> pd.Index:
+        """The names of the groups. Without any, all units form one that is called `whole`."""
+        return pd.Index([whole]) if self.groups is None else self.groups.names
 
     def grouped_by(self, labels: np.ndarray | pd.Series) -> Self:
         """The same units, in groups by a label for each."""
@@ -209,7 +259,7 @@ class Source:
             return found[0]
         if isinstance(found[0], pd.Series | pd.DataFrame):
             return pd.concat(found)
-        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *found)
+        return join_on_host(*found)
 
     def units(self, values: Matrix, rows: np.ndarray | slice = slice(None)) -> Units:
         """The units at `rows` as padded `values`, on which a fit takes sums and samples."""
@@ -222,21 +272,25 @@ class Source:
             placement=self.placement,
         )
 
-    def condensed(self, summarise: Callable[[Batch], Batch]) -> "Source":
-        """One table in memory, of the few weighted units into which `summarise` turns each batch.
+    def condensed(
+        self,
+        summarise: Callable[[GroupedColumn], GroupedColumn],
+        columns: Callable[[Batch], list[GroupedColumn]] = Batch.grouped_columns,
+        refusal: Refusal = OWN_WEIGHTS,
+    ) -> list[GroupedColumn]:
+        """For each variable, cells in memory that stand for all units.
 
-        Every process gets those of all. Their groups keep their numbers.
+        They are the `columns` of the only batch. If there are several, `summarise` turns each
+        batch's columns into a few weighted cells, and every process gets those of all.
         """
-        processes, summaries, size = self.placement.processes, [], 0
+        if self.in_memory:
+            return columns(self._only_batch)
+        processes, summaries, n_bytes = self.placement.processes, [], 0
         for batch in self.batches():
-            summaries.append(summarise(batch))
-            size += summaries[-1].table.memory_usage(index=False).sum()
-            require_collectable(size * processes.count)
-        table = pd.concat([each.table for each in summaries], ignore_index=True)
-        own = reduce(join_on_host, [(each.weights, each.groups) for each in summaries])
-        weights, codes = processes.joined(own)
-        groups = self.groups and Groups(codes, self.groups.names)
-        return Source(joined_table(table, processes), self.names, weights, groups=groups)
+            summaries.append([summarise(part) for part in columns(batch)])
+            n_bytes += sum(x.nbytes for part in summaries[-1] for x in part.column.cells.fields)
+            require_collectable(n_bytes * processes.count, refusal)
+        return [joined_column(parts, processes) for parts in zip(*summaries, strict=True)]
 
     def collected(self) -> tuple["Source", slice]:
         """All units in this process's memory, and the positions of its own among them."""

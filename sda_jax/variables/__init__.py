@@ -38,12 +38,7 @@ from sda_jax.variables.batches import (
     span_of,
     tidy,
 )
-from sda_jax.variables.centres import (
-    Members,
-    mean_categories,
-    mean_distributions,
-    mean_quantile_functions,
-)
+from sda_jax.variables.centres import Members
 from sda_jax.variables.constructors import (
     histograms,
     interval_array,
@@ -64,21 +59,15 @@ from sda_jax.variables.notation import (
 )
 from sda_jax.variables.types.base import VariableType, common_type
 from sda_jax.variables.types.basis import RESOLUTION, Basis
-from sda_jax.variables.types.categorical import category_vectors
 from sda_jax.variables.types.column import Column
+from sda_jax.variables.types.description import Description
 from sda_jax.variables.types.histogram import HISTOGRAM
 from sda_jax.variables.types.interval import INTERVAL
 from sda_jax.variables.types.modal import MODAL, holds_modal
 from sda_jax.variables.types.number import NUMBER
-from sda_jax.variables.types.numeric import ends, rescaled, tail_levels
-from sda_jax.variables.types.registry import column_of, parse
-from sda_jax.variables.types.superseded import (
-    common_basis,
-    is_categorical,
-    kind_of,
-    refuse_kinds,
-    space_of,
-)
+from sda_jax.variables.types.numeric import QuantileBasis, ends, rescaled, tail_levels
+from sda_jax.variables.types.registry import column_of, parse, type_of
+from sda_jax.variables.types.superseded import is_categorical, kind_of, refuse_kinds
 from sda_jax.variables.validation import (
     EPS,
     LARGEST,
@@ -112,6 +101,7 @@ __all__ = [
     "CategorySetDtype",
     "CellNamer",
     "Column",
+    "Description",
     "Histogram",
     "HistogramArray",
     "HistogramDtype",
@@ -123,13 +113,13 @@ __all__ = [
     "NumberSetArray",
     "NumberSetDtype",
     "OnInvalid",
+    "QuantileBasis",
     "Ragged",
     "RaggedArray",
     "RaggedDtype",
     "VariableType",
     "as_floats",
     "bins_of_scalars",
-    "category_vectors",
     "cell_namer",
     "check_edges",
     "check_levels",
@@ -137,7 +127,6 @@ __all__ = [
     "clean_modal",
     "clean_set",
     "column_of",
-    "common_basis",
     "common_grid",
     "common_type",
     "ends",
@@ -157,9 +146,6 @@ __all__ = [
     "label",
     "labels_of",
     "looks_like_cell",
-    "mean_categories",
-    "mean_distributions",
-    "mean_quantile_functions",
     "modal",
     "notation_of",
     "numbers",
@@ -177,10 +163,10 @@ __all__ = [
     "sets",
     "shared_partition",
     "shared_weights",
-    "space_of",
     "span_of",
     "tail_levels",
     "tidy",
+    "type_of",
     "weight_matrix",
     "weights_by_value",
     "with_normalized_weights",

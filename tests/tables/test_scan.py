@@ -118,7 +118,7 @@ def test_own_weights_that_cannot_be_collected_are_refused(table, tmp_path, monke
         if n_floats > 2000:
             raise MemoryError(remedy)
 
-    monkeypatch.setattr(sda.tables.parts, "require_memory", no_room)
+    monkeypatch.setattr(sda.tables.exchange, "require_memory", no_room)
     parts = scanned(table, tmp_path)
     for call in (sda.var, sda.KMeans(2).fit):
         with pytest.raises(MemoryError, match="rebin"):

@@ -1,7 +1,5 @@
 """What the clustering estimators share."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
@@ -25,7 +23,7 @@ def too_few_distinct(wanted: int, found: int) -> ValueError:
 
 
 def in_order_of_appearance(labels: np.ndarray, count: int) -> np.ndarray:
-    """The `count` clusters, by their first unit. Those without one come last."""
+    """The `count` clusters in the order of their first units. Empty clusters come last."""
     return pd.unique(np.r_[labels, np.arange(count)])
 
 
@@ -38,11 +36,17 @@ class Clustering(ClusterMixin, SymbolicEstimator):
     """An estimator that gives `labels_` to its training units, and keeps them for summaries."""
 
     labels_: np.ndarray
-    _table: Any
-    _weights: Any = None
+    _table: pd.DataFrame
+    _weights: np.ndarray | None = None
 
     def decomposition(self) -> Inertia:
-        """The training units' inertia between and within clusters, by variable and by cluster."""
+        """Divide the training units' inertia between and within the clusters.
+
+        Returns
+        -------
+        Inertia
+            The sums, also by variable and by cluster.
+        """
         check_is_fitted(self)
         labels = pd.Index(self.labels_, name="cluster")
         return inertia(self._table, labels, weights=self._weights)

@@ -1,19 +1,15 @@
 """Dynamic clustering, hard and fuzzy, as scikit-learn estimators."""
 
 import warnings
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, Self
+from typing import Literal, Self
 
-import jax
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.core.clustering import memberships
-from sda_jax.models.base import by_batch, in_parts, seed_of, weighted_totals
 from sda_jax.models.clustering.base import (
     MOST_CLUSTERS,
     Clustering,
@@ -22,54 +18,38 @@ from sda_jax.models.clustering.base import (
     too_few_distinct,
 )
 from sda_jax.models.clustering.partition import KMeansOptions, Partition, best_partition
+from sda_jax.models.clustering.prototypes import Assignment, Prototypes
 from sda_jax.models.summary import Summary
-from sda_jax.runtime import by_rows, check_choice, check_count, check_tolerance
-from sda_jax.stats.centres import barycenter, centres_of_parts
-from sda_jax.stats.distances import distances_by_part, summed_terms
-from sda_jax.stats.geometry import geometry_of, geometry_of_parts
-from sda_jax.stats.huygens import Inertia, inertia_of_parts
-from sda_jax.tables.frames import complete_columns
-from sda_jax.tables.parts import TableParts, collected, located, parts_of, unit_weights
+from sda_jax.runtime import check_choice, check_count, check_tolerance
+from sda_jax.stats.centres import barycenters_of
+from sda_jax.stats.geometry import embedding_of
+from sda_jax.stats.huygens import Inertia, inertia_of
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.batch import count_distinct
+from sda_jax.tables.grouping import Groups
+from sda_jax.tables.source import Source, open_source
 
+Adaptation = Literal["global", "cluster"] | None
 PARTS = ["position", "dispersion"]
-# The distances to the prototypes that are held at once: usually, and at most.
-USUAL_DISTANCES, MOST_DISTANCES = 2**17, 2**24
-
-
-def _memberships(squares: Any, fuzziness: Any) -> Any:
-    return memberships(squares.T, fuzziness).T
-
-
-def _count_distinct(parts: TableParts, weights: np.ndarray, enough: int) -> int:
-    """This process's distinct units that have a weight, counted until they are `enough`."""
-    found: list[pd.DataFrame] = []
-    for span, batch in located(parts):
-        weighted = np.flatnonzero(weights[span])
-        for rows in (weighted[: 4 * enough], weighted):
-            both = pd.concat([*found, batch.iloc[rows]]) if found else batch.iloc[rows]
-            if (count := len(both) - int((repeated := both.duplicated()).sum())) >= enough:
-                return count
-            found = [both[~repeated]]
-    return count
 
 
 class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clustering):
-    """The methods of `KMeans` and `FuzzyCMeans`."""
+    """The methods that `KMeans` and `FuzzyCMeans` share."""
 
     n_clusters: int
-    adaptive: str | None
+    adaptive: Adaptation
     separate: bool
     n_init: int
     max_iter: int
     tol: float
-    random_state: Any
-    dtype: Any
+    random_state: RandomState
+    dtype: DTypeLike
     progress: bool
 
     def _fuzziness(self) -> float | None:
         return None
 
-    def _task(self, parts: TableParts) -> KMeansOptions:
+    def _options(self, source: Source) -> KMeansOptions:
         check_count("n_clusters", self.n_clusters, most=MOST_CLUSTERS)
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
@@ -77,156 +57,171 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         if self.adaptive is not None:
             check_choice("adaptive", self.adaptive, ["global", "cluster"])
         return KMeansOptions(
-            int(self.n_clusters),
-            self._fuzziness(),
-            self.adaptive,
-            bool(self.separate),
-            int(self.n_init),
-            int(self.max_iter),
-            float(self.tol),
-            seed_of(self.random_state, parts.processes),
-            "Clusters" if self.progress else "",
-            self._memory_for(list(parts.columns), f"{self.n_clusters} clusters"),
+            n_clusters=int(self.n_clusters),
+            fuzziness=self._fuzziness(),
+            adaptive=self.adaptive,
+            separate=bool(self.separate),
+            n_init=int(self.n_init),
+            max_iter=int(self.max_iter),
+            tol=float(self.tol),
+            seed=source.seed(self.random_state),
+            title="Clusters" if self.progress else "",
+            memory=self._memory_for(list(source.names), f"{self.n_clusters} clusters"),
         )
 
-    def _prototypes(
-        self, parts: TableParts, weights: np.ndarray, shares: np.ndarray
-    ) -> pd.DataFrame:
-        """The barycenters, under each unit's cluster or fuzzy memberships."""
+    def fit(self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None) -> Self:
+        """Find the clusters. The model keeps a DataFrame that is in memory, for `summary`.
 
-        def of(labels: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
-            table = parts.source
-            if not parts.whole:
-                batches = ((batch, labels[x], weights[x]) for x, batch in located(parts))
-                table, labels, weights = centres_of_parts(batches, parts.processes)
-            return barycenter(table, pd.Index(labels), weights).dropna()
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+        y : ignored
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+            The weights multiply the squared distances.
 
-        if shares.ndim == 1:
-            return of(shares, weights)
-        masses = (weights * x ** self._fuzziness() for x in shares.T)
-        labels = np.zeros(len(weights), int)
-        return pd.concat([of(labels, x) for x in masses if parts.processes.summed(x.sum())])
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table, or to core cells of shape `(n, p)`.
-
-        `sample_weight` multiplies the squared distances. The model keeps a table that is in
-        memory, for `summary`.
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
-        X, sample_weight = self._split_weights(X, sample_weight)
-        with in_parts(X, self.dtype) as parts:
-            task, weights = self._task(parts), unit_weights(parts, sample_weight)
-            geometry, own = None, slice(None)
-            if not parts.whole and task.has_many(int(parts.processes.summed(len(parts)))):
-                geometry = geometry_of_parts(parts, weights)
-            if geometry is None:
-                parts, weights, own = collected(parts, weights)
-                geometry = geometry_of(complete_columns(parts.to_pandas(), True), weights)
-            k, processes = task.n_clusters, parts.processes
-            if (distinct := int(processes.summed(_count_distinct(parts, weights, k)))) < k:
+        with open_source(X, sample_weight, dtype=self.dtype) as given:
+            options = self._options(given)
+            few = not options.has_many(given.n_units)
+            geometry, source, own_rows = embedding_of(given, collect=few)
+            k = options.n_clusters
+            distinct = int(source.summed(count_distinct(source.batches(), k)))
+            if distinct < k:
                 raise too_few_distinct(k, distinct)
-            found = best_partition(replace(geometry, where=parts.placement), task)
-            self._store_prototypes(parts, weights, found)
-            self._remember_variables(X, list(parts.columns))
-            self._store_units(parts, weights, own)
+            found = best_partition(geometry, options)
+            self._store_prototypes(source, found)
+            self._remember(given)
+            self._store_units(source, own_rows, given.held_table())
         if not found.converged:
             message = "The clusters were still moving. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _store_prototypes(self, parts: TableParts, weights: np.ndarray, found: Partition) -> None:
-        k, shares = int(self.n_clusters), found.shares
-        labels = shares if shares.ndim == 1 else shares.argmax(1)
-        order = in_order_of_appearance(parts.processes.joined(pd.unique(labels[weights > 0])), k)
-        shares = np.argsort(order)[shares] if shares.ndim == 1 else shares[:, order]
-        if len(centres := self._prototypes(parts, weights, shares)) < k:
+    def _barycenters(self, source: Source, shares: np.ndarray) -> pd.DataFrame:
+        """The prototypes of the clusters that have units, from labels or fuzzy memberships."""
+        fuzziness = self._fuzziness()
+        if fuzziness is None:
+            clusters = Groups(shares, pd.RangeIndex(self.n_clusters))
+            return barycenters_of(source.grouped(clusters)).dropna()
+        masses = (source.weights * column**fuzziness for column in shares.T)
+        return pd.concat([barycenters_of(source.weighted(mass)) for mass in masses]).dropna()
+
+    def _store_prototypes(self, source: Source, found: Partition) -> None:
+        """Number the clusters by their first units, and keep their prototypes and weights."""
+        k, hard = int(self.n_clusters), self._fuzziness() is None
+        labels = found.shares if hard else found.shares.argmax(1)
+        order = in_order_of_appearance(source.joined(pd.unique(labels[source.weights > 0])), k)
+        shares = np.argsort(order)[labels] if hard else found.shares[:, order]
+        centres = self._barycenters(source, shares)
+        if len(centres) < k:
             raise ValueError(
                 f"Fewer than {k} clusters have units, since some units differ only by rounding or "
                 "in how they are cut into bins. Lower n_clusters."
             )
-        self.cluster_centers_ = centres.set_axis(pd.RangeIndex(k, name="cluster"))
+        clusters = pd.RangeIndex(k, name="cluster")
+        self.cluster_centers_ = centres.set_axis(clusters)
         self.relevance_, self._n_features_out, self.n_iter_ = None, k, found.n_iter
         if found.relevance is not None:
-            names = parts.columns.to_flat_index()
+            names = source.names.to_flat_index()
             names = pd.MultiIndex.from_product([names, PARTS]) if self.separate else names
-            self.relevance_ = pd.DataFrame(
-                found.relevance[order], self.cluster_centers_.index, names
-            )
+            self.relevance_ = pd.DataFrame(found.relevance[order], clusters, names)
 
-    def _store_units(self, parts: TableParts, weights: np.ndarray, own: slice) -> None:
-        """Assign the units to the prototypes, and keep the results for this process's `own`."""
-        labels, costs, shares = self._assigned(parts.batches())
-        k, processes = len(self.cluster_centers_), parts.processes
-        self.labels_, self.inertia_ = labels[own], float(processes.summed(weights @ costs))
-        self._cluster_sizes = processes.summed(np.bincount(labels, minlength=k))
+    def _store_units(self, source: Source, own_rows: slice, table: pd.DataFrame | None) -> None:
+        """Assign the units, and keep their `table` or else the decomposition of their inertia."""
+        labels, costs, shares = self._assigned(source)
+        self.labels_, self.inertia_ = labels[own_rows], float(source.weighted_sum(costs))
+        self._cluster_sizes = source.summed(np.bincount(labels, minlength=self._n_features_out))
         if shares is not None:
-            self.memberships_ = shares[own]
-        self._inertia, self._table, self._weights = None, None, None
-        if parts.whole and own == slice(None):
-            self._table, self._weights = parts.to_pandas().copy(deep=False), weights
+            self.memberships_ = shares[own_rows]
+        if table is None:
+            self._table, self._weights = None, None
+            self._inertia = inertia_of(source.grouped_by(pd.Series(labels, name="cluster")))
         else:
-            self._inertia = inertia_of_parts(parts, labels, weights, k)
+            self._table, self._weights, self._inertia = table, source.weights, None
 
-    def _assigned(self, tables: Iterable[pd.DataFrame]) -> tuple[Any, Any, Any]:
-        """Each unit's nearest prototype, its cost and any fuzzy memberships, a slice at a time."""
-        centres = complete_columns(self.cluster_centers_, True)
-        fuzziness = self._fuzziness()
-        found = []
-        # Each slice passes over all bins of the prototypes, so it should have about as many.
-        k, bins = len(self.cluster_centers_), max(x.cells.offsets[-1] for x in centres)
-        size = int(min(max(USUAL_DISTANCES // k, 4096, bins), MOST_DISTANCES // k))
-        for table in tables:
-            for first in range(0, max(len(table), 1), size):
-                some = table if len(table) <= size else table.iloc[first : first + size]
-                squares = self._squares(complete_columns(some, True))
-                labels, shares = squares.argmin(1), None
-                costs = squares[np.arange(len(squares)), labels]
-                if fuzziness:
-                    shares = by_rows(_memberships, squares, len(squares), fuzziness)
-                    costs = (shares**fuzziness * squares).sum(1)
-                found.append((labels, costs, shares))
-        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *found)
+    def _prototypes(self) -> Prototypes:
+        return Prototypes.of(self.cluster_centers_, self.relevance_)
 
-    def _assigned_anew(self, X: Any) -> tuple[Any, Any, Any]:
-        batches = parts_of(X).batches() if isinstance(X, TableParts) else [X]
-        check_is_fitted(self)
-        return self._assigned(map(self._same_table, batches))
+    def _assigned(self, source: Source) -> Assignment:
+        prototypes, fuzziness = self._prototypes(), self._fuzziness()
+        return source.per_unit(lambda batch: prototypes.assign(batch, fuzziness))
 
-    def _squares(self, columns: list[Any]) -> np.ndarray:
-        centres = complete_columns(self.cluster_centers_, True)
-        if self.relevance_ is None:
-            return summed_terms([columns, centres])
-        scales = self.relevance_.to_numpy().reshape(len(self.relevance_), len(columns), -1)
-        total = 0
-        for j, pair in enumerate(zip(columns, centres, strict=True)):
-            position, dispersion = distances_by_part(*pair)
-            total += scales[:, j, 0] * position + scales[:, j, -1] * dispersion
-        return np.asarray(total)
+    def predict(self, X: Table) -> np.ndarray:
+        """Find the nearest prototype to each unit.
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The nearest prototype to each unit."""
-        return self._assigned_anew(X)[0]
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
 
-    @by_batch
-    def transform(self, X: Any) -> np.ndarray:
-        """Each unit's distance to each prototype."""
-        return np.sqrt(self._squares(complete_columns(self._same_table(X), True)))
+        Returns
+        -------
+        ndarray of shape (n,)
+            The number of each unit's cluster.
+        """
+        return self._assigned(self._new_units(X)).labels
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the criterion of these units."""
-        return -weighted_totals(X, lambda X: self._assigned_anew(X)[1], sample_weight)[0]
+    def transform(self, X: Table) -> np.ndarray:
+        """Measure each unit's distance to each prototype.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+
+        Returns
+        -------
+        ndarray of shape (n, n_clusters)
+            The Mallows distances, with any adaptive weights.
+        """
+        return np.sqrt(self._new_units(X).per_unit(self._prototypes().squares))
+
+    def score(
+        self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None
+    ) -> float:
+        """Measure how well the prototypes fit some units.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+        y : ignored
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+
+        Returns
+        -------
+        float
+            Minus the criterion of these units, so that higher is better.
+        """
+        with self._scored_units(X, sample_weight) as source:
+            return -float(source.weighted_sum(self._assigned(source).costs))
 
     @property
     def _sizes(self) -> np.ndarray:
         return self._cluster_sizes
 
     def decomposition(self) -> Inertia:
-        """The training units' inertia between and within clusters, by variable and by cluster."""
+        """Divide the training units' inertia between and within the clusters.
+
+        Returns
+        -------
+        Inertia
+            The sums, also by variable and by cluster.
+        """
         check_is_fitted(self)
         return self._inertia or super().decomposition()
 
     def summary(self) -> Summary:
-        """The Huygens decomposition by cluster and variable, the prototypes, and any weights."""
+        """Summarise the fit.
+
+        Returns
+        -------
+        Summary
+            The Huygens decomposition by cluster and variable, the prototypes, and any weights.
+        """
         check_is_fitted(self)
         notes = [f"Criterion {self.inertia_:.6g}, after {self.n_iter_} steps"]
         if self.relevance_ is not None:
@@ -286,13 +281,13 @@ class KMeans(DynamicClustering):
         self,
         n_clusters: int = 8,
         *,
-        adaptive: str | None = None,
+        adaptive: Adaptation = None,
         separate: bool = False,
         n_init: int = 10,
         max_iter: int = 1000,
         tol: float = 1e-8,
-        random_state: Any = 0,
-        dtype: Any = "float64",
+        random_state: RandomState = 0,
+        dtype: DTypeLike = "float64",
         warm_start: bool = False,
         progress: bool = True,
     ) -> None:
@@ -329,13 +324,13 @@ class FuzzyCMeans(DynamicClustering):
         n_clusters: int = 8,
         *,
         fuzziness: float = 1.6,
-        adaptive: str | None = None,
+        adaptive: Adaptation = None,
         separate: bool = False,
         n_init: int = 10,
         max_iter: int = 1000,
         tol: float = 1e-8,
-        random_state: Any = 0,
-        dtype: Any = "float64",
+        random_state: RandomState = 0,
+        dtype: DTypeLike = "float64",
         warm_start: bool = False,
         progress: bool = True,
     ) -> None:
@@ -356,6 +351,16 @@ class FuzzyCMeans(DynamicClustering):
             raise ValueError(f"fuzziness must be above 1 and at most 50, not {self.fuzziness!r}.")
         return float(self.fuzziness)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each unit's membership in each cluster."""
-        return self._assigned_anew(X)[2]
+    def predict_proba(self, X: Table) -> np.ndarray:
+        """Find each unit's membership in each cluster.
+
+        Parameters
+        ----------
+        X : DataFrame, core cells or TableParts
+
+        Returns
+        -------
+        ndarray of shape (n, n_clusters)
+            The memberships, which add up to 1 for each unit.
+        """
+        return np.asarray(self._assigned(self._new_units(X)).memberships)

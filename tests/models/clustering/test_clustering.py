@@ -60,6 +60,7 @@ def test_a_coarse_search_is_still_finished_exactly(monkeypatch):
     table, rows = mixed(MIXES[0], 30)
     fine = sda.DivisiveClustering(6).fit(table)
     monkeypatch.setattr(geometry.geometry_of, "__defaults__", (1,))
+    monkeypatch.setattr(geometry.embedding_of, "__defaults__", (False, 1))
     pd.testing.assert_frame_equal(sda.DivisiveClustering(6).fit(table).tree_, fine.tree_)
     model = sda.KMeans(4).fit(table)
     assert_allclose(model.inertia_, d.within(d.table_points(rows), model.labels_), rtol=1e-10)

@@ -1,0 +1,190 @@
+"""Stored tables and core cells give the results of a DataFrame, and cells stay where they are."""
+
+import pickle
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from sklearn.base import clone
+
+import sda_jax as sda
+from sda_jax import core
+from sda_jax.tables import batch, exchange, pytrees
+from tests.samples import mixed, with_categories
+
+N = 30
+WEIGHTS = np.r_[np.zeros(9), np.arange(N - 9) % 3 + 1]  # the first batch has none
+GROUPS = np.array(list("cab"))[np.arange(N) * 3 // N]
+
+
+def stored(table, folder):
+    sda.write(table, folder / "table.parquet")
+    return sda.scan(folder / "table.parquet", 8)
+
+
+def assert_same_cells(found, expected):
+    assert found.index.equals(expected.index)
+    assert found.dtypes.equals(expected.dtypes)
+    assert found.isna().equals(expected.isna())
+    for name in found:
+        pair = found[name].dropna(), expected[name].dropna()
+        assert sda.mean_squared_error(*pair) < 1e-18, name
+
+
+def assert_same_inertia(found, expected):
+    assert_frame_equal(found.by_group_and_variable, expected.by_group_and_variable, atol=1e-11)
+
+
+@pytest.fixture(scope="module")
+def table():
+    found = with_categories(["own", "shared", "interval"], N)[0].assign(w=WEIGHTS, group=GROUPS)
+    return found.set_axis(pd.RangeIndex(2 * N, 0, -2, name="unit"))
+
+
+@pytest.fixture(scope="module")
+def with_gaps(table):
+    found = table.copy()
+    found.loc[found.index[16:24], ["x0", "modal"]] = np.nan  # a whole batch
+    found.loc[found["group"] == "a", "x2"] = np.nan  # a whole group
+    return found
+
+
+def test_statistics_of_a_stored_table(with_gaps, tmp_path):
+    parts = stored(with_gaps, tmp_path)
+    for weights in (None, "w"):
+        found, expected = (sda.describe(x, weights=weights) for x in (parts, with_gaps))
+        assert_frame_equal(found, expected)
+        for by in (None, "group", [parts["group"], np.arange(N) % 2]):
+            key = by if not isinstance(by, list) else [with_gaps["group"], by[1]]
+            for function in (sda.barycenter, sda.pool):
+                assert_same_cells(function(parts, by, weights), function(with_gaps, key, weights))
+            assert_same_inertia(
+                sda.inertia(parts, by, weights=weights),
+                sda.inertia(with_gaps, key, weights=weights),
+            )
+
+
+def test_pooling_a_stored_table_adds_counts_and_masses(tmp_path):
+    flights = sda.datasets.load_flights().iloc[::400].assign(seats=lambda x: x["distance"] % 7 + 1)
+    options = {"histograms": "distance", "bins": [0, 500, 1000, 5000], "weights": "seats"}
+    routes = sda.aggregate(flights, ["carrier", "dest"], **options)
+    parts = stored(routes, tmp_path)
+    found, expected = sda.pool(parts, "carrier"), sda.pool(routes, "carrier")
+    assert_same_cells(found, expected)
+    assert_allclose(found["distance"].array.rows.records, expected["distance"].array.rows.records)
+    with pytest.raises(ValueError, match="variable 'plain'.*how many records"):
+        sda.pool(stored(routes.assign(plain=1.0), tmp_path))
+
+
+def test_mixtures_that_cannot_be_collected_are_refused(table, tmp_path, monkeypatch):
+    def no_room(n_floats, what, remedy):
+        raise MemoryError(f"{what}. {remedy}")
+
+    monkeypatch.setattr(exchange, "require_memory", no_room)
+    parts = stored(table, tmp_path)
+    with pytest.raises(MemoryError, match="mixture.*same bins"):
+        sda.pool(parts["x0"])
+    with pytest.raises(MemoryError, match="barycenter.*shared weights"):
+        sda.PCA().fit(parts["x0"])
+
+
+def test_scaler_of_a_stored_table(with_gaps, tmp_path):
+    parts = stored(with_gaps, tmp_path)
+    found, expected = (sda.StandardScaler().fit(x, sample_weight="w") for x in (parts, with_gaps))
+    assert_allclose([found.mean_, found.scale_], [expected.mean_, expected.scale_])
+    assert_same_cells(found.transform(parts), found.transform(with_gaps))
+
+
+@pytest.mark.parametrize(
+    ("names", "method"),
+    [(["x1", "x2", "modal"], "mallows"), (["x0", "x1", "set"], "mallows"), (["x2"], "centers")],
+)
+def test_components_of_a_stored_table(table, names, method, tmp_path):
+    parts, count = stored(table, tmp_path)[[*names, "w"]], min(len(names), 2)
+    found = sda.PCA(count, method).fit(parts, sample_weight="w")
+    expected = sda.PCA(count, method).fit(table[names], sample_weight=WEIGHTS)
+    assert_same_cells(found.transform(parts), expected.transform(table[names]))
+    (tmp_path / "table.parquet").unlink()
+    found = pickle.loads(pickle.dumps(found))
+    assert_frame_equal(found.effects(), expected.effects())
+    assert repr(found.summary()) == repr(expected.summary())
+
+
+@pytest.mark.parametrize(("name", "method"), [("x1", "mallows"), ("x2", "centers")])
+def test_effects_need_no_cells_with_shared_weights(table, name, method):
+    model, levels = sda.PCA(1, method).fit(table[[name]]), [0, 0.1, 0.35, 0.5, 1]
+    scores = model.transform(table[[name]])["PC1"].sda.mean() / model.explained_variance_**0.5
+    quantiles = table[name].sda.quantile(levels)
+    assert_allclose(model.effects(levels), np.c_[quantiles.mean(), quantiles.T @ scores / N])
+
+
+def test_a_missing_cell_is_named_before_units_are_collected(with_gaps, tmp_path):
+    with pytest.raises(ValueError, match="Unit 28, variable 'x0': the cell is missing"):
+        sda.PCA().fit(stored(with_gaps, tmp_path)[["x0", "x1"]])
+
+
+@pytest.fixture(params=["intervals", "histograms"])
+def on_device(request, monkeypatch):
+    """A table, and its cells as JAX arrays of which at most one unit may become a DataFrame."""
+    if request.param == "intervals":
+        table, convert = mixed(["interval", "interval"], N)[0], sda.as_intervals
+    else:
+        table, convert = mixed(["shared", "interval"], N)[0], sda.as_histograms
+        table["x1"] = table["x1"].sda.to_histograms()
+    with jax.enable_x64(True):
+        cells = convert(table)
+
+    def one_unit(cells, names):
+        assert len(cells.lower) == 1, "the cells were copied"
+        return pytrees.table_of(cells, names)
+
+    monkeypatch.setattr(batch, "table_of", one_unit)
+    return table, cells
+
+
+def test_statistics_of_core_cells_are_taken_on_their_device(on_device):
+    table, cells = on_device
+    for function in (sda.mean, sda.var, sda.cov, sda.corr):
+        found, expected = (function(x, weights=WEIGHTS) for x in (cells, table))
+        assert found.index.equals(expected.index)
+        assert_allclose(found, expected)
+    assert_allclose(sda.cov(cells, "billard"), sda.cov(table, "billard"))
+    assert_same_cells(*(sda.barycenter(x, np.arange(N) // 8, WEIGHTS) for x in (cells, table)))
+    assert_same_inertia(*(sda.inertia(x, GROUPS, weights=WEIGHTS) for x in (cells, table)))
+
+
+def test_transformers_fit_core_cells_on_their_device(on_device):
+    table, cells = on_device
+    found, expected = (sda.StandardScaler().fit(x, sample_weight=WEIGHTS) for x in (cells, table))
+    assert_allclose([found.mean_, found.scale_], [expected.mean_, expected.scale_])
+    found, expected = (sda.PCA().fit(x, sample_weight=WEIGHTS) for x in (cells, table))
+    assert_frame_equal(found.transform(table), expected.transform(table))
+    assert_frame_equal(found.effects(), expected.effects())
+
+
+def test_clusters_of_core_cells_are_found_on_their_device(on_device):
+    table, cells = on_device
+    model = sda.KMeans(3)
+    if isinstance(cells, core.Histograms):
+        model = sda.FuzzyCMeans(3, adaptive="cluster", separate=True, n_init=2)
+    found, expected = (clone(model).fit(x, sample_weight=WEIGHTS) for x in (cells, table))
+    assert_array_equal(found.labels_, expected.labels_)
+    assert_array_equal(found.predict(cells), expected.labels_)
+    assert_allclose(found.transform(cells), expected.transform(table), 1e-6)
+    assert_allclose(
+        [found.inertia_, found.score(cells)], [expected.inertia_, expected.score(table)]
+    )
+    assert_same_inertia(found.decomposition(), expected.decomposition())
+    with pytest.raises(ValueError, match="more than the 21 distinct units"):
+        sda.KMeans(22).fit(cells, sample_weight=WEIGHTS)
+
+
+def test_core_cells_with_their_own_weights_go_through_a_table(table):
+    with jax.enable_x64(True):
+        cells = sda.as_histograms(table[["x0", "x1"]])
+    assert_allclose(sda.cov(cells), sda.cov(table[["x0", "x1"]]))
+    assert_frame_equal(sda.describe(cells), sda.describe(table[["x0", "x1"]]))
+    assert_same_cells(sda.pool(cells), sda.pool(table[["x0", "x1"]]))
