@@ -1,31 +1,33 @@
 """Names and columns to and from the fields of a text file."""
 
 import contextlib
-from typing import Any
+from collections.abc import Hashable
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
+from pandas.api.extensions import ExtensionArray
+from pandas.arrays import IntervalArray
 
 from sda_jax.io.reading import ReadOptions
 from sda_jax.tables.text.delimited import MISSING_TEXT, NOT_AVAILABLE, TextFile, as_dates, as_keys
 from sda_jax.tables.text.guards import guarded, map_text, unguarded
 from sda_jax.variables import (
-    RaggedArray,
+    CATEGORY,
     as_floats,
-    column_of,
-    ends,
     holds_durations,
-    holds_modal,
     intervals,
-    is_categorical,
-    kind_of,
+    is_notation,
     label,
-    looks_like_cell,
     parse,
+    type_of,
 )
 
 _NUMERIC = r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)"
+# Digits that would not read back as they were written: leading zeros, or too many.
+_CODE = r"(0\d+|\d{19,})$"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|"
 _DAY += rf"(\d\d?[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?, )\d{{4}}"
@@ -35,18 +37,19 @@ _PLAIN_INTERVAL = (
 )
 
 
-def _form(text: pd.Series) -> str:
+def _form(text: pd.Series) -> Literal["notation", "date", "bool", "text", "number"]:
     """What a column of fields holds."""
     known = text.dropna()
     known = known[~known.str.lower().isin(NOT_AVAILABLE)]
-    if any(map(looks_like_cell, known[known.str.match(r"[\[\]({]")])):
+    if any(map(is_notation, known[known.str.match(r"[\[\]({]")])):
         return "notation"
     if len(known) and known.str.fullmatch(_DATE).all():
         return "date"
     if len(known) and known.str.lower().isin(["true", "false"]).all():
         return "bool"
-    coded = known.str.match(r"(0\d+|\d{19,})$").any()
-    return "text" if coded or 2 * known.str.fullmatch(_NUMERIC).sum() < len(known) else "number"
+    if known.str.match(_CODE).any():
+        return "text"
+    return "number" if 2 * known.str.fullmatch(_NUMERIC).sum() >= len(known) else "text"
 
 
 def holds_numbers(text: pd.Series) -> bool:
@@ -56,11 +59,8 @@ def holds_numbers(text: pd.Series) -> bool:
 
 def names_from(text: pd.Series) -> pd.Index:
     """The names of units. They are numbers only if all print back unchanged."""
-    names = (
-        as_dates(text)
-        if _form(text) == "date" and text.str.fullmatch(_DATE).all()
-        else as_keys(text)
-    )
+    all_dates = _form(text) == "date" and text.str.fullmatch(_DATE).all()
+    names = as_dates(text) if all_dates else as_keys(text)
     return pd.Index(map_text(names, unguarded) if names is text else names)
 
 
@@ -71,7 +71,8 @@ def names_units(header: str, text: pd.Series) -> bool:
     return _form(text) in ("text", "date") and text.is_unique and not text.hasnans
 
 
-def _cells(text: pd.Series, decimal: str, options: ReadOptions) -> Any:
+def _cells(text: pd.Series, decimal: str, options: ReadOptions) -> ExtensionArray:
+    """A column in notation. One of plain intervals is read at once, without a loop."""
     repairs = options.repairs(text.name)
     if text.str.fullmatch(_PLAIN_INTERVAL).all():
         bounds = text.astype(pd.ArrowDtype(pa.string())).str.extract(_PLAIN_INTERVAL)
@@ -86,7 +87,9 @@ def _cells(text: pd.Series, decimal: str, options: ReadOptions) -> Any:
         raise
 
 
-def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: ReadOptions) -> Any:
+def values_from(
+    file: TextFile, key: str, name: Hashable, units: pd.Index, options: ReadOptions
+) -> ExtensionArray | np.ndarray:
     """A column as cells, numbers, dates, truth values or text."""
     text = file.text(key).set_axis(units).rename(name)
     form = _form(text)
@@ -107,44 +110,41 @@ def values_from(file: TextFile, key: str, name: Any, units: pd.Index, options: R
 
 
 def bounds_from(
-    file: TextFile, low: str, high: str, name: Any, units: pd.Index, options: ReadOptions
-) -> Any:
+    file: TextFile, low: str, high: str, name: Hashable, units: pd.Index, options: ReadOptions
+) -> IntervalArray:
     """Two columns as intervals."""
     lower = pd.Series(file.numbers(low), units, name=name)
     return intervals(lower, file.numbers(high), **options.repairs(name))
 
 
-def number_fields(values: Any) -> pd.Series:
+def number_fields(values: ArrayLike) -> pd.Series:
     """Numbers with every digit. NaN is an empty field."""
     return pd.Series(values, dtype=float).astype("str")
 
 
 def text_fields(text: pd.Series, names: bool = False) -> pd.Series:
     """Text that reads back as that text, as a variable or as the `names` of units."""
-    fields = map_text(text.astype("str"), lambda x: guarded(x, not names and x in MISSING_TEXT))
-    fooled = (
-        names_from(fields).dtype != "str"
-        if names and _form(fields) != "date"
-        else _form(fields) != "text"
-    )
-    return map_text(text.astype("str"), lambda x: guarded(x, True)) if fooled else fields
+    text = text.astype("str")
+    fields = map_text(text, lambda x: guarded(x, not names and x in MISSING_TEXT))
+    form = _form(fields)
+    if names and form != "date":
+        reads_as_text = names_from(fields).dtype == "str"
+    else:
+        reads_as_text = form == "text"
+    return fields if reads_as_text else map_text(text, lambda x: guarded(x, True))
 
 
 def fields_of(series: pd.Series, names: bool = False) -> pd.Series:
-    """A column as text, in notation if it is symbolic."""
+    """A variable or the `names` of units as text, in notation if the cells are symbolic."""
     series = series.reset_index(drop=True)
-    if isinstance(series.array, RaggedArray) or holds_modal(series):
-        return series.astype("str")
-    if holds_durations(series) and not names:
-        return number_fields(as_floats(series))
-    if is_categorical(series):
+    if holds_durations(series):
+        return text_fields(series, names) if names else number_fields(as_floats(series))
+    variable_type = type_of(series)
+    if variable_type == CATEGORY:
         return text_fields(series, names)
-    if (kind := kind_of(series)) == "interval":
-        lower, upper = (
-            number_fields(x).str.removesuffix(".0") for x in ends(column_of(series).cells)
-        )
-        return "[" + lower + ", " + upper + "]"
-    if (kind == "number" and not holds_durations(series)) or series.dtype.kind == "M":
+    if variable_type is not None:
+        return variable_type.write(series)
+    if series.dtype.kind == "M":
         return series.astype("str")
     if names:
         return text_fields(series, names)

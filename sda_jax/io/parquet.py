@@ -1,6 +1,5 @@
 """Parquet, as plain lists and structs, with the types in the file's metadata."""
 
-import base64
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,89 +9,35 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pandas.api.extensions import ExtensionArray
 
 from sda_jax.io.reading import ReadOptions
-from sda_jax.variables import (
-    RECORD_FIELDS,
-    HistogramArray,
-    ModalArray,
-    ModalDtype,
-    RaggedArray,
-    RaggedDtype,
-    cell_namer,
-    column_of,
-    holds_modal,
-    intervals,
-    kind_of,
-    label,
-)
+from sda_jax.variables import CATEGORY, RECORD_FIELDS, Entry, known_types, label, type_of
 
 FORMAT_VERSION = 2
 _KEY = b"sda_jax"
-_LISTED = {HistogramArray.field_names: "histogram", ModalArray.field_names: "modal"}
 
 
-def _packed(dtype: pd.CategoricalDtype) -> dict[str, Any]:
-    """Parquet keeps only the values of a categorical, so its categories go in the metadata."""
-    table, sink = pa.table(pd.DataFrame({"x": dtype.categories})), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as stream:
-        stream.write(table)
-    return {
-        "type": "category",
-        "categories": base64.b64encode(sink.getvalue()).decode(),
-        "ordered": bool(dtype.ordered),
-        "name": dtype.categories.name,
-    }
+def _replaced(
+    table: pd.DataFrame, change: Callable[[int, pd.Series], ExtensionArray | None]
+) -> pd.DataFrame:
+    """The table with `change(position, values)` in place of its columns and then its index levels.
 
-
-def _unpacked(packed: dict[str, Any]) -> pd.CategoricalDtype:
-    table = pa.ipc.open_stream(base64.b64decode(packed["categories"])).read_all()
-    table.validate(full=True)
-    return pd.CategoricalDtype(
-        pd.Index(table.to_pandas()["x"]).rename(packed["name"]), packed["ordered"]
-    )
-
-
-def _replaced(table: pd.DataFrame, change: Callable[[int, Any], Any]) -> pd.DataFrame:
-    """The table with `change(position, values)` for its columns and then its index levels."""
-    table, p = table.copy(deep=False), table.shape[1]
-    for j in range(p):
+    Where `change` gives None, the values stay.
+    """
+    table, n_columns = table.copy(deep=False), table.shape[1]
+    for j in range(n_columns):
         if (values := change(j, table.iloc[:, j])) is not None:
             table.isetitem(j, values)
     levels = [table.index.get_level_values(i) for i in range(table.index.nlevels)]
-    changed = [change(p + i, level) for i, level in enumerate(levels)]
+    changed = [change(n_columns + i, pd.Series(x, table.index)) for i, x in enumerate(levels)]
     if any(values is not None for values in changed):
         levels = [
-            x if new is None else pd.Index(new, name=x.name)
-            for x, new in zip(levels, changed, strict=True)
+            old if new is None else pd.Index(new, name=old.name)
+            for old, new in zip(levels, changed, strict=True)
         ]
         table.index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
     return table
-
-
-def _described(dtype: RaggedDtype) -> dict[str, Any]:
-    """A symbolic column's entry in the metadata."""
-    if isinstance(dtype, ModalDtype):
-        return {"type": dtype.name, "order": dtype.order, "scale": dtype.scale}
-    return {"type": dtype.name}
-
-
-def _restored(entry: dict[str, Any], stored: pa.ChunkedArray, values: Any, units: pd.Index) -> Any:
-    """A column of the type in its `entry`, from its Arrow form or from pandas' reading of that."""
-    if entry["type"] == "category":
-        return values.astype(_unpacked(entry)).array
-    if entry["type"] == "interval":
-        lower, upper = (bound.to_numpy() for bound in stored.flatten())
-        return intervals(pd.Series(lower, units, name=values.name), upper)
-    where = cell_namer(units, values.name)
-    if not isinstance(dtype := pd.api.types.pandas_dtype(entry["type"]), RaggedDtype):
-        raise ValueError(f"variable {label(values.name)} has the unknown type {entry['type']!r}.")
-    array = dtype.construct_array_type().from_arrow(stored, where)
-    if isinstance(array, ModalArray):
-        return ModalArray.of_cells(
-            array, where, ModalDtype(entry.get("order"), entry.get("scale", 1))
-        )
-    return array
 
 
 def _check_names(table: pd.DataFrame) -> None:
@@ -106,82 +51,111 @@ def _check_names(table: pd.DataFrame) -> None:
         raise TypeError(f"Parquet cannot keep names of mixed types, as in {names}. Make them text.")
 
 
-def write_parquet(table: pd.DataFrame, path: Path) -> None:
-    """Store a table whole."""
-    _check_names(table)
-    entries: dict[int, dict[str, Any]] = {}
+def _as_arrow(table: pd.DataFrame) -> tuple[pa.Table, dict[int, Entry]]:
+    """The table in Arrow's form, and by position the entries of the columns that need one."""
+    entries: dict[int, Entry] = {}
 
-    def plain(j: int, values: Any) -> Any:
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            entries[j] = _packed(values.dtype)
-            return values.dtype.categories.array.take(values.array.codes, allow_fill=True)
-        if j >= table.shape[1]:
+    def for_arrow(j: int, values: pd.Series) -> ExtensionArray | None:
+        # Of the index levels, only categoricals need more than pandas does for them.
+        variable_type = type_of(values) if j < table.shape[1] else CATEGORY
+        stored = None if variable_type is None else variable_type.store(values)
+        if stored is None:
             return None
-        if values.dtype == object and (kind_of(values) == "histogram" or holds_modal(values)):
-            column = column_of(values, categorical=True)
-            values = pd.Series(column.array_of(column.cells))
-        if isinstance(values.array, RaggedArray):
-            entries[j] = _described(values.dtype)
-            return values.array
-        return None
+        entries[j] = stored.entry
+        return stored.array
 
-    frame = _replaced(table, plain)
+    frame = _replaced(table, for_arrow)
     frame.attrs = {}
     try:
-        arrow = pa.Table.from_pandas(frame)
+        return pa.Table.from_pandas(frame), entries
     except (pa.ArrowException, TypeError) as error:
         raise TypeError(
             f"Parquet cannot hold this table: {'; '.join(map(str, error.args))}."
         ) from None
-    types = {arrow.column_names[j]: entry for j, entry in entries.items()}
+
+
+def _our_metadata(table: pd.DataFrame, types: dict[str, Entry]) -> str:
+    """The JSON that holds the variables' types, and what else pandas would lose of the table."""
+    frequency = table.index.freqstr if isinstance(table.index, pd.DatetimeIndex) else None
     about = {"format_version": FORMAT_VERSION, "types": types, "attrs": table.attrs}
-    about["freq"] = table.index.freqstr if isinstance(table.index, pd.DatetimeIndex) else None
     try:
-        ours = json.dumps(about)
+        return json.dumps(about | {"freq": frequency})
     except TypeError as error:
         raise TypeError(
             f"The table's attrs cannot be stored: {error}. Remove that entry."
         ) from None
+
+
+def _repeating_columns(schema: pa.Schema) -> list[str]:
+    """The paths of the Parquet columns whose values often repeat, so that a dictionary pays."""
+    plain = [field.name for field in schema if not pa.types.is_nested(field.type)]
+    parts = "category", "weight", *RECORD_FIELDS
+    return plain + [f"{field.name}.list.element.{part}" for field in schema for part in parts]
+
+
+def write_parquet(table: pd.DataFrame, path: Path) -> None:
+    """Store a table whole."""
+    _check_names(table)
+    arrow, entries = _as_arrow(table)
+    ours = _our_metadata(table, {arrow.column_names[j]: entry for j, entry in entries.items()})
     theirs = arrow.schema.pandas_metadata
     for j, entry in entries.items():
-        if entry["type"] != "category":  # pandas refuses a dtype that it does not know
+        if entry["type"] != CATEGORY.name:  # pandas refuses a dtype that it does not know
             theirs["columns"][j]["numpy_type"] = "object"
-    arrow = arrow.replace_schema_metadata({b"pandas": json.dumps(theirs), _KEY: ours})
-    repeating = [f.name for f in arrow.schema if not pa.types.is_nested(f.type)]
-    parts = "category", "weight", *RECORD_FIELDS
-    repeating += [f"{f.name}.list.element.{x}" for f in arrow.schema for x in parts]
     pq.write_table(
-        arrow, path, use_dictionary=repeating, write_statistics=False, write_page_checksum=True
+        arrow.replace_schema_metadata({b"pandas": json.dumps(theirs), _KEY: ours}),
+        path,
+        use_dictionary=_repeating_columns(arrow.schema),
+        write_statistics=False,
+        write_page_checksum=True,
     )
 
 
-def _types_by_name(about: dict[str, Any], schema: pa.Schema) -> dict[str, dict[str, Any]]:
+def _types_by_name(about: dict[str, Any], schema: pa.Schema) -> dict[str, Entry]:
     """Each symbolic or categorical column's entry, from the metadata of any version."""
     types = about.get("types", {})
     if about.get("format_version") != 1:
         return types
     # Version 1 numbers the columns. pandas' own metadata lists them as they were written.
     written = [column["field_name"] for column in schema.pandas_metadata["columns"]]
+    entries = {}
+    for position, entry in types.items():
+        is_type_name = isinstance(entry, str)
+        entries[written[int(position)]] = (
+            {"type": entry} if is_type_name else entry | {"type": CATEGORY.name}
+        )
+    return entries
+
+
+def _evident_types(schema: pa.Schema) -> dict[str, Entry]:
+    """The columns whose Arrow type says what they are, even in a file without our metadata."""
     return {
-        written[int(j)]: {"type": entry} if isinstance(entry, str) else entry | {"type": "category"}
-        for j, entry in types.items()
+        field.name: {"type": name}
+        for field in schema
+        for name, variable_type in known_types().items()
+        if variable_type.is_evident(field.type)
     }
 
 
-def _evident_types(schema: pa.Schema) -> dict[str, dict[str, Any]]:
-    """The columns whose Arrow type says what they are, even in a file without our metadata."""
-    types = {}
-    for field in schema:
-        listed = pa.types.is_list(field.type) or pa.types.is_large_list(field.type)
-        struct = field.type.value_type if listed else field.type
-        if not pa.types.is_struct(struct):
-            continue
-        names = tuple(name for name in struct.names if name not in RECORD_FIELDS)
-        if listed and names in _LISTED:
-            types[field.name] = {"type": _LISTED[names]}
-        elif not listed and names == ("left", "right") and pa.types.is_floating(struct[0].type):
-            types[field.name] = {"type": "interval"}
-    return types
+def _restored(entry: Entry, stored: pa.ChunkedArray, read: pd.Series) -> ExtensionArray:
+    """A column of the type that its entry names."""
+    variable_type = known_types().get(entry["type"])
+    if variable_type is None:
+        raise ValueError(f"variable {label(read.name)} has the unknown type {entry['type']!r}.")
+    return variable_type.restore(entry, stored, read)
+
+
+def _unit_numbers(schema: pa.Schema, n_units: int) -> pd.RangeIndex:
+    """The units' numbers, for a file in which no column names them.
+
+    They are those of the stored index, unless another program has dropped rows.
+    """
+    for index in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict):
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == n_units:
+                return pd.RangeIndex(numbers, name=index["name"])
+    return pd.RangeIndex(n_units)
 
 
 class StoredFile:
@@ -190,7 +164,8 @@ class StoredFile:
     def __init__(self, file: pq.ParquetFile) -> None:
         self._file, self._schema = file, file.schema_arrow
         self._about = json.loads((self._schema.metadata or {}).get(_KEY, b"{}"))
-        if (version := self._about.get("format_version", 1)) not in range(1, FORMAT_VERSION + 1):
+        version = self._about.get("format_version", 1)
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
                 f"it has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade sda_jax."
@@ -199,19 +174,14 @@ class StoredFile:
         index = (self._schema.pandas_metadata or {}).get("index_columns", [])
         self._levels = [x for x in index if isinstance(x, str) and x in self._schema.names]
         self.n_units = file.metadata.num_rows
-        # The units' numbers, if no column names them. Another program may have dropped rows.
-        self._numbers = pd.RangeIndex(self.n_units)
-        for x in index:
-            if isinstance(x, dict) and len(range(x["start"], x["stop"], x["step"])) == self.n_units:
-                self._numbers = pd.RangeIndex(x["start"], x["stop"], x["step"], name=x["name"])
+        self._numbers = _unit_numbers(self._schema, self.n_units)
 
     @classmethod
     @contextmanager
     def opened(cls, path: Path) -> Iterator["StoredFile"]:
         """The file at `path`. Errors in reading it name it."""
-        pa.array(
-            pd.arrays.IntervalArray.from_breaks([0])
-        )  # pandas registers its Arrow types on use
+        # pandas registers its Arrow type for intervals only when it is first used.
+        pa.array(pd.arrays.IntervalArray.from_breaks([0]))
         options = {"page_checksum_verification": True, "pre_buffer": False, "buffer_size": 2**20}
         try:
             with pq.ParquetFile(path, **options) as file:
@@ -223,25 +193,25 @@ class StoredFile:
 
     @property
     def n_numbers(self) -> int:
-        """The values in all its cells."""
+        """The number of values in all the file's cells."""
         groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
         return sum(x.column(j).num_values for x in groups for j in range(x.num_columns))
 
     def _table(self, arrow: pa.Table, first: int = 0) -> pd.DataFrame:
         """Some of the file's columns and its index, from the row `first` on."""
         fields = [name for name in arrow.column_names if name not in self._levels] + self._levels
-        blank = arrow
+        blank = arrow  # pandas would read lists slowly, so it gets nulls in their place
         for j, name in enumerate(arrow.column_names):
-            if name in self._types and self._types[name]["type"] != "category":
+            if name in self._types and self._types[name]["type"] != CATEGORY.name:
                 blank = blank.set_column(j, name, pa.nulls(len(arrow)))
         table = blank.to_pandas()
         if not self._levels:
             table.index = self._numbers[first : first + len(arrow)]
 
-        def typed(j: int, values: Any) -> Any:
+        def typed(j: int, values: pd.Series) -> ExtensionArray | None:
             if j >= len(fields) or fields[j] not in self._types:
                 return None
-            return _restored(self._types[fields[j]], arrow[fields[j]], values, table.index)
+            return _restored(self._types[fields[j]], arrow[fields[j]], values)
 
         return _replaced(table, typed)
 
@@ -255,7 +225,7 @@ class StoredFile:
         return table
 
     def without_units(self) -> pd.DataFrame:
-        """The variables and their types."""
+        """A table without units that shows the variables and their types."""
         return self._table(self._file.read_row_groups([]))
 
     def batches(self, variables: pd.Index, size: int) -> Iterator[pd.DataFrame]:

@@ -6,22 +6,17 @@ from dataclasses import dataclass
 import pandas as pd
 
 from sda_jax.tables.screen import WIDTH, table_text
-from sda_jax.variables import RaggedArray, rounder
-
-
-def _interval_text(cell: pd.Interval) -> str:
-    bound = rounder(max(abs(cell.left), abs(cell.right)), cell.length, 4)
-    return f"[{bound(cell.left)}, {bound(cell.right)}]"
+from sda_jax.variables import type_of
 
 
 def brief(table: pd.DataFrame) -> pd.DataFrame:
-    """Symbolic cells as short text, for a summary."""
+    """The table with its symbolic cells as short text, for a summary."""
     table = table.copy(deep=False)
     for j, (_, series) in enumerate(table.items()):
-        if isinstance(series.array, RaggedArray):
-            table.isetitem(j, series.astype(object).map(series.array.in_brief(), "ignore"))
-        elif isinstance(series.dtype, pd.IntervalDtype):
-            table.isetitem(j, series.astype(object).map(_interval_text, "ignore"))
+        variable_type = type_of(series)
+        show = None if variable_type is None else variable_type.in_brief(series)
+        if show is not None:
+            table.isetitem(j, series.astype(object).map(show, na_action="ignore"))
     return table
 
 

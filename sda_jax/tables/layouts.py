@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from sda_jax.runtime import for_variable
 from sda_jax.tables.frames import as_table
 from sda_jax.variables import (
+    NUMBER,
     RECORD_FIELDS,
     Bounds,
     HistogramArray,
@@ -19,15 +20,17 @@ from sda_jax.variables import (
     clean,
     column_of,
     intervals,
-    kind_of,
     label,
     numbers,
+    type_of,
     with_repeated_records,
 )
 
-LONG = ["unit", "variable", "lower", "upper", "weight"]
+LONG = ["unit", "variable", *HistogramArray.field_names]
+# The names of pairs of bounds. Only these two words are an error without their partner.
+_LOWER_AND_UPPER = (r"(.+)[_. ]lower", r"(.+)[_. ]upper")
 _PAIRS = [
-    (r"(.+)[_. ]lower", r"(.+)[_. ]upper"),
+    _LOWER_AND_UPPER,
     (r"(.+)[_. ]min", r"(.+)[_. ]max"),
     (r"(.+)[_.]l", r"(.+)[_.]u"),
     (r"lb[_.](.+)", r"ub[_.](.+)"),
@@ -39,18 +42,32 @@ _LEVEL = rf"{_DEGREE}|normal|neutral|low|high|lower|upper"
 _NAME_WITHOUT_PREFIX = "range"
 
 
-def _matching(names: pd.Index, pattern: str) -> dict[str, tuple[str, Hashable]]:
-    """For the columns that match, by their stem in lower case: the stem and the column."""
-    found: dict[str, tuple[str, Hashable]] = {}
-    stems = [
-        (match[1] or "", name)
+class BoundPair(NamedTuple):
+    """For a column of lower bounds, the name of its variable and the column of upper bounds."""
+
+    variable: str
+    upper: str
+
+
+class _Bound(NamedTuple):
+    """A column that is named like a bound, and the `stem` that is left without the bound's word."""
+
+    stem: str
+    column: str
+
+
+def _matching(names: pd.Index, pattern: str) -> dict[str, _Bound]:
+    """The columns that match, by their stem. That is in lower case, unless two would then agree."""
+    bounds = [
+        _Bound(match[1] or "", name)
         for name in names
         if isinstance(name, str) and (match := re.fullmatch(pattern, name.strip(), re.IGNORECASE))
     ]
-    folded = [stem.casefold() for stem, _ in stems]
-    for (stem, name), key in zip(stems, folded, strict=True):
-        found[key if folded.count(key) == 1 else stem] = stem, name
-    return found
+    folded = [bound.stem.casefold() for bound in bounds]
+    return {
+        key if folded.count(key) == 1 else bound.stem: bound
+        for key, bound in zip(folded, bounds, strict=True)
+    }
 
 
 def is_bound(name: str) -> bool:
@@ -68,44 +85,49 @@ def _is_scale(stem: str, others: pd.Index) -> bool:
 
 
 def _low_and_high(
-    names: pd.Index, taken: set[str], is_numeric: Callable[[Any], bool]
-) -> dict[Hashable, tuple[str, Hashable]]:
+    names: pd.Index, taken: set[str], is_numeric: Callable[[str], bool]
+) -> dict[str, BoundPair]:
     """The pairs named `low` and `high`. Those words have other uses, so any doubt rules one out."""
     lows, highs = (_matching(names, pattern) for pattern in _LOW_AND_HIGH)
-    pairs: dict[Hashable, tuple[str, Hashable]] = {}
-    for key in filter(highs.__contains__, lows):
-        (stem, low), (_, high) = lows[key], highs[key]
-        variable = stem or _NAME_WITHOUT_PREFIX
+    pairs = {}
+    for key, (stem, low) in lows.items():
+        if key not in highs:
+            continue
+        variable, high = stem or _NAME_WITHOUT_PREFIX, highs[key].column
         if variable in taken or variable in names or _is_scale(stem, names.drop([low, high])):
             continue
         if is_numeric(low) and is_numeric(high):
-            pairs[low] = variable, high
+            pairs[low] = BoundPair(variable, high)
     return pairs
 
 
-def bound_pairs(names: pd.Index, is_numeric: Callable[[Any], bool]) -> dict[Any, tuple[str, Any]]:
+def bound_pairs(names: pd.Index, is_numeric: Callable[[str], bool]) -> dict[str, BoundPair]:
     """For each column of lower bounds, its variable's name and the column of upper bounds.
 
     `is_numeric` tells whether the column of a given name holds numbers.
     """
-    pairs: dict[Hashable, tuple[str, Hashable]] = {}
+    pairs = {}
     for patterns in _PAIRS:
         lows, highs = (_matching(names, pattern) for pattern in patterns)
-        pairs |= {low: (stem, highs[key][1]) for key, (stem, low) in lows.items() if key in highs}
-        if patterns == _PAIRS[0] and (alone := sorted(lows.keys() ^ highs.keys())):
+        for key, low in lows.items():
+            if key in highs:
+                pairs[low.column] = BoundPair(low.stem, highs[key].column)
+        unmatched = lows.keys() ^ highs.keys()
+        if unmatched and patterns == _LOWER_AND_UPPER:
             raise ValueError(
-                f"Column {label((lows | highs)[alone[0]][1])} has no matching bound. "
+                f"Column {label((lows | highs)[min(unmatched)].column)} has no matching bound. "
                 "Add the other one, or rename this column."
             )
-    return pairs | _low_and_high(names, {variable for variable, _ in pairs.values()}, is_numeric)
+    return pairs | _low_and_high(names, {pair.variable for pair in pairs.values()}, is_numeric)
 
 
-def frame_pairs(frame: pd.DataFrame) -> dict[Any, tuple[str, Any]]:
-    """The `bound_pairs` of a frame's columns."""
-    return bound_pairs(
-        frame.columns,
-        lambda name: kind_of(frame[name]) == "number" and frame[name].dtype.kind != "b",
-    )
+def frame_pairs(frame: pd.DataFrame) -> dict[str, BoundPair]:
+    """The pairs of bounds among a frame's columns, by the name of the lower bound."""
+
+    def is_numeric(name: str) -> bool:
+        return type_of(frame[name]) == NUMBER and frame[name].dtype.kind != "b"
+
+    return bound_pairs(frame.columns, is_numeric)
 
 
 def from_bounds(
@@ -118,9 +140,27 @@ def from_bounds(
 
     The pairs `x_min`/`x_max`, `x_l`/`x_u` and `LB_x`/`UB_x` also count, in any letter case. So
     do numbers in `x_low`/`x_high`, unless there is a column `x`, or a level such as `x_medium`;
-    plain `low` and `high` become `range`. Other columns stay.
+    plain `low` and `high` become `range`.
 
-    `on_invalid` and `bounds` are as for `intervals`; `bounds` may be by variable.
+    Parameters
+    ----------
+    frame
+        A frame with at least one such pair.
+    on_invalid
+        `"raise"`; `"swap"` to exchange reversed bounds; or `"missing"` to empty every bad cell.
+    bounds
+        The `(lowest, highest)` values that replace infinite ends, or a mapping of them by variable.
+
+    Returns
+    -------
+    DataFrame
+        The frame with each pair as one column of intervals. Other columns stay.
+
+    Examples
+    --------
+    >>> from_bounds(pd.DataFrame({"x_min": [1], "x_max": [3]}))
+                x
+    0  [1.0, 3.0]
     """
     frame = as_table(frame)
     if not (pairs := frame_pairs(frame)):
@@ -129,7 +169,7 @@ def from_bounds(
             "Name them as in x_lower and x_upper."
         )
     columns: dict[Hashable, object] = {}
-    for name in frame.columns.drop([high for _, high in pairs.values()]):
+    for name in frame.columns.drop([pair.upper for pair in pairs.values()]):
         variable, values = name, frame[name]
         if name in pairs:
             variable, high = pairs[name]
@@ -144,6 +184,7 @@ def from_bounds(
 
 
 def _first_appearance(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """A code for each value, and the distinct values in order of first appearance."""
     codes, names = pd.factorize(values, use_na_sentinel=False)
     return codes, pd.Index(list(names)) if names.dtype == object else names
 
@@ -157,18 +198,32 @@ def from_long(
     """A table of histograms from one row for each bin: `unit, variable, lower, upper, weight`.
 
     Units and variables keep their order of first appearance, and bins may come in any order. A cell
-    without rows is missing. The optional columns `cell_count` and `cell_mass` repeat the count and
-    the mass of each cell's records. `on_invalid` and `bounds` are as for `from_bounds`.
+    without rows is missing.
+
+    Parameters
+    ----------
+    frame
+        The bins. The optional columns `cell_count` and `cell_mass` repeat the count and the mass
+        of each cell's records.
+    on_invalid
+        `"raise"`; `"swap"` to exchange reversed bounds; or `"missing"` to empty every bad cell.
+    bounds
+        The `(lowest, highest)` values that replace infinite ends, or a mapping of them by variable.
+
+    Returns
+    -------
+    DataFrame
+        A row for each unit, and a column of histograms for each variable.
     """
     frame = as_table(frame).rename(columns=lambda name: str(name).strip().lower())
     if absent := [name for name in LONG if name not in frame.columns]:
         raise ValueError(f"The frame lacks the columns {absent}. It needs all of {LONG}.")
-    numeric = LONG[2:]
+    numeric = list(HistogramArray.field_names)
     if not set(RECORD_FIELDS).isdisjoint(frame.columns):
         count, mass = RECORD_FIELDS
         frame = frame.assign(**{count: frame.get(count), mass: frame.get(mass, frame.get(count))})
         numeric = [*numeric, count, mass]
-    frame = as_table(frame[[*LONG[:2], *numeric]]).dropna(how="all")
+    frame = as_table(frame[["unit", "variable", *numeric]]).dropna(how="all")
     unit, units = _first_appearance(frame["unit"])
     variable, variables = _first_appearance(frame["variable"])
     if (nameless := frame["variable"].isna()).any():
@@ -184,8 +239,8 @@ def from_long(
     columns = {}
     for j, name in enumerate(variables):
         bins, limits = cells.between(j * n, (j + 1) * n), for_variable(bounds, name)
-        where, repeated = cell_namer(units, name), bins.fields[3:]
-        bins = bins.with_fields(*bins.fields[:3])
+        lower, upper, weight, *repeated = bins.fields
+        bins, where = bins.with_fields(lower, upper, weight), cell_namer(units, name)
         if repeated:
             bins = with_repeated_records(bins, repeated, where)
         columns[name] = HistogramArray(clean(bins, where, on_invalid, limits))
@@ -195,14 +250,23 @@ def from_long(
 def to_long(table: pd.DataFrame) -> pd.DataFrame:
     """One row for each bin, unit by unit, as `from_long` reads it.
 
-    An interval or a number is one bin, and a missing cell is one row of NaN. If cells know their
-    records, the columns `cell_count` and `cell_mass` repeat those for each bin.
+    Parameters
+    ----------
+    table
+        A table of numeric variables. An interval or a number is one bin.
+
+    Returns
+    -------
+    DataFrame
+        The columns `unit, variable, lower, upper, weight`. A missing cell is one row of NaN. If
+        cells know their records, `cell_count` and `cell_mass` repeat those for each bin.
     """
     table = as_table(table)
     if not table.index.is_unique:
         name = table.index[table.index.duplicated()][0]
         raise ValueError(f"Several units are named {label(name)}. Give each its own name.")
     n, p = table.shape
+    # All cells variable by variable, and then a blank one that stands in for the missing.
     blank = Ragged.of_blocks(*np.full((3, 1, 1), np.nan))
     cells = Ragged.concatenate([*(column_of(series).cells for _, series in table.items()), blank])
     by_unit = np.arange(n * p).reshape(p, n).T.ravel()

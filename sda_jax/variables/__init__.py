@@ -1,31 +1,32 @@
 """The types of variable, and the ragged columns that hold their cells. See `types/base.py`."""
 
 from sda_jax.variables.alignment import is_name, per_row
-from sda_jax.variables.arrays.categories import (
-    CategorySet,
-    CategorySetArray,
-    CategorySetDtype,
-    Modal,
-    ModalArray,
-    ModalDtype,
-    NumberSet,
-    NumberSetArray,
-    NumberSetDtype,
-    clean_modal,
-    clean_set,
-    labels_of,
-    order_and_scale,
-    weight_matrix,
-    weights_by_value,
-)
-from sda_jax.variables.arrays.extension import RaggedArray, RaggedDtype
+from sda_jax.variables.arguments import Bounds, OnInvalid
+from sda_jax.variables.arrays.extension import RaggedArray
 from sda_jax.variables.arrays.histogram import (
     Histogram,
     HistogramArray,
     HistogramDtype,
     bins_of_scalars,
 )
+from sda_jax.variables.arrays.labels import labels_of, weight_matrix, weights_by_value
+from sda_jax.variables.arrays.modal import (
+    Modal,
+    ModalArray,
+    ModalDtype,
+    clean_modal,
+    order_and_scale,
+)
 from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.arrays.sets import (
+    CategorySet,
+    CategorySetArray,
+    CategorySetDtype,
+    NumberSet,
+    NumberSetArray,
+    NumberSetDtype,
+    clean_set,
+)
 from sda_jax.variables.batches import (
     common_grid,
     flat_bins,
@@ -39,6 +40,7 @@ from sda_jax.variables.batches import (
     tidy,
 )
 from sda_jax.variables.centres import Members
+from sda_jax.variables.column import Column
 from sda_jax.variables.constructors import (
     histograms,
     interval_array,
@@ -48,32 +50,23 @@ from sda_jax.variables.constructors import (
     sets,
 )
 from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse
-from sda_jax.variables.notation import (
-    exactly,
-    is_number,
-    looks_like_cell,
-    notation_of,
-    rounder,
-    write_label,
-    write_range,
-)
-from sda_jax.variables.types.base import VariableType, common_type
+from sda_jax.variables.notation.reading import is_number, looks_like_cell, notation_of
+from sda_jax.variables.notation.writing import exactly, write_label, write_range
+from sda_jax.variables.registry import column_of, is_notation, known_types, parse, type_of
+from sda_jax.variables.superseded import is_categorical, kind_of, refuse_kinds
+from sda_jax.variables.types.base import Entry, VariableType, common_type
 from sda_jax.variables.types.basis import RESOLUTION, Basis
-from sda_jax.variables.types.column import Column
+from sda_jax.variables.types.category import CATEGORY
 from sda_jax.variables.types.description import Description
 from sda_jax.variables.types.histogram import HISTOGRAM
 from sda_jax.variables.types.interval import INTERVAL
-from sda_jax.variables.types.modal import MODAL, holds_modal
+from sda_jax.variables.types.modal import MODAL
 from sda_jax.variables.types.number import NUMBER
 from sda_jax.variables.types.numeric import QuantileBasis, ends, rescaled, tail_levels
-from sda_jax.variables.types.registry import column_of, parse, type_of
-from sda_jax.variables.types.superseded import is_categorical, kind_of, refuse_kinds
 from sda_jax.variables.validation import (
     EPS,
     LARGEST,
     RECORD_FIELDS,
-    Bounds,
-    OnInvalid,
     as_floats,
     check_edges,
     check_levels,
@@ -86,6 +79,7 @@ from sda_jax.variables.validation import (
 )
 
 __all__ = [
+    "CATEGORY",
     "EPS",
     "HISTOGRAM",
     "INTERVAL",
@@ -102,6 +96,7 @@ __all__ = [
     "CellNamer",
     "Column",
     "Description",
+    "Entry",
     "Histogram",
     "HistogramArray",
     "HistogramDtype",
@@ -116,7 +111,6 @@ __all__ = [
     "QuantileBasis",
     "Ragged",
     "RaggedArray",
-    "RaggedDtype",
     "VariableType",
     "as_floats",
     "bins_of_scalars",
@@ -135,14 +129,15 @@ __all__ = [
     "flat_size",
     "histograms",
     "holds_durations",
-    "holds_modal",
     "in_order",
     "interval_array",
     "intervals",
     "is_categorical",
     "is_name",
+    "is_notation",
     "is_number",
     "kind_of",
+    "known_types",
     "label",
     "labels_of",
     "looks_like_cell",
@@ -159,7 +154,6 @@ __all__ = [
     "refuse",
     "refuse_kinds",
     "rescaled",
-    "rounder",
     "sets",
     "shared_partition",
     "shared_weights",

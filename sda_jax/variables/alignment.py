@@ -8,7 +8,7 @@ from pandas.api.types import is_hashable, is_list_like
 from sda_jax.variables.errors import label
 
 
-def is_name(key: Any) -> bool:
+def is_name(key: object) -> bool:
     """Whether `key` can only be the name of a column or of an index level."""
     return is_hashable(key) and not isinstance(key, pd.Grouper | range)
 
@@ -17,7 +17,8 @@ def per_row(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
     """A value for each row, from a column or level's name, a Series by index, or an array."""
     if is_name(values):
         if values in frame.columns:
-            if isinstance(column := frame[values], pd.DataFrame):
+            column = frame[values]
+            if isinstance(column, pd.DataFrame):
                 raise ValueError(f"{what}: several columns are named {label(values)}. Rename them.")
             return column
         if values is not None and values in frame.index.names:

@@ -1,10 +1,13 @@
 """Ragged columns to and from the core's fixed shapes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jax import Array
+from jaxtyping import PyTree
+from numpy.typing import ArrayLike
 
 from sda_jax.core import Histograms
 from sda_jax.core.cells import Bins, Normalized
@@ -32,8 +35,8 @@ def shared_weights(cells: Ragged) -> np.ndarray | None:
     """The weights that all cells have, to rounding, or None."""
     if not cells.width:
         return None
-    weight = cells.fields[2].reshape(-1, cells.width)
-    for rows in (weight[:8], weight):
+    weight = cells.weights.reshape(-1, cells.width)
+    for rows in (weight[:8], weight):  # a few cells usually show that weights differ
         if not (rows == weight[0]).all() and np.abs(rows - weight[0]).max() > TOLERANCE / 4:
             return None
     return weight[0]
@@ -48,7 +51,7 @@ def grid_of(weights: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def common_grid(
-    columns: Sequence[Ragged], mirrored: Any = False, plain: Any = True
+    columns: Sequence[Ragged], mirrored: ArrayLike = False, plain: ArrayLike = True
 ) -> np.ndarray | None:
     """The levels of columns that each share their weights.
 
@@ -57,20 +60,23 @@ def common_grid(
     far longer than some cells.
     """
     weights = []
-    for cells, forward, backward in zip(
-        columns, *np.broadcast_arrays(plain, mirrored, range(len(columns)))[:2], strict=True
-    ):
+    forwards = np.broadcast_to(np.asarray(plain), len(columns))
+    backwards = np.broadcast_to(np.asarray(mirrored), len(columns))
+    for cells, forward, backward in zip(columns, forwards, backwards, strict=True):
         if (weight := shared_weights(cells)) is None:
             return None
-        weights += [weight] * bool(forward) + [weight[::-1]] * bool(backward)
+        if forward:
+            weights.append(weight)
+        if backward:
+            weights.append(weight[::-1])
     grid = grid_of(weights)
     return grid if len(grid) <= max(257, 3 * min(cells.width for cells in columns)) else None
 
 
 def shared_partition(cells: Ragged) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The bins that complete cells share, and each cell's weights on them; or None.
+    """The lower and upper bounds of the bins that complete cells share, and each cell's weights.
 
-    A cell may leave out its empty bins.
+    A cell may leave out its empty bins. The result is None if the cells share no bins.
     """
     lower, upper, weight = cells.fields
     if k := cells.width:
@@ -78,7 +84,7 @@ def shared_partition(cells: Ragged) -> tuple[np.ndarray, np.ndarray, np.ndarray]
         if (low == low[0]).all() and (high == high[0]).all():
             return low[0], high[0], weight.reshape(-1, k)
     bins = lower + 1j * upper  # complex numbers sort by lower and then by upper
-    for some in (bins[:4096], bins):
+    for some in (bins[:4096], bins):  # the first few usually show that bins differ
         distinct = np.sort(pd.unique(some))
         overlapping = (distinct.real[1:] < distinct.imag[:-1]).any()
         if overlapping or len(distinct) > max(256, 4 * cells.lengths.max()):
@@ -105,11 +111,12 @@ class PaddedBatch(NamedTuple):
         return span_of(self.rows)
 
     def weights(self, weights: np.ndarray) -> np.ndarray:
-        """These units' weights among all, and zeros for the padding."""
+        """This batch's part of all units' `weights`, with zeros for the padding."""
         return pad(weights[self.rows], len(self.cells.lower))
 
 
 def _stack(columns: Sequence[Ragged], size: int, k: int, shared: bool) -> Histograms:
+    """Complete columns as `(size, p, k)` arrays. With `shared`, the weights are `(1, p, k)`."""
     n, p = len(columns[0]), len(columns)
     leaves = [aligned((size, p, k)) for _ in range(2 if shared else 3)]
     for j, cells in enumerate(columns):
@@ -117,7 +124,7 @@ def _stack(columns: Sequence[Ragged], size: int, k: int, shared: bool) -> Histog
     for leaf in leaves:
         leaf[n:] = leaf[:1]
     if shared:
-        leaves.append(np.stack([pad(cells.row(0)[2], k) for cells in columns])[None])
+        leaves.append(np.stack([pad(cells.between(0, 1).weights, k) for cells in columns])[None])
     return Normalized(*leaves)
 
 
@@ -142,10 +149,10 @@ def padded_batches(
     longest, p = np.maximum.reduce([cells.lengths for cells in columns]), len(columns)
     for rows in _length_classes(longest):
         k = padded_bins(int(longest[rows].max()))
-        room = most or max(
-            1, block_size(BATCH_BINS, 32) // max(p * k, p * p // 4 if pairs else 0, 16)
-        )
-        size = min(padded_size(len(rows), 32 if k <= 256 else 1), 1 << room.bit_length() - 1)
+        bins_per_unit = max(p * k, p * p // 4 if pairs else 0, 16)
+        room = most or max(1, block_size(BATCH_BINS, 32) // bins_per_unit)
+        power_of_two = 1 << (room.bit_length() - 1)
+        size = min(padded_size(len(rows), 32 if k <= 256 else 1), power_of_two)
         for first in range(0, len(rows), size):
             part = rows[first : first + size]
             consecutive = part[-1] - part[0] == len(part) - 1
@@ -156,7 +163,7 @@ def padded_batches(
             yield PaddedBatch(part, _stack(chosen, size, k, shared))
 
 
-def per_cell(function: Callable[..., Any], cells: Ragged, *args: Any) -> np.ndarray:
+def per_cell(function: Callable[..., Array], cells: Ragged, *args: PyTree) -> np.ndarray:
     """One row of results for each cell, from a core function of `(n, 1, k)` cells.
 
     A missing cell gives NaN.
@@ -172,7 +179,7 @@ def per_cell(function: Callable[..., Any], cells: Ragged, *args: Any) -> np.ndar
 
 def flat_bins(cells: Ragged, size: int | None = None) -> Bins:
     """Complete cells as a padded flat list of their non-empty bins."""
-    cells = cells.filter(cells.fields[2] > 0)
+    cells = cells.filter(cells.weights > 0)
     lower, upper, weight = cells.fields
     size = size or flat_size(cells)
     end = pad(np.minimum(cells.accumulate(np.add, weight), 1), size, 1)
@@ -192,4 +199,4 @@ def flat_size(cells: Ragged) -> int:
 
 def tidy(bins: Ragged) -> Ragged:
     """Valid cells from the core's output: without padding, slivers or rounding out of order."""
-    return with_normalized_weights(in_order(bins.filter(bins.fields[2] > TOLERANCE)))
+    return with_normalized_weights(in_order(bins.filter(bins.weights > TOLERANCE)))

@@ -1,18 +1,21 @@
 """The barycenters and the mixtures of one variable's cells, by group."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from sda_jax import core
 from sda_jax.core.cells import Bins, group_shares, sum_cdfs, sum_quantiles
 from sda_jax.runtime import by_group, compute, pad, padded_size, stable_order
-from sda_jax.variables.arrays.categories import weights_by_value
+from sda_jax.variables.arrays.labels import weights_by_value
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.batches import flat_bins, shared_partition, shared_weights, tidy
 from sda_jax.variables.validation import in_order, with_normalized_weights
+
+Total = TypeVar("Total")
 
 
 def _mean_vectors(vectors: Array, weights: Array, groups: Array, n_groups: int) -> Array:
@@ -21,41 +24,55 @@ def _mean_vectors(vectors: Array, weights: Array, groups: Array, n_groups: int) 
 
 
 def _mean_function(
-    bins: Bins, weights: Array, groups: Array, order: Array, add: Callable[..., Any], n_groups: int
-) -> Any:
+    bins: Bins,
+    weights: Array,
+    groups: Array,
+    order: Array,
+    add: Callable[..., Total],
+    n_groups: int,
+) -> Total:
     shares = group_shares(weights, groups, n_groups)[0]
     return add(bins, shares, groups if n_groups > 1 else None, order)
 
 
 class Members:
-    """The units behind one column's result. Their groups are numbered without gaps."""
+    """The weighted units of one column, in the groups that are to be averaged.
+
+    Only `n` of the groups in `codes` have units. `rows` holds their codes, and `groups` numbers
+    each unit's group among them from 0.
+    """
 
     def __init__(self, weights: np.ndarray, codes: np.ndarray) -> None:
         occupied = np.bincount(codes) > 0
         self.rows, self.groups = np.flatnonzero(occupied), (np.cumsum(occupied) - 1)[codes]
         self.weights = weights
-        self.size, self.n = padded_size(len(codes)), len(self.rows)
-        self._arguments = pad(weights, self.size), pad(self.groups, self.size)
+        self._size, self.n = padded_size(len(codes)), len(self.rows)
+        self._arguments = pad(weights, self._size), pad(self.groups, self._size)
         self._n_groups = padded_size(self.n) if self.n > 1 else 1
 
     def mean_vectors(self, vectors: np.ndarray) -> np.ndarray:
-        vectors = pad(vectors, self.size)
+        """Each group's weighted mean of `vectors`, which has a row for each unit."""
+        vectors = pad(vectors, self._size)
         return compute(_mean_vectors, vectors, *self._arguments, n_groups=self._n_groups)[: self.n]
 
-    def mean_function(self, add: Callable[..., Any], bins: Bins, order: np.ndarray) -> Any:
+    def mean_function(self, add: Callable[..., Total], bins: Bins, order: np.ndarray) -> Total:
+        """Each group's mean of the functions that `add` sums. `order` sorts their knots."""
         if self.n > 1:
             order = by_group(order, np.tile(self.groups[bins.unit], len(order) // len(bins.unit)))
         return compute(
             _mean_function, bins, *self._arguments, order, add=add, n_groups=self._n_groups
         )
 
-    def bins(self, group: np.ndarray, *fields: np.ndarray) -> Ragged:
-        return Ragged(np.searchsorted(group, np.arange(self.n + 1)), fields)
+    def bins(self, group: np.ndarray | Array, *fields: ArrayLike) -> Ragged:
+        """One cell for each group, from flat bins that are sorted by their `group`."""
+        return Ragged(np.searchsorted(group, np.arange(self.n + 1)), tuple(map(np.asarray, fields)))
 
 
 def mean_quantile_functions(cells: Ragged, members: Members) -> Ragged:
+    """Each group's barycenter of numeric cells."""
     if (weight := shared_weights(cells)) is not None:
-        bounds = np.hstack([field.reshape(len(cells), -1) for field in cells.fields[:2]])
+        lower, upper, _ = cells.fields
+        bounds = np.hstack([lower.reshape(len(cells), -1), upper.reshape(len(cells), -1)])
         lower, upper = np.hsplit(members.mean_vectors(bounds), 2)
         return in_order(Ragged.of_blocks(lower, upper, np.broadcast_to(weight, lower.shape)))
     bins = flat_bins(cells)
@@ -64,6 +81,7 @@ def mean_quantile_functions(cells: Ragged, members: Members) -> Ragged:
 
 
 def mean_distributions(cells: Ragged, members: Members) -> Ragged:
+    """Each group's mixture of numeric cells."""
     if (partition := shared_partition(cells)) is not None:
         lower, upper, weights = partition
         return with_normalized_weights(
@@ -73,12 +91,13 @@ def mean_distributions(cells: Ragged, members: Members) -> Ragged:
     order = stable_order(np.concatenate([bins.lower, bins.upper]))
     total, group = members.mean_function(sum_cdfs, bins, order)
     pooled = members.bins(group, *total)  # even its lightest bins are real, as are the extremes
-    return with_normalized_weights(pooled.filter(total.weight > 0).merge_repeats())
+    return with_normalized_weights(pooled.filter(pooled.weights > 0).merge_repeats())
 
 
 def mean_categories(cells: Ragged, members: Members) -> Ragged:
-    owners = cells.owners()
-    masses = cells.fields[1] * members.weights[owners]
+    """Each group's mean weight on each category."""
+    (labels, weight), owners = cells.fields, cells.owners()
+    masses = weight * members.weights[owners]
     return with_normalized_weights(
-        weights_by_value(members.groups[owners], members.n, cells.fields[0], masses)
+        weights_by_value(members.groups[owners], members.n, labels, masses)
     )

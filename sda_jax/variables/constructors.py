@@ -1,6 +1,6 @@
 """Symbolic columns from numbers, from Python's containers and from notation."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from numbers import Real
 from typing import Any
 
@@ -10,21 +10,16 @@ from pandas.api.types import is_list_like
 from pandas.arrays import IntervalArray
 
 from sda_jax.variables.alignment import is_name, per_row
-from sda_jax.variables.arrays.categories import (
-    CategorySetArray,
-    ModalArray,
-    ModalDtype,
-    NumberSet,
-    NumberSetArray,
-    clean_modal,
-    labels_of,
-)
-from sda_jax.variables.arrays.extension import is_missing
+from sda_jax.variables.arguments import Bounds, NumberRows, OnInvalid, Values
+from sda_jax.variables.arrays.cell import is_missing
 from sda_jax.variables.arrays.histogram import HistogramArray, bins_of_scalars
+from sda_jax.variables.arrays.labels import labels_of
+from sda_jax.variables.arrays.modal import ModalArray, ModalDtype, clean_modal, modal_array
 from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.arrays.sets import CategorySetArray, NumberSet, NumberSetArray
 from sda_jax.variables.errors import CellNamer, cell_namer_of, refuse
-from sda_jax.variables.notation import notation_of
-from sda_jax.variables.validation import Bounds, OnInvalid, clean, numbers, with_checked_records
+from sda_jax.variables.notation.reading import notation_of
+from sda_jax.variables.validation import clean, numbers, with_checked_records
 
 # Running totals may dip by this share: the rounding of a few sums in float32.
 _DIP = 4 * float(np.finfo(np.float32).eps)
@@ -39,7 +34,8 @@ def one_bin_each(lower: np.ndarray, upper: np.ndarray) -> Ragged:
 def interval_array(cells: Ragged) -> IntervalArray:
     """The column of cells that have at most one bin."""
     lower, upper = np.full((2, len(cells)), np.nan)
-    lower[cells.lengths > 0], upper[cells.lengths > 0] = cells.fields[:2]
+    present = cells.lengths > 0
+    lower[present], upper[present], _ = cells.fields
     return IntervalArray.from_arrays(lower, upper, closed="both")
 
 
@@ -48,7 +44,7 @@ def not_cells(given: object) -> TypeError:
     return TypeError(f"Expected one cell for each unit, as in a list, not {type(given).__name__}.")
 
 
-def _unchecked_cells(cells: Any, where: CellNamer) -> Ragged:
+def _unchecked_cells(cells: Iterable[object], where: CellNamer) -> Ragged:
     values = cells.array if isinstance(cells, pd.Series | pd.Index) else cells
     if isinstance(values, HistogramArray):
         return values.rows
@@ -59,14 +55,18 @@ def _unchecked_cells(cells: Any, where: CellNamer) -> Ragged:
     return bins_of_scalars(values, where)
 
 
-def checked_bins(cells: Any, on_invalid: OnInvalid, bounds: Bounds | None) -> Ragged:
+def checked_bins(cells: Iterable[object], on_invalid: OnInvalid, bounds: Bounds | None) -> Ragged:
     """Valid bins from histograms, intervals, numbers, notation and missing values."""
     where = cell_namer_of(cells)
     return clean(_unchecked_cells(cells, where), where, on_invalid, bounds)
 
 
 def intervals(
-    lower: Any, upper: Any = None, *, on_invalid: OnInvalid = "raise", bounds: Bounds | None = None
+    lower: Values,
+    upper: Values | None = None,
+    *,
+    on_invalid: OnInvalid = "raise",
+    bounds: Bounds | None = None,
 ) -> IntervalArray:
     """A column of closed intervals.
 
@@ -79,6 +79,11 @@ def intervals(
         `"raise"`; `"swap"` to exchange reversed bounds; or `"missing"` to empty every bad cell.
     bounds
         The `(lowest, highest)` values that replace infinite ends.
+
+    Returns
+    -------
+    IntervalArray
+        The intervals, closed on both sides.
 
     Examples
     --------
@@ -108,6 +113,7 @@ def _check_same_units(a: pd.Series | pd.DataFrame, b: pd.Series | pd.DataFrame) 
 
 
 def _rows_of_numbers(rows: Any, where: CellNamer, what: str) -> Ragged:
+    """A matrix, or rows of any lengths, as one field of numbers. Errors call them `what`."""
     if isinstance(rows, pd.DataFrame) or getattr(rows, "ndim", 0) == 2:
         block = np.asarray(rows)
         return Ragged.of_blocks(
@@ -121,7 +127,7 @@ def _rows_of_numbers(rows: Any, where: CellNamer, what: str) -> Ragged:
     return ragged.with_fields(numbers(values, lambda i: where(ragged.owners()[i])))
 
 
-def _with_counts(cells: Ragged, counts: Any, given: Any, where: CellNamer) -> Ragged:
+def _with_counts(cells: Ragged, counts: Values | None, given: object, where: CellNamer) -> Ragged:
     """The cells, made from what a user has `given`, with each unit's number of records."""
     if counts is None:
         return cells
@@ -159,11 +165,11 @@ def _differences(totals: Ragged, n_edges: np.ndarray, where: CellNamer) -> Ragge
 
 
 def histograms(
-    edges: Any,
-    weights: Any = None,
+    edges: NumberRows,
+    weights: NumberRows | None = None,
     cumulative: bool = False,
     *,
-    counts: Any = None,
+    counts: Values | None = None,
     on_invalid: OnInvalid = "raise",
     bounds: Bounds | None = None,
 ) -> HistogramArray:
@@ -180,8 +186,15 @@ def histograms(
         Whether the weights are running totals, with or without a leading 0.
     counts
         The number of records behind each unit, by which `pool` weighs it.
-    on_invalid, bounds
-        As for `intervals`.
+    on_invalid
+        `"raise"`; `"swap"` to exchange reversed bounds; or `"missing"` to empty every bad cell.
+    bounds
+        The `(lowest, highest)` values that replace infinite ends.
+
+    Returns
+    -------
+    HistogramArray
+        The histograms, with weights that add up to 1.
 
     Examples
     --------
@@ -193,7 +206,8 @@ def histograms(
         return HistogramArray(_with_counts(cells, counts, edges, cell_namer_of(edges)))
     where = cell_namer_of(weights)
     shares = _rows_of_numbers(weights, where, "weights")
-    if getattr(edges, "ndim", 1) == 1 and len(edges) and not any(map(is_list_like, edges)):
+    is_one_row = getattr(edges, "ndim", 1) == 1 and len(edges) and not any(map(is_list_like, edges))
+    if is_one_row:
         edges = np.tile(numbers(edges, lambda _: "The edges"), (len(shares), 1))
     if all(isinstance(rows, pd.Series | pd.DataFrame) for rows in (edges, weights)):
         _check_same_units(edges, weights)
@@ -210,19 +224,26 @@ def histograms(
     )
     cuts = cuts.filter(np.repeat(present, cuts.lengths))
     first = _first_of_each(cuts, present)
-    bins = (cuts.fields[0][~np.roll(first, -1)], cuts.fields[0][~first], shares.fields[0])
+    last = np.roll(first, -1)
+    (edge,), (weight,) = cuts.fields, shares.fields
+    bins = (edge[~last], edge[~first], weight)
     cells = clean(Ragged(shares.offsets, bins), where, on_invalid, bounds)
     return HistogramArray(_with_counts(cells, counts, weights, where))
 
 
-def _cells_of(cells: Any) -> Any:
+def _cells_of(cells: Iterable[object]) -> Collection[object]:
+    """One cell for each unit, in a form that can be read more than once."""
     if not is_list_like(cells) or isinstance(cells, Mapping | Set):
         raise not_cells(cells)
-    return cells if hasattr(cells, "__len__") else list(cells)
+    return cells if isinstance(cells, Collection) else list(cells)
 
 
 def modal(
-    weights: Any, categories: Any = None, *, counts: Any = None, ordered: bool = False
+    weights: NumberRows,
+    categories: Values | None = None,
+    *,
+    counts: Values | None = None,
+    ordered: bool = False,
 ) -> ModalArray:
     """A column of weighted categories.
 
@@ -239,21 +260,28 @@ def modal(
     ordered
         Whether the categories run from the lowest to the highest.
 
+    Returns
+    -------
+    ModalArray
+        The cells, with weights that add up to 1.
+
     Examples
     --------
     >>> modal([[30, 70]], ["Red", "Black"])[0]
     {Red (0.3), Black (0.7)}
     """
     where = cell_namer_of(weights)
-    if categories is None and not isinstance(weights, pd.DataFrame):
-        array = ModalArray.of_cells(_cells_of(weights), where)
+    if categories is None and isinstance(weights, pd.DataFrame):
+        categories = weights.columns
+    if categories is None:
+        array = modal_array(_cells_of(weights), where)
         if ordered and array.dtype.order is None:
             raise ValueError(
                 "ordered=True needs a column of weights for each category. Give cells an order "
                 "with .astype(sda.ModalDtype(order))."
             )
-        return array.with_rows(_with_counts(array.rows, counts, weights, where))
-    labels = labels_of(list(weights.columns if categories is None else categories))
+        return ModalArray(_with_counts(array.rows, counts, weights, where), array.dtype)
+    labels = labels_of(list(categories))
     rows = _rows_of_numbers(weights, where, "weights")
     problem = f"it needs a weight for each of the {len(labels)} categories."
     refuse((rows.lengths > 0) & (rows.lengths != len(labels)), where, problem)
@@ -266,17 +294,25 @@ def has_only_numbers(cell: object) -> bool:
     """Whether a container or its notation can stand in a column of sets of numbers."""
     if isinstance(cell, str):
         return notation_of(cell) == "number_set" or not cell.strip()
-    members = cell if is_list_like(cell) else [cell]
+    members = cell if isinstance(cell, Iterable) and is_list_like(cell) else [cell]
     return is_missing(cell) or all(
         isinstance(x, Real | NumberSet) and not isinstance(x, bool) for x in members
     )
 
 
-def sets(cells: Any) -> CategorySetArray | NumberSetArray:
+def sets(cells: pd.DataFrame | Iterable[object]) -> CategorySetArray | NumberSetArray:
     """A column of sets: of numbers if every member is one, and else of categories.
 
-    `cells` holds a container or notation for each unit, or is a DataFrame of indicators whose
-    columns are the categories. An empty set is a missing cell.
+    Parameters
+    ----------
+    cells
+        A container or notation for each unit, or a DataFrame of indicators whose columns are the
+        categories. An empty set is a missing cell.
+
+    Returns
+    -------
+    CategorySetArray or NumberSetArray
+        The sets, with each member once.
 
     Examples
     --------
@@ -285,7 +321,8 @@ def sets(cells: Any) -> CategorySetArray | NumberSetArray:
     """
     if isinstance(cells, pd.DataFrame):
         rows = modal(cells).rows
-        return CategorySetArray(Ragged(rows.offsets, rows.fields[:1]))
+        labels, _ = rows.fields
+        return CategorySetArray(Ragged(rows.offsets, (labels,)))
 
     cells = _cells_of(cells)
     array = NumberSetArray if all(map(has_only_numbers, cells)) else CategorySetArray

@@ -1,7 +1,6 @@
 """The names of units and variables in error messages."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 CellNamer = Callable[[int], str]
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     """A unit's or variable's name as a message shows it."""
     if isinstance(value, tuple):
         return f"({', '.join(map(label, value))})"
@@ -26,8 +25,8 @@ def cell_namer(units: pd.Index | None = None, variable: Hashable = None) -> Cell
     return name
 
 
-def cell_namer_of(values: Any) -> CellNamer:
-    """`cell_namer`, with the names that `values` carries if it is a pandas object."""
+def cell_namer_of(values: object) -> CellNamer:
+    """A function that names a cell of `values`, by their index and name if they have any."""
     if isinstance(values, pd.Series):
         return cell_namer(values.index, values.name)
     return cell_namer(values.index if isinstance(values, pd.DataFrame) else None)

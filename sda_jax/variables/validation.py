@@ -1,18 +1,17 @@
-"""Checks on the bins that users give, and the words for what is wrong with them."""
+"""Checks on the numbers and bins that users give, and the words for what is wrong with them."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype
 
 from sda_jax.runtime import check_choice
+from sda_jax.variables.arguments import Bounds, OnInvalid, Values
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.errors import CellNamer, label, refuse
 
-OnInvalid = Literal["raise", "swap", "missing"]
-Bounds = tuple[float, float]
 EPS = float(np.finfo(np.float64).eps)
 # Sums of squares of larger values could overflow.
 LARGEST = 1e100
@@ -28,7 +27,7 @@ def holds_durations(values: pd.Series | np.ndarray) -> bool:
     return values.dtype.kind == "m"
 
 
-def as_floats(values: Any) -> np.ndarray:
+def as_floats(values: object) -> np.ndarray:
     """Numbers of any shape as float64. Durations are seconds, whatever their resolution."""
     array = np.asarray(values)
     if holds_durations(array.ravel()):
@@ -38,7 +37,7 @@ def as_floats(values: Any) -> np.ndarray:
     return array.astype(float)
 
 
-def check_edges(edges: Any, what: str) -> np.ndarray:
+def check_edges(edges: object, what: str) -> np.ndarray:
     """`edges` as an array, if they are finite and increasing."""
     values = np.zeros(0) if isinstance(edges, str) else as_floats(edges)
     if values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all():
@@ -48,7 +47,7 @@ def check_edges(edges: Any, what: str) -> np.ndarray:
     return values
 
 
-def numbers(values: Any, where: CellNamer) -> np.ndarray:
+def numbers(values: Values, where: CellNamer) -> np.ndarray:
     """A float64 copy of one-dimensional `values`, with NaN for the missing ones.
 
     Durations are seconds.
@@ -63,12 +62,52 @@ def numbers(values: Any, where: CellNamer) -> np.ndarray:
     if array.dtype.kind not in "fiub":
         given = pd.Series(array, dtype=object)
         array = pd.to_numeric(given, errors="coerce")
-        if (bad := (array.isna() & given.notna()).to_numpy()).any():
+        bad = (array.isna() & given.notna()).to_numpy()
+        if bad.any():
             value = given.iloc[bad.argmax()]
             refuse(bad, where, f"{value!r} is not a number. Correct it, or make it missing.")
     if isinstance(array, pd.Series):
         return array.to_numpy(np.float64, copy=True, na_value=np.nan)
     return array.astype(np.float64)
+
+
+def _is_incomplete(bins: Ragged) -> np.ndarray:
+    lower, upper, weight = bins.fields
+    return np.isnan(lower) | np.isnan(upper) | np.isnan(weight)
+
+
+def _is_open_ended(bins: Ragged) -> np.ndarray:
+    lower, upper, _ = bins.fields
+    return np.isinf(lower) | np.isinf(upper)
+
+
+def _has_bad_weight(bins: Ragged) -> np.ndarray:
+    _, _, weight = bins.fields
+    return (weight < 0) | (weight > LARGEST)
+
+
+def _is_reversed(bins: Ragged) -> np.ndarray:
+    lower, upper, _ = bins.fields
+    return lower > upper
+
+
+def _overlaps_beyond_rounding(bins: Ragged) -> np.ndarray:
+    lower, _, _ = bins.fields
+    return _overlap(bins) > 4 * EPS * np.abs(lower)
+
+
+def _first_bad_bin(bins: Ragged, bad: np.ndarray) -> dict[str, str]:
+    """The words that name the first bad bin in a message, and the bin before it."""
+    i = int(bad.argmax())
+    lower, upper, weight = (f"{field[i]:.15g}" for field in bins.fields)
+    lower_before, upper_before, _ = (f"{field[i - 1]:.15g}" for field in bins.fields)
+    return {
+        "lower": lower,
+        "upper": upper,
+        "weight": weight,
+        "bin": f"[{lower}, {upper}]",
+        "before": f"[{lower_before}, {upper_before}]",
+    }
 
 
 def clean(
@@ -77,47 +116,45 @@ def clean(
     """Valid cells from rows of (lower, upper, weight): sorted, with weights that add up to 1."""
     check_choice("on_invalid", on_invalid, ("raise", "swap", "missing"))
 
-    def reject(bad: np.ndarray, problem: str) -> Ragged:
+    def reject(bins: Ragged, is_bad: Callable[[Ragged], np.ndarray], problem: str) -> Ragged:
+        """Refuse the cells that have a bad bin, or empty them if that was asked for."""
+        bad = is_bad(bins)
         if not bad.any():
             return bins
-        cells = bins.reduce(np.logical_or, bad)
+        bad_cells = bins.reduce(np.logical_or, bad)
         if on_invalid != "missing":
-            i = int(bad.argmax())
-            values = [f"{field[j]:.15g}" for j in (i, i - 1) for field in bins.fields]
-            refuse(cells, where, f"{problem.format(*values)}, {_OR_MISSING}.")
-        return bins.filter(~np.repeat(cells, bins.lengths))
+            problem = problem.format(**_first_bad_bin(bins, bad))
+            refuse(bad_cells, where, f"{problem}, {_OR_MISSING}.")
+        return bins.filter(~np.repeat(bad_cells, bins.lengths))
 
     bins = _close_ends(_without_blanks(bins), bounds)
-    lower, upper, weight = bins.fields
     bins = reject(
-        np.isnan(lower) | np.isnan(upper) | np.isnan(weight),
-        "[{0}, {1}] with weight {2} is incomplete. Fill in the missing number",
+        bins, _is_incomplete, "{bin} with weight {weight} is incomplete. Fill in the missing number"
     )
     bins = reject(
-        np.isinf(bins.fields[0]) | np.isinf(bins.fields[1]),
-        "[{0}, {1}] is open-ended. Close it with bounds=(lowest, highest)",
+        bins, _is_open_ended, "{bin} is open-ended. Close it with bounds=(lowest, highest)"
     )
-    bins = reject(too_large(bins), f"[{{0}}, {{1}}] is beyond ±{LARGEST}. Rescale the variable")
+    bins = reject(bins, too_large, f"{{bin}} is beyond ±{LARGEST}. Rescale the variable")
     bins = reject(
-        (bins.fields[2] < 0) | (bins.fields[2] > LARGEST),
-        f"[{{0}}, {{1}}] has the weight {{2}}. Give weights from 0 to {LARGEST}",
+        bins,
+        _has_bad_weight,
+        f"{{bin}} has the weight {{weight}}. Give weights from 0 to {LARGEST}",
     )
-    lower, upper, weight = bins.fields
     if on_invalid == "swap":
+        lower, upper, weight = bins.fields
         bins = bins.with_fields(np.minimum(lower, upper), np.maximum(lower, upper), weight)
     bins = reject(
-        bins.fields[0] > bins.fields[1],
-        "the lower bound {0} is above the upper bound {1}. Check that the bounds are paired "
-        "correctly, pass on_invalid='swap' to exchange them",
+        bins,
+        _is_reversed,
+        "the lower bound {lower} is above the upper bound {upper}. Check that the bounds are "
+        "paired correctly, pass on_invalid='swap' to exchange them",
     )
     if _overlap(bins).any():
-        order = np.lexsort((bins.fields[1], bins.fields[0], bins.owners()))
+        lower, upper, _ = bins.fields
+        order = np.lexsort((upper, lower, bins.owners()))
         bins = bins.with_fields(*(field[order] for field in bins.fields))
-        bins = reject(
-            _overlap(bins) > 4 * EPS * np.abs(bins.fields[0]),
-            "the bins [{3}, {4}] and [{0}, {1}] overlap. Correct their edges",
-        )
-        bins = in_order(bins)
+        problem = "the bins {before} and {bin} overlap. Correct their edges"
+        bins = in_order(reject(bins, _overlaps_beyond_rounding, problem))
     return with_normalized_weights(bins)
 
 
@@ -169,16 +206,17 @@ def in_order(bins: Ragged) -> Ragged:
 
 
 def with_normalized_weights(bins: Ragged) -> Ragged:
-    """Scale each cell's weights to add up to 1. Those that already do keep every digit."""
+    """Scale each cell's weights to add up to 1. Weights that already do keep every digit."""
     *others, weight = bins.fields
     total = bins.reduce(np.add, weight)
-    total[(np.abs(total - 1) <= np.maximum(bins.lengths, 4) * EPS) | (bins.lengths == 0)] = 1
+    is_normalized = np.abs(total - 1) <= np.maximum(bins.lengths, 4) * EPS
+    total[is_normalized | (bins.lengths == 0)] = 1
     if (total == 1).all():
         return bins
     return bins.with_fields(*others, weight / np.repeat(total, bins.lengths))
 
 
-def with_checked_records(cells: Ragged, records: Any, where: CellNamer) -> Ragged:
+def with_checked_records(cells: Ragged, records: ArrayLike, where: CellNamer) -> Ragged:
     """The cells with a pair of count and mass for each. NaN stands for an unknown one."""
     records = np.reshape(np.asarray(records, float), (len(cells), 2))
     if np.isnan(records).all():
@@ -201,7 +239,7 @@ def with_repeated_records(
     return with_checked_records(cells, records, where)
 
 
-def check_levels(levels: Any, name: Hashable) -> np.ndarray:
+def check_levels(levels: ArrayLike, name: Hashable) -> np.ndarray:
     """A variable's quantile levels as an array, if they increase from 0 to 1."""
     values = np.atleast_1d(np.asarray(levels, float))
     if values.ndim > 1 or not ((values >= 0) & (values <= 1)).all() or (np.diff(values) <= 0).any():

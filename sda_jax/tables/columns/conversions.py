@@ -1,12 +1,11 @@
 """Columns of one type as columns of another."""
 
 import re
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from pandas.api.types import is_integer
+from numpy.typing import ArrayLike
 from pandas.arrays import IntervalArray
 
 from sda_jax import core
@@ -17,6 +16,7 @@ from sda_jax.variables import (
     Column,
     HistogramArray,
     ModalArray,
+    ModalDtype,
     Ragged,
     as_floats,
     bins_of_scalars,
@@ -31,7 +31,6 @@ from sda_jax.variables import (
     labels_of,
     per_cell,
     refuse,
-    refuse_kinds,
     shared_partition,
     write_range,
 )
@@ -47,14 +46,15 @@ def _quantiles(column: Column, levels: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(np.broadcast_to(found, (len(found), len(levels))), axis=1)
 
 
-def to_intervals(column: Column, levels: Any) -> IntervalArray:
+def to_intervals(column: Column, levels: ArrayLike) -> IntervalArray:
     """The intervals between two quantiles."""
-    if len(levels := check_levels(levels, column.name)) != 2:
+    levels = check_levels(levels, column.name)
+    if len(levels) != 2:
         raise ValueError(f"An interval takes a pair of levels, not {levels.tolist()}.")
     return intervals(*_quantiles(column, levels).T)
 
 
-def weights_on(column: Column, edges: Any) -> np.ndarray:
+def weights_on(column: Column, edges: ArrayLike) -> np.ndarray:
     """Each cell's mass between `edges`, which must cover it."""
     edges = check_edges(edges, f"The edges of {label(column.name)}")
     lower, upper, weight = column.cells.fields
@@ -69,7 +69,7 @@ def weights_on(column: Column, edges: Any) -> np.ndarray:
 
 
 def _stretches(cells: core.Histograms, levels: Array) -> Array:
-    """Between each two levels: the cells' mean, their lowest value and their highest."""
+    """The mean, the lowest and the highest value of each cell between each two levels."""
     means = core.project(cells, levels).vector[:, 0, : len(levels) - 1] / jnp.diff(levels) ** 0.5
     lowest = core.quantile(cells, levels[:-1])
     highest = -core.quantile(core.symmetric(cells), 1 - levels[1:])
@@ -77,42 +77,47 @@ def _stretches(cells: core.Histograms, levels: Array) -> Array:
 
 
 def _keeping_the_mean(column: Column, levels: np.ndarray) -> Ragged:
-    found = per_cell(_stretches, column.cells, levels := with_ends(levels))[column.present]
-    lower, upper = centred_bins(*np.hsplit(found.reshape(-1, 3 * len(levels) - 3), 3))
+    """Cells with a bin between each two levels, centred on the mean of that stretch."""
+    levels = with_ends(levels)
+    found = per_cell(_stretches, column.cells, levels)[column.present]
+    means, lowest, highest = np.hsplit(found.reshape(-1, 3 * (len(levels) - 1)), 3)
+    lower, upper = centred_bins(means, lowest, highest)
     bins = Ragged.of_blocks(lower, upper, np.broadcast_to(level_weights(levels), lower.shape))
     return in_order(bins).spread(np.flatnonzero(column.present), len(column.cells))
 
 
-def rebin(column: Column, bins: Any, levels: Any, keep_mean: bool) -> HistogramArray:
-    """Histograms on fixed edges, on a number of bins of equal weight, or cut at `levels`."""
-    return HistogramArray(
-        _rebinned(column, bins, levels, keep_mean).with_records(column.cells.records)
-    )
-
-
-def _rebinned(column: Column, bins: Any, levels: Any, keep_mean: bool) -> Ragged:
-    if (bins is None) == (levels is None):
-        raise ValueError("Give either bins= or levels=.")
-    if bins is not None and not is_integer(bins):
-        if keep_mean:
-            raise ValueError("Bins on fixed edges cannot keep the mean. Give levels= instead.")
-        weights = weights_on(column, bins)
-        return histograms(as_floats(bins), weights).rows
-    if bins is not None:
-        check_count("bins", bins, most=MOST_BINS)
-        levels = np.arange(bins + 1) / bins
+def _cut_at_levels(column: Column, levels: ArrayLike, keep_mean: bool) -> Ragged:
     levels = np.union1d(check_levels(levels, column.name), [0, 1])
     if keep_mean:
         return _keeping_the_mean(column, levels)
     return histograms(_quantiles(column, levels), column.present[:, None] * np.diff(levels)).rows
 
 
-def to_modal(column: Column, edges: Any) -> ModalArray:
-    """Weighted categories. Those of numeric cells are their bins, named in notation."""
-    if column.kind == "modal":
-        if edges is not None:
-            refuse_kinds([column], ["modal"], "edges= is for numeric cells")
-        return column.array_of(column.cells)
+def rebin(
+    column: Column, bins: ArrayLike | None, levels: ArrayLike | None, keep_mean: bool
+) -> HistogramArray:
+    """Histograms on fixed edges, on a number of bins of equal weight, or cut at `levels`."""
+    if levels is not None and bins is None:
+        cells = _cut_at_levels(column, levels, keep_mean)
+    elif levels is not None or bins is None:
+        raise ValueError("Give either bins= or levels=.")
+    elif isinstance(bins, int | np.integer) and not isinstance(bins, bool):
+        check_count("bins", bins, most=MOST_BINS)
+        cells = _cut_at_levels(column, np.arange(bins + 1) / bins, keep_mean)
+    elif keep_mean:
+        raise ValueError("Bins on fixed edges cannot keep the mean. Give levels= instead.")
+    else:
+        weights = weights_on(column, bins)
+        cells = histograms(as_floats(bins), weights).rows
+    return HistogramArray(cells.with_records(column.cells.records))
+
+
+def to_modal(column: Column, edges: ArrayLike | None) -> ModalArray:
+    """Weighted categories. Numeric cells get their bins as categories, named in notation."""
+    if column.type.categorical:
+        column.require(edges is None, "edges= is for numeric cells")
+        return ModalArray(column.cells, ModalDtype.of(column.dtype))
+    column.require(column.type.numeric, "they have no categories or bins")
     if edges is not None:
         weights, edges = weights_on(column, edges), as_floats(edges)
         lower, upper = edges[:-1], edges[1:]
@@ -128,18 +133,29 @@ def to_modal(column: Column, edges: Any) -> ModalArray:
     return ModalArray(clean_modal(rows.with_records(column.cells.records), column.where))
 
 
+def _range_in_notation(name: str) -> str:
+    """The range that a category's name gives, as `parse` would read it."""
+    if match := _NAMED.fullmatch(name):
+        name = match[1]
+    if match := _DASHED.fullmatch(name):
+        return match.expand(r"[\1, \2]")
+    return name
+
+
 def to_histograms(column: Column, bounds: Bounds | None) -> HistogramArray:
-    """Histograms. Each category must name a number or a range."""
-    if column.kind != "modal":
+    """The cells as histograms. Each category must name a number or a range."""
+    if column.type.numeric:
         return HistogramArray(column.cells)
+    column.require(column.type.categorical, "they have no categories or bins")
     labels, weight = column.cells.fields
     names, first, codes = np.unique(labels, return_index=True, return_inverse=True)
-    texts = [match[1] if (match := _NAMED.fullmatch(name)) else name for name in names]
-    texts = [match.expand(r"[\1, \2]") if (match := _DASHED.fullmatch(x)) else x for x in texts]
-    owners = column.cells.owners()[first]
-    bins = bins_of_scalars(texts, lambda i: column.where(owners[i]))
-    refuse(
-        bins.lengths != 1, lambda i: column.where(owners[i]), "a category names no single range."
-    )
-    rows = column.cells.with_fields(bins.fields[0][codes], bins.fields[1][codes], weight)
+    first_units = column.cells.owners()[first]
+
+    def where(i: int) -> str:
+        return column.where(first_units[i])
+
+    bins = bins_of_scalars([_range_in_notation(name) for name in names], where)
+    refuse(bins.lengths != 1, where, "a category names no single range.")
+    lower, upper, _ = bins.fields
+    rows = column.cells.with_fields(lower[codes], upper[codes], weight)
     return HistogramArray(clean(rows, column.where, bounds=bounds))

@@ -57,6 +57,11 @@ class Ragged:
         lengths = self.lengths
         return int(lengths[0]) if len(lengths) and (lengths == lengths[0]).all() else 0
 
+    @property
+    def weights(self) -> np.ndarray:
+        """The last field, in which bins and weighted categories both have their weights."""
+        return self.fields[-1]
+
     def with_fields(self, *fields: np.ndarray) -> "Ragged":
         """The same rows and records, with other values."""
         return replace(self, fields=fields)
@@ -70,6 +75,14 @@ class Ragged:
         if self.records is None:
             return np.full((len(self), 2), np.nan)
         return np.where(self.lengths[:, None] > 0, self.records, np.nan)
+
+    def counts(self) -> np.ndarray:
+        """Each row's number of records, or NaN."""
+        return self.known_records()[:, 0]
+
+    def masses(self) -> np.ndarray:
+        """The sum of the weights of each row's records, or NaN."""
+        return self.known_records()[:, 1]
 
     def owners(self) -> np.ndarray:
         """The row of each value."""
@@ -121,8 +134,8 @@ class Ragged:
         *values, weight = self.fields
         opens = np.logical_or.reduce([field != np.roll(field, 1) for field in values])
         opens[self.offsets[:-1][self.lengths > 0]] = True
-        runs = self.filter(opens)
-        return runs.with_fields(*runs.fields[:-1], np.add.reduceat(weight, np.flatnonzero(opens)))
+        runs, totals = self.filter(opens), np.add.reduceat(weight, np.flatnonzero(opens))
+        return runs.with_fields(*runs.fields[:-1], totals)
 
     def reduce(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Reduce flat `values` within each row. An empty row gives 0."""
@@ -131,7 +144,7 @@ class Ragged:
         return result
 
     def length_classes(self) -> Iterator[tuple[np.ndarray, int]]:
-        """For each length but 0: the rows that have it, and the length."""
+        """The positions of the rows of each length but 0, with that length."""
         order = np.argsort(self.lengths, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(self.lengths[order])) + 1):
             if len(rows) and (length := self.lengths[rows[0]]):
@@ -149,10 +162,13 @@ class Ragged:
 
     def fill(self, blocks: Sequence[np.ndarray]) -> None:
         """Write each field into an `(n, k)` array, with zeros after each row."""
-        inside = None if self.width else np.arange(blocks[0].shape[1]) < self.lengths[:, None]
-        for block, field in zip(blocks, self.fields, strict=False):
-            block[:, self.width :] = 0
-            if inside is None:
+        pairs = zip(blocks, self.fields, strict=False)
+        if self.width:
+            for block, field in pairs:
                 block[:, : self.width] = field.reshape(-1, self.width)
-            else:
-                block[inside] = field
+                block[:, self.width :] = 0
+            return
+        inside = np.arange(blocks[0].shape[1]) < self.lengths[:, None]
+        for block, field in pairs:
+            block[:] = 0
+            block[inside] = field

@@ -25,11 +25,11 @@ from sda_jax.runtime import pad, padded_size
 from sda_jax.variables.arrays.extension import RaggedArray
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.centres import Members
+from sda_jax.variables.column import Column
 from sda_jax.variables.errors import cell_namer_of, label
+from sda_jax.variables.notation.written import Written
 from sda_jax.variables.types.basis import Basis, Space, VectorBasis
-from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.description import Description, VectorDescription
-from sda_jax.variables.written import Written
 
 # A column's entry in the JSON metadata of a Parquet file. Its "type" is the type's name.
 Entry = dict[str, Any]
@@ -217,7 +217,7 @@ class VariableType(ABC):
 
     def in_brief(self, series: pd.Series) -> Callable[[Any], str] | None:
         """A function that shows one cell of this column in few characters, or None for `str`."""
-        return series.array.in_brief() if isinstance(series.array, RaggedArray) else None
+        return series.array._in_brief() if isinstance(series.array, RaggedArray) else None
 
     # Parquet
 

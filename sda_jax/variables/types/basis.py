@@ -8,7 +8,7 @@ import numpy as np
 from jax.tree_util import register_dataclass
 
 from sda_jax import core
-from sda_jax.variables.types.column import Column
+from sda_jax.variables.column import Column
 
 # The linear pieces that stand in for cells with own weights, until a result is made exact.
 RESOLUTION = 16

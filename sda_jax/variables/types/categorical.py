@@ -12,19 +12,14 @@ import pandas as pd
 from jax.tree_util import register_dataclass
 from pandas.api.extensions import ExtensionDtype
 
-from sda_jax.variables.arrays.categories import (
-    ModalArray,
-    ModalDtype,
-    order_and_scale,
-    require_in_order,
-    weight_matrix,
-)
+from sda_jax.variables.arrays.labels import require_in_order, weight_matrix
+from sda_jax.variables.arrays.modal import ModalArray, ModalDtype, order_and_scale
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.centres import Members, mean_categories
+from sda_jax.variables.column import Column
 from sda_jax.variables.errors import label
 from sda_jax.variables.types.base import VariableType
 from sda_jax.variables.types.basis import Basis
-from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.description import Description, merged_variance, vector_variance
 from sda_jax.variables.validation import EPS
 

@@ -7,13 +7,14 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
-from sda_jax.variables.arrays.categories import ModalDtype, labels_of
+from sda_jax.variables.arrays.labels import labels_of
+from sda_jax.variables.arrays.modal import ModalDtype
 from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.column import Column
 from sda_jax.variables.errors import label
-from sda_jax.variables.notation import looks_like_cell
+from sda_jax.variables.notation.reading import looks_like_cell
 from sda_jax.variables.types.base import Entry, StoredColumn
 from sda_jax.variables.types.categorical import CategoricalType
-from sda_jax.variables.types.column import Column
 
 
 def _refuse_unread_text(name: object, labels: np.ndarray) -> None:

@@ -2,11 +2,12 @@
 
 import pandas as pd
 
-from sda_jax.variables.arrays.categories import CategorySetArray, ModalDtype, equal_weights
+from sda_jax.variables.arrays.modal import ModalDtype
 from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.arrays.sets import CategorySetArray, equal_weights
+from sda_jax.variables.column import Column
+from sda_jax.variables.notation.written import Written
 from sda_jax.variables.types.categorical import CategoricalType
-from sda_jax.variables.types.column import Column
-from sda_jax.variables.written import Written
 
 
 class CategorySetType(CategoricalType):

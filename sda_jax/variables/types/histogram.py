@@ -3,14 +3,15 @@
 import pandas as pd
 import pyarrow as pa
 
+from sda_jax.variables.arrays.arrow import lists_have_fields
 from sda_jax.variables.arrays.histogram import Histogram, HistogramArray, bins_of_scalars
+from sda_jax.variables.column import Column
 from sda_jax.variables.constructors import checked_bins
 from sda_jax.variables.errors import cell_namer_of
+from sda_jax.variables.notation.written import Written
 from sda_jax.variables.types.base import StoredColumn
-from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.numeric import NumericType, require_finite
 from sda_jax.variables.validation import clean
-from sda_jax.variables.written import Written
 
 
 class HistogramType(NumericType):
@@ -41,13 +42,17 @@ class HistogramType(NumericType):
             return None
         return HistogramArray(checked_bins(written.cells, written.on_invalid, written.bounds))
 
+    def write(self, series: pd.Series) -> pd.Series:
+        """Intervals and numbers among objects are written as histograms too."""
+        return pd.Series(HistogramArray(self.column(series).cells), series.index).astype("str")
+
     def store(self, series: pd.Series) -> StoredColumn:
         """Histograms that pandas holds as objects are stored like any others."""
         return StoredColumn(HistogramArray(self.column(series).cells), {"type": self.name})
 
     def is_evident(self, arrow_type: pa.DataType) -> bool:
         """Lists of `lower`, `upper` and `weight` are histograms."""
-        return HistogramArray.has_fields_of(arrow_type)
+        return lists_have_fields(arrow_type, HistogramArray.field_names)
 
 
 HISTOGRAM = HistogramType()

@@ -9,14 +9,14 @@ from pandas.arrays import IntervalArray
 
 from sda_jax.variables.arrays.histogram import Histogram, bins_of_scalars
 from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.column import Column
 from sda_jax.variables.constructors import checked_bins, interval_array, intervals, one_bin_each
 from sda_jax.variables.errors import cell_namer_of
-from sda_jax.variables.notation import rounder
+from sda_jax.variables.notation.writing import rounder
+from sda_jax.variables.notation.written import Written
 from sda_jax.variables.types.base import Entry
-from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.numeric import NumericType, ends, require_finite
 from sda_jax.variables.validation import as_floats
-from sda_jax.variables.written import Written
 
 
 def _rounded(cell: pd.Interval) -> str:

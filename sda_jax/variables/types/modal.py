@@ -3,24 +3,20 @@
 import pandas as pd
 import pyarrow as pa
 
-from sda_jax.variables.arrays.categories import Modal, ModalArray, ModalDtype
+from sda_jax.variables.arrays.arrow import lists_have_fields
+from sda_jax.variables.arrays.modal import Modal, ModalArray, ModalDtype, modal_array
+from sda_jax.variables.column import Column
 from sda_jax.variables.errors import cell_namer_of
-from sda_jax.variables.notation import is_lone_category
+from sda_jax.variables.notation.reading import is_lone_category
+from sda_jax.variables.notation.written import Written
 from sda_jax.variables.types.base import Entry, StoredColumn
 from sda_jax.variables.types.categorical import CategoricalType
-from sda_jax.variables.types.column import Column
-from sda_jax.variables.written import Written
 
 
-def holds_modal(series: pd.Series) -> bool:
-    """Superseded by `type_of`."""
-    return series.dtype == object and set(map(type, series.dropna())) == {Modal}
-
-
-def _modal_array(series: pd.Series) -> ModalArray:
+def _as_modal_array(series: pd.Series) -> ModalArray:
     if isinstance(series.array, ModalArray):
         return series.array
-    return ModalArray.of_cells(series, cell_namer_of(series))
+    return modal_array(series, cell_namer_of(series))
 
 
 class ModalType(CategoricalType):
@@ -36,7 +32,7 @@ class ModalType(CategoricalType):
 
     def column(self, series: pd.Series) -> Column:
         """The column keeps the order and the scale of the cells."""
-        array = _modal_array(series)
+        array = _as_modal_array(series)
         return Column(series.name, series.index, self, array.rows, array.dtype)
 
     def parse(self, written: Written) -> ModalArray | None:
@@ -51,11 +47,11 @@ class ModalType(CategoricalType):
         )
         if "modal" not in written.notations and not lone_categories:
             return None
-        return ModalArray.of_cells(written.member_lists, written.where)
+        return modal_array(written.member_lists, written.where)
 
     def store(self, series: pd.Series) -> StoredColumn:
         """The entry keeps the order and the scale."""
-        array = _modal_array(series)
+        array = _as_modal_array(series)
         entry = {"type": self.name, "order": array.dtype.order, "scale": array.dtype.scale}
         return StoredColumn(array, entry)
 
@@ -63,11 +59,11 @@ class ModalType(CategoricalType):
         """Every category must have a place in the entry's order, if it has one."""
         array = super().restore(entry, stored, read)
         dtype = ModalDtype(entry.get("order"), entry.get("scale", 1))
-        return ModalArray.of_cells(array, cell_namer_of(read), dtype)
+        return modal_array(array, cell_namer_of(read), dtype)
 
     def is_evident(self, arrow_type: pa.DataType) -> bool:
         """Lists of `category` and `weight` are modal cells."""
-        return ModalArray.has_fields_of(arrow_type)
+        return lists_have_fields(arrow_type, ModalArray.field_names)
 
 
 MODAL = ModalType()

@@ -6,9 +6,9 @@ from pandas.api.extensions import ExtensionDtype
 from pandas.api.types import infer_dtype
 
 from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.column import Column
 from sda_jax.variables.constructors import interval_array, one_bin_each
 from sda_jax.variables.errors import cell_namer_of
-from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.numeric import NumericType, require_finite
 from sda_jax.variables.validation import holds_durations, numbers
 

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionDtype
 
-from sda_jax.variables.arrays.categories import NumberSetArray, equal_weights
 from sda_jax.variables.arrays.histogram import HistogramArray
 from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.arrays.sets import NumberSetArray, equal_weights
+from sda_jax.variables.column import Column
 from sda_jax.variables.constructors import has_only_numbers
-from sda_jax.variables.types.column import Column
+from sda_jax.variables.notation.written import Written
 from sda_jax.variables.types.numeric import NumericType
-from sda_jax.variables.written import Written
 
 
 class NumberSetType(NumericType):

@@ -25,10 +25,10 @@ from sda_jax.variables.batches import (
     shared_weights,
 )
 from sda_jax.variables.centres import Members, mean_distributions, mean_quantile_functions
+from sda_jax.variables.column import Column
 from sda_jax.variables.errors import CellNamer, refuse
 from sda_jax.variables.types.base import VariableType
 from sda_jax.variables.types.basis import Basis, Space
-from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.description import Description
 from sda_jax.variables.validation import LARGEST, too_large
 
@@ -41,8 +41,7 @@ def rescaled(cells: Ragged, origin: float | np.ndarray, unit: float = 1.0) -> Ra
 
 def ends(cells: Ragged) -> tuple[np.ndarray, np.ndarray]:
     """Each numeric cell's lowest and highest value, or NaN if it is missing."""
-    *_, weight = cells.fields
-    cells = cells.filter(weight > 0)
+    cells = cells.filter(cells.weights > 0)
     lower, upper, _ = cells.fields
     present = cells.lengths > 0
     lowest, highest = np.full((2, len(cells)), np.nan)

@@ -1,4 +1,4 @@
-"""The field's notation.
+"""Reading the field's notation.
 
 An interval is `[150, 200]`, a histogram `{[0, 10[, 0.25; [10, 30], 0.75}`, a set `{1, 2}` or
 `{red, black}`, and a modal cell `{red (0.3), black (0.7)}` or `{red, 0.3; black, 0.7}`. The
@@ -8,12 +8,7 @@ count and the mass of a cell's records may follow it, as in `(n=120)` or `(n=120
 import json
 import math
 import re
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-
-SHOWN_BINS = 24
+from typing import NamedTuple
 
 _NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
 _RANGE = (
@@ -40,78 +35,54 @@ _RECORDS = re.compile(
     rf"(?:mass\s*=\s*(?P<mass>{_NUMBER})\s*)?\)\s*",
     re.IGNORECASE,
 )
-UNKNOWN = (math.nan, math.nan)
 _BRACKETED = re.compile(r"[\[\](]\s*[-+−]?[\d.][-+−\d\s.,;eE]*[\[\])]?")
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
 _IS_PLAIN = re.compile(rf"(?![<>≤≥−∞]){_PLAIN}")
 
 
-def exactly(value: Any) -> str:
-    """The shortest text that reads back as this number."""
-    return repr(float(value) + 0.0).removesuffix(".0")
+class RecordTotals(NamedTuple):
+    """The number of records behind a cell, and the sum of their weights. NaN is unknown."""
+
+    n: float
+    mass: float
 
 
-def write_records(count: float, mass: float, number: Callable[[float], str] = exactly) -> str:
-    """What follows a cell that knows its records. A mass that equals the count is left out."""
-    parts = []
-    if not math.isnan(count):
-        parts.append(f"n={exactly(count)}")
-    if not math.isnan(mass) and mass != count:
-        parts.append(f"mass={number(mass)}")
-    return f" ({', '.join(parts)})" if parts else ""
+UNKNOWN_RECORDS = RecordTotals(math.nan, math.nan)
 
 
-def split_records(text: str) -> tuple[str, tuple[float, float]]:
-    """A cell's text without what `write_records` adds, and the count and the mass or NaN."""
+def split_records(text: str) -> tuple[str, RecordTotals]:
+    """A cell's text without the `(n=…, mass=…)` that may follow it, and what that says."""
     end = text.rfind("}") + 1
-    if not end or not (match := _RECORDS.fullmatch(text, end)):
-        return text, UNKNOWN
+    match = _RECORDS.fullmatch(text, end) if end else None
+    if not match:
+        return text, UNKNOWN_RECORDS
     count = float(match["count"] or "nan")
-    return text[:end], (count, float(match["mass"] or count))
+    return text[:end], RecordTotals(count, float(match["mass"] or count))
 
 
-def _join(
-    fields: tuple[np.ndarray, ...],
-    bins: list[int | None],
-    edge: Callable[[float], str],
-    share: Callable[[float], str],
-) -> str:
-    lower, upper, weight = fields
-
-    def one(i: int | None) -> str:
-        if i is None:
-            return f"… {len(lower) - len(bins) + 1:,} more …"
-        closed = i == len(lower) - 1 or lower[i] == upper[i]
-        return f"[{edge(lower[i])}, {edge(upper[i])}{']' if closed else '['}, {share(weight[i])}"
-
-    return "{" + "; ".join(map(one, bins)) + "}"
+def _cell_text(text: str) -> str:
+    """A cell's text without its records, and without the space around it."""
+    cell, _ = split_records(text)
+    return cell.strip()
 
 
-def write_histogram(fields: tuple[np.ndarray, ...]) -> str:
-    """A histogram with every bin and every digit, as `read_cell` reads it back."""
-    return _join(fields, list(range(len(fields[0]))), exactly, exactly)
+def _between_braces(text: str) -> str:
+    """The text inside a pair of braces, or nothing if it is not in braces."""
+    return text[1:-1].rstrip() if text.startswith("{") and text.endswith("}") else ""
 
 
-def rounder(size: float, spread: float, digits: int) -> Callable[[float], str]:
-    """A function that writes values of this `size` so that they show `digits` of their `spread`."""
-    # Far from zero, such as with timestamps, it takes more digits to tell values apart.
-    if size > spread > 1e-15 * size:
-        digits += int(math.log10(size / spread))
-    elif size > spread:  # a single value shows its whole part
-        digits = max(2 * digits, len(f"{size:.0f}"))
-
-    def rounded(value: float) -> str:
-        return "0" if abs(value) <= 1e-15 * size else exactly(float(f"{value:.{min(digits, 15)}g}"))
-
-    return rounded
+def _matches(pattern: re.Pattern[str], body: str) -> tuple[list[re.Match[str]], str]:
+    """The matches that follow each other from the start of `body`, and the text after them."""
+    found, position = [], 0
+    while match := pattern.match(body, position):
+        found.append(match)
+        position = match.end()
+    return found, body[position:]
 
 
-def show_histogram(fields: tuple[np.ndarray, ...]) -> str:
-    """A histogram for the screen: rounded, and without its middle bins if it has many."""
-    k, low, high = len(fields[0]), fields[0][0], fields[1][-1]
-    edge = rounder(max(abs(low), abs(high)), high - low, 6)
-    bins = [*range(k)] if k <= SHOWN_BINS else [0, 1, 2, None, k - 3, k - 2, k - 1]
-    return _join(fields, list(bins), edge, "{:.6g}".format)
+def is_plain_name(name: str) -> bool:
+    """Whether a category's name reads back without quotes."""
+    return bool(_IS_PLAIN.fullmatch(name)) and name.isprintable()
 
 
 def _bounds(match: re.Match[str]) -> tuple[float, float]:
@@ -123,12 +94,12 @@ def _bounds(match: re.Match[str]) -> tuple[float, float]:
 
 def read_cell(text: str) -> list[tuple[float, float, float]]:
     """The (lower, upper, weight) of each bin of an interval or histogram; none if it is missing."""
-    text = split_records(text)[0].translate(_SYMBOLS).strip()
+    text = _cell_text(text).translate(_SYMBOLS)
     if text.lower() in _MISSING:
         return []
     if match := _INTERVAL.fullmatch(text):
         return [(*_bounds(match), 1.0)]
-    bins, position, body = [], 0, text[1:-1].rstrip() if text[0] + text[-1] == "{}" else ""
+    bins, position, body = [], 0, _between_braces(text)
     # A bare number may be a member of a set, or half of a decimal comma, so it is not a bin.
     while (match := _BIN.match(body, position)) and not match["point"]:
         bins.append((*_bounds(match), float(match["weight"] or match["share"])))
@@ -142,66 +113,31 @@ def read_cell(text: str) -> list[tuple[float, float, float]]:
     return bins
 
 
-def write_range(lower: float, upper: float, closed: bool = True) -> str:
-    """A bin as the name of a category."""
-    if lower == upper:
-        return exactly(lower)
-    return f"[{exactly(lower)}, {exactly(upper)}{']' if closed else '['}"
-
-
-def write_label(value: Any) -> str:
-    """Any value as the name of a category."""
-    return exactly(value) if isinstance(value, float | np.floating) else str(value)
-
-
-def write_members(
-    fields: tuple[np.ndarray, ...], number: Callable[[float], str], shown: int | None = None
-) -> str:
-    """A set or a modal cell, or for the screen its first `shown` members.
-
-    A name is quoted if it could be taken for anything else.
-    """
-
-    def name(member: Any) -> str:
-        if not isinstance(member, str):
-            return number(member)
-        numeric = len(fields) == 1 and is_number(member)
-        plain = _IS_PLAIN.fullmatch(member) and member.isprintable() and not numeric
-        return member if plain else json.dumps(member, ensure_ascii=False)
-
-    rows = zip(*(field[:shown] for field in fields), strict=True)
-    parts = [name(member) + "".join(f" ({number(x)})" for x in weight) for member, *weight in rows]
-    if hidden := len(fields[0]) - len(parts):
-        parts.append(f"… {hidden:,} more")
-    text = "{" + ", ".join(parts) + "}"
-    # A notebook would typeset whatever stands between two dollar signs.
-    return text.replace("$", "＄") if shown and text.count("$") > 1 else text
-
-
 def _items(text: str, pattern: re.Pattern[str], example: str) -> list[re.Match[str]]:
-    found, position, body = [], 0, text[1:-1].rstrip()
-    while match := pattern.match(body, position):
-        found.append(match)
-        position = match.end()
+    """The members or categories in text that opens with a brace. All of it must be read."""
+    body = text[1:-1].rstrip()
+    found, unread = _matches(pattern, body)
     # Two kinds of separator in one cell suggest decimal commas.
-    commas = {",", ";"} <= {match["end"] for match in found} or (
+    decimal_commas = {",", ";"} <= {match["end"] for match in found} or (
         all(map(_is_number, found)) and re.search(r"\d,\d", body) and ", " in body
     )
-    if position < len(body) or text[-1] != "}" or commas:
+    if unread or not text.endswith("}") or decimal_commas:
         raise ValueError(
-            f"cannot read {(body[position:].strip() or text)[:40]!r}. Write it as {example}, with "
+            f"cannot read {(unread.strip() or text)[:40]!r}. Write it as {example}, with "
             'decimal points, and with "…" around a name that has commas or brackets.'
         )
     return found
 
 
 def _name(match: re.Match[str]) -> str:
-    return json.loads(match["label"], strict=False) if match["label"][0] == '"' else match["label"]
+    name = match["label"]
+    return json.loads(name, strict=False) if name.startswith('"') else name
 
 
 def read_members(text: str) -> list[str]:
     """The members of a set. Text without braces is one member."""
-    if not (text := split_records(text)[0].strip()).startswith("{"):
+    text = _cell_text(text)
+    if not text.startswith("{"):
         return [text] if text else []
     found = _items(text, _MEMBER, "{red, black} or {1, 2.5}")
     return [x["label"].translate(_SYMBOLS) if _is_number(x) else _name(x) for x in found]
@@ -218,41 +154,43 @@ def _is_number(match: re.Match[str]) -> bool:
 
 def _pairs(text: str) -> list[re.Match[str]]:
     """The pairs of a cell such as `{oak, 0.25; pine, 0.75}`, or none if it has another form."""
-    found, position, body = [], 0, text[1:-1].rstrip() if text[:1] + text[-1:] == "{}" else ""
-    while match := _PAIR.match(body, position):
-        found.append(match)
-        position = match.end()
+    found, unread = _matches(_PAIR, _between_braces(text))
     # `{1,5; 2,5}` and `{1, 2}` are sets of numbers.
     if len(found) == 1:
         numbers = _is_number(found[0]) and not found[0]["end"]
     else:
         numbers = all(_DECIMAL_COMMA.fullmatch(match[0]) for match in found)
-    return [] if numbers or position < len(body) else found
+    return [] if numbers or unread else found
 
 
 def is_lone_category(text: str) -> bool:
     """Whether text is one name with all the weight, as in `{oak, 1}`. It could also be a set."""
-    found = _pairs(split_records(text)[0].strip())
+    found = _pairs(_cell_text(text))
     return len(found) == 1 and not _is_number(found[0]) and float(found[0]["weight"]) in (1, 100)
 
 
-def among_pairs(cell: Any) -> Any:
-    """In a column of cells such as `{1, 0.25; 2, 0.75}`, `{3, 1}` is a pair too, and no set."""
+def among_pairs(cell: object) -> object:
+    """A cell as it is meant in a column such as `{1, 0.25; 2, 0.75}`, where `{3, 1}` is no set.
+
+    A semicolon after its one pair makes that plain.
+    """
     if not isinstance(cell, str):
         return cell
-    text, records = split_records(cell.strip())
+    text, _ = split_records(cell.strip())
+    records = cell.strip().removeprefix(text)
     closed = f"{text[:-1]};}}"
-    return closed + write_records(*records) if text.endswith("}") and _pairs(closed) else cell
+    return closed + records if text.endswith("}") and _pairs(closed) else cell
 
 
 def has_pairs(text: str) -> bool:
     """Whether text is a modal cell of several pairs, as in `{oak, 0.25; pine, 0.75}`."""
-    return len(_pairs(split_records(text)[0].strip())) > 1
+    return len(_pairs(_cell_text(text))) > 1
 
 
 def read_modal(text: str) -> list[tuple[str, float]]:
     """The categories and weights of a modal cell. The members of a set have equal weights."""
-    found = _pairs(text := split_records(text)[0].strip())
+    text = _cell_text(text)
+    found = _pairs(text)
     if not found and notation_of(text) in ("category_set", "number_set", None):
         return [(member, 1.0) for member in read_members(text)]
     found = found or _items(text, _CATEGORY, "{red (0.3), black (0.7)}")
@@ -266,7 +204,8 @@ def looks_like_cell(text: str) -> bool:
 
 def notation_of(text: str) -> str | None:
     """The type of cell that text starts as, or None if it is not in braces or brackets."""
-    if not (text := split_records(text)[0].strip()).startswith("{"):
+    text = _cell_text(text)
+    if not text.startswith("{"):
         match = _INTERVAL.fullmatch(text.translate(_SYMBOLS))
         return "interval" if match and match["lower"] else None
     body = text[1:-1].strip()
@@ -277,8 +216,8 @@ def notation_of(text: str) -> str | None:
     return "number_set" if all(map(_is_number, _MEMBER.finditer(body))) else "category_set"
 
 
-def as_set(cell: Any) -> Any:
-    """Among sets, bare text may also be a number or a word for a missing value."""
+def as_set(cell: object) -> object:
+    """A cell as it is meant among sets, where bare text may be a number or mean "missing"."""
     if isinstance(cell, str) and cell.strip().lower() in _MISSING:
         return None
     return f"{{{cell}}}" if isinstance(cell, str) and is_number(cell) else cell

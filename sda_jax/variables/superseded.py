@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.column import Column
+from sda_jax.variables.registry import known_types, type_of
 from sda_jax.variables.types.basis import Basis, Space
-from sda_jax.variables.types.column import Column
-from sda_jax.variables.types.registry import known_types, type_of
 
 Kind = str
 
@@ -51,3 +51,8 @@ def space_of(column: Column, groups: np.ndarray) -> Space:
 def common_basis(bases: list[Basis]) -> Basis:
     """Superseded by `Basis.merge`."""
     return reduce(lambda a, b: a.merge(b), bases)
+
+
+def holds_modal(series: pd.Series) -> bool:
+    """Superseded by `type_of`."""
+    return series.dtype == object and type_of(series) == known_types()["modal"]

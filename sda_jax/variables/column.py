@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray, ExtensionDtype
 
-from sda_jax.variables.arrays.categories import ModalDtype
+from sda_jax.variables.arrays.modal import ModalDtype
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.errors import CellNamer, cell_namer, refuse
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import pandas as pd
 
+from sda_jax.variables.arguments import Bounds, OnInvalid
 from sda_jax.variables.errors import CellNamer, cell_namer_of
-from sda_jax.variables.notation import among_pairs, as_set, has_pairs, notation_of
-from sda_jax.variables.validation import Bounds, OnInvalid
+from sda_jax.variables.notation.reading import among_pairs, as_set, has_pairs, notation_of
 
 
 @dataclass(frozen=True, eq=False)

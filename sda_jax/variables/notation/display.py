@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sda_jax.variables.notation import rounder, write_members
+from sda_jax.variables.notation.writing import rounder, write_members
 
 # By default, pandas cuts off anything longer.
 CELL_WIDTH = 48
@@ -22,7 +22,8 @@ def histogram_in_brief(fields: tuple[np.ndarray, ...], count: float) -> str:
 
     Where the median could be anywhere in a gap between bins, it is the gap's middle.
     """
-    lower, upper, weight = (field[fields[2] > 0] for field in fields)
+    *_, weight = fields
+    lower, upper, weight = (field[weight > 0] for field in fields)
     end = np.cumsum(weight)
     sides = np.searchsorted(end, [0.5 - 1e-12, 0.5 + 1e-12])
     past = np.clip((end[sides] - 0.5) / weight[sides], 0, 1)
@@ -35,14 +36,16 @@ def histogram_in_brief(fields: tuple[np.ndarray, ...], count: float) -> str:
 
 def members_in_brief(fields: tuple[np.ndarray, ...], count: float) -> str:
     """The members of a set that fit, or the heaviest categories of a modal cell; and any count."""
-    number = ("{:.3g}" if len(fields) > 1 else "{:.6g}").format
+    members, *weights = fields
+    number = "{:.3g}".format if weights else "{:.6g}".format
     whole = write_members(fields, number, _MOST_MEMBERS_SHOWN) + _count(count)
     if len(whole) <= CELL_WIDTH:
         return whole
-    if len(fields) > 1:
-        heaviest = np.argsort(-fields[1], kind="stable")
+    if weights:
+        heaviest = np.argsort(-weights[0], kind="stable")
         fields = tuple(field[heaviest] for field in fields)
-    for shown in range(min(len(fields[0]), _MOST_MEMBERS_SHOWN), 0, -1):
-        if len(text := write_members(fields, number, shown) + _count(count)) <= CELL_WIDTH:
+    for shown in range(min(len(members), _MOST_MEMBERS_SHOWN), 0, -1):
+        text = write_members(fields, number, shown) + _count(count)
+        if len(text) <= CELL_WIDTH:
             break
     return text

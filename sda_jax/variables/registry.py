@@ -6,20 +6,20 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from pandas.api.types import is_list_like
 
+from sda_jax.variables.arguments import Bounds, OnInvalid
+from sda_jax.variables.column import Column
 from sda_jax.variables.constructors import not_cells
 from sda_jax.variables.errors import label
-from sda_jax.variables.notation import looks_like_cell
+from sda_jax.variables.notation.reading import looks_like_cell
+from sda_jax.variables.notation.written import Written
 from sda_jax.variables.types.base import VariableType
 from sda_jax.variables.types.category import CATEGORY
 from sda_jax.variables.types.category_set import CATEGORY_SET
-from sda_jax.variables.types.column import Column
 from sda_jax.variables.types.histogram import HISTOGRAM
 from sda_jax.variables.types.interval import INTERVAL
 from sda_jax.variables.types.modal import MODAL
 from sda_jax.variables.types.number import NUMBER
 from sda_jax.variables.types.number_set import NUMBER_SET
-from sda_jax.variables.validation import Bounds, OnInvalid
-from sda_jax.variables.written import Written
 
 # They are asked in this order, and the first that takes a Series or a text has it.
 _TYPES: list[VariableType] = [

@@ -1,0 +1,55 @@
+"""Ragged rows to and from Arrow's lists.
+
+A row is a list of structs, or of plain values if there is one field. A missing cell is null. If
+cells know their records, each struct repeats its cell's count and mass.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sda_jax.variables.arrays.ragged import Ragged
+from sda_jax.variables.errors import CellNamer
+from sda_jax.variables.validation import RECORD_FIELDS, with_repeated_records
+
+
+def arrow_lists(rows: Ragged, field_names: tuple[str, ...]) -> pa.LargeListArray:
+    """The rows as Arrow lists."""
+    arrays = [pa.array(x, pa.large_string() if x.dtype == object else None) for x in rows.fields]
+    fields = [
+        pa.field(name, array.type, nullable=False)
+        for name, array in zip(field_names, arrays, strict=True)
+    ]
+    if rows.records is not None:
+        for name, totals in zip(RECORD_FIELDS, rows.records.T, strict=True):
+            arrays.append(pa.array(totals.repeat(rows.lengths), from_pandas=True))
+            fields.append(pa.field(name, pa.float64()))
+    values = pa.StructArray.from_arrays(arrays, fields=fields) if len(arrays) > 1 else arrays[0]
+    list_type = pa.large_list(pa.field("element", values.type, nullable=False))
+    missing = pa.array(rows.lengths == 0)
+    return pa.LargeListArray.from_arrays(rows.offsets, values, list_type, mask=missing)
+
+
+def rows_of_lists(
+    lists: pa.Array | pa.ChunkedArray, field_names: tuple[str, ...], where: CellNamer
+) -> Ragged:
+    """The rows in Arrow lists. Only their counts and masses are checked."""
+    values = pc.list_flatten(lists)
+    lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
+    if len(field_names) == 1:
+        return Ragged.of_lengths(lengths, [values.to_numpy(zero_copy_only=False)])
+    fields = [pc.struct_field(values, name).to_numpy(zero_copy_only=False) for name in field_names]
+    rows = Ragged.of_lengths(lengths, fields)
+    if not set(RECORD_FIELDS) <= set(values.type.names):
+        return rows
+    repeated = [np.asarray(pc.struct_field(values, name), float) for name in RECORD_FIELDS]
+    return with_repeated_records(rows, repeated, where)
+
+
+def lists_have_fields(arrow_type: pa.DataType, field_names: tuple[str, ...]) -> bool:
+    """Whether an Arrow type is lists of structs with these fields, and perhaps with records."""
+    is_list = pa.types.is_list(arrow_type) or pa.types.is_large_list(arrow_type)
+    if not is_list or not pa.types.is_struct(arrow_type.value_type):
+        return False
+    names = [name for name in arrow_type.value_type.names if name not in RECORD_FIELDS]
+    return tuple(names) == field_names

@@ -1,0 +1,1 @@
+"""Cells as text: in the notation of the field, and in brief for a printed table."""
