@@ -13,7 +13,7 @@ The fields of `column.cells` are (lower, upper, weight) only if the type is `num
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -79,15 +79,16 @@ class VariableType(ABC):
     one_bin: ClassVar[bool] = False
     single_valued: ClassVar[bool] = False
     weighted: ClassVar[bool] = False
+    _instance: ClassVar[Any]
+
+    def __new__(cls) -> Self:
+        # Copies and pickles give the same object too, so types can be compared with `is`.
+        if "_instance" not in vars(cls):
+            cls._instance = super().__new__(cls)
+        return cls._instance
 
     def __repr__(self) -> str:
         return f"<type of variable {self.name!r}>"
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self)
-
-    def __hash__(self) -> int:
-        return hash(type(self))
 
     @property
     def family(self) -> str:
