@@ -5,7 +5,7 @@ Importing the package registers the `"histogram"` dtype and the `.sda` accessor 
 
 from sda_jax import core, datasets, plot
 from sda_jax.aggregation.aggregate import aggregate
-from sda_jax.aggregation.cuts import DEFAULT_LEVELS
+from sda_jax.aggregation.binning import DEFAULT_LEVELS
 from sda_jax.io.files import read, write
 from sda_jax.io.scan import scan
 from sda_jax.models.clustering.agglomerative import AgglomerativeClustering

@@ -1,1 +1,1 @@
-"""Symbolic tables in files, with one module for each format."""
+"""Symbolic tables in files, with a module or a folder for each format."""

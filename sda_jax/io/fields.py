@@ -12,7 +12,8 @@ from pandas.api.extensions import ExtensionArray
 from pandas.arrays import IntervalArray
 
 from sda_jax.io.reading import ReadOptions
-from sda_jax.tables.text.delimited import MISSING_TEXT, NOT_AVAILABLE, TextFile, as_dates, as_keys
+from sda_jax.tables.text.casting import MISSING_TEXT, NOT_AVAILABLE, as_dates, as_keys
+from sda_jax.tables.text.delimited import TextFile
 from sda_jax.tables.text.guards import guarded, map_text, unguarded
 from sda_jax.variables import (
     CATEGORY,

@@ -1,28 +1,37 @@
 """What all readers share: their options, and how they join their columns."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from sda_jax.runtime import for_variable
 from sda_jax.tables.text.totals import Totals
-from sda_jax.variables import OnInvalid, label
+from sda_jax.variables import Bounds, OnInvalid, label
+
+# The column or columns that name the units, False for none, or None to tell from the file.
+IndexColumns: TypeAlias = Hashable | list[Hashable]
+# A variable's values, as a DataFrame takes them.
+ColumnArray: TypeAlias = ExtensionArray | np.ndarray
 
 
-class ReadOptions(NamedTuple):
+@dataclass(frozen=True)
+class ReadOptions:
     """The arguments of `read`."""
 
     encoding: str
     layout: str | None
-    index: Any
+    index: IndexColumns
     name: str | None
     on_invalid: OnInvalid
-    bounds: Any
+    bounds: Bounds | Mapping[Hashable, Bounds] | None
     totals: Totals = None
 
     def repairs(self, variable: Hashable = None) -> dict[str, Any]:
-        """The options for a constructor of one variable, or of all."""
+        """The keywords with which a constructor repairs the cells of one variable, or of all."""
         bounds = self.bounds if variable is None else for_variable(self.bounds, variable)
         return {"on_invalid": self.on_invalid, "bounds": bounds}
 
@@ -35,20 +44,29 @@ class ReadOptions(NamedTuple):
         raise ValueError(f"it has the {what} {list(names)}. Choose one with name=.")
 
 
-def assemble(columns: Sequence[tuple[Any, Callable[[], Any]]], units: pd.Index) -> pd.DataFrame:
-    """A table from each variable's name and reader. An error names all the faulty variables."""
-    if (names := pd.Index([name for name, _ in columns])).has_duplicates:
-        raise ValueError(
-            f"two variables are named {label(names[names.duplicated()][0])}. Rename one."
-        )
-    cells, faults = {}, {}
-    for name, reader in columns:
+class VariableReader(NamedTuple):
+    """A variable's name, and a function that reads its values."""
+
+    name: Hashable
+    read: Callable[[], ColumnArray]
+
+
+def assemble(variables: Sequence[VariableReader], units: pd.Index) -> pd.DataFrame:
+    """Read the variables into a table. An error names all those that are faulty."""
+    names = pd.Index([variable.name for variable in variables])
+    if names.has_duplicates:
+        repeated = names[names.duplicated()][0]
+        raise ValueError(f"two variables are named {label(repeated)}. Rename one.")
+    columns, faults = {}, {}
+    for variable in variables:
         try:
-            cells[name] = reader()
+            columns[variable.name] = variable.read()
         except ValueError as error:
-            faults[name] = str(error)
+            faults[variable.name] = str(error)
     if faults:
         first, *others = faults
-        also = f" There are faults in {', '.join(map(label, others))} too." * bool(others)
-        raise ValueError(faults[first] + also)
-    return pd.DataFrame(cells, units)
+        message = faults[first]
+        if others:
+            message += f" There are faults in {', '.join(map(label, others))} too."
+        raise ValueError(message)
+    return pd.DataFrame(columns, units)

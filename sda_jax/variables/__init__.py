@@ -60,7 +60,6 @@ from sda_jax.variables.types.category import CATEGORY
 from sda_jax.variables.types.description import Description
 from sda_jax.variables.types.histogram import HISTOGRAM
 from sda_jax.variables.types.interval import INTERVAL
-from sda_jax.variables.types.modal import MODAL
 from sda_jax.variables.types.number import NUMBER
 from sda_jax.variables.types.numeric import QuantileBasis, ends, rescaled, tail_levels
 from sda_jax.variables.validation import (
@@ -84,7 +83,6 @@ __all__ = [
     "HISTOGRAM",
     "INTERVAL",
     "LARGEST",
-    "MODAL",
     "NUMBER",
     "RECORD_FIELDS",
     "RESOLUTION",

@@ -7,7 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
-from sda_jax.aggregation.records import Needed, load
+from sda_jax.aggregation.loading import RequiredColumns, load
 
 CLEAN = "shop,day,x\nSão,2020-01-13,1.5\nSão,2020-01-14,2\nNA,2020-02-01,-3.25\nNA,2020-02-01,\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -160,7 +160,7 @@ def test_files_that_cannot_be_read(read, tmp_path):
 
 
 def categories(path, **options):
-    frame = load(path, Needed(["g"], [], ["x"], ["c", "size"]), "utf-8", **options)
+    frame = load(path, RequiredColumns(["g"], [], ["x"], ["c", "size"]), "utf-8", **options)
     return {name: [None if pd.isna(x) else x for x in frame[name]] for name in frame}
 
 

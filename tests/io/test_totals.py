@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
-from sda_jax.aggregation.records import Needed, load
+from sda_jax.aggregation.loading import RequiredColumns, load
 
 CITIES = "city,t_min,t_max\nBraga,1,2\nFaro,3,5\n"
 
@@ -72,7 +72,7 @@ def test_totals_of_records_show_in_columns_that_are_not_used(tmp_path):
         (tmp_path / name).write_text("id,g,price,n\n1,a,2,1\n2,a,4,2\n3,b,6,4\nTotal,,4,7\n")
     with pytest.raises(ValueError, match="1.csv ends in the row 'Total'"):
         sda.aggregate(tmp_path / "*.csv", "g", intervals="price")
-    needed = Needed(["g"], [], ["price"])
+    needed = RequiredColumns(["g"], [], ["price"])
     assert (
         load(tmp_path / "*.csv", needed, "utf-8", totals="drop")["price"].tolist() == [2, 4, 6] * 2
     )

@@ -22,7 +22,7 @@ def guarded(text: str, always: bool = False) -> str:
 
 
 def unguarded(text: str) -> str:
-    """The inverse of `guarded`."""
+    """A field's text without the apostrophe, and the JSON, that `guarded` may have given it."""
     if text.startswith("'\""):
         try:
             return json.loads(text[1:])

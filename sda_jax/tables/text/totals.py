@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from sda_jax.runtime import check_choice
-from sda_jax.tables.text.delimited import MARKERS, TextFile, numbers_among, read_text
+from sda_jax.tables.text.casting import numbers_among
+from sda_jax.tables.text.delimited import TextFile, read_text
+from sda_jax.tables.text.header import MARKERS
 from sda_jax.variables import LARGEST
 
 Totals = Literal["drop", "keep"] | None
@@ -37,8 +39,8 @@ def is_label(field: str) -> bool:
     return bool(_LABEL.fullmatch(field))
 
 
-def _step(values: np.ndarray) -> float:
-    """The last decimal place that any of these numbers uses."""
+def _last_place(values: np.ndarray) -> float:
+    """The value of the last decimal place that any of these numbers uses, or 0 beyond the ninth."""
     return next((10.0**-k for k in range(10) if (values.round(k) == values).all()), 0.0)
 
 
@@ -47,7 +49,7 @@ def _ends_in_sum(values: np.ndarray) -> bool:
     terms, total = values[:-1][~np.isnan(values[:-1])], values[-1:]
     if not terms.any():
         return False
-    rounding = (len(terms) * _step(terms) + _step(total)) / 2
+    rounding = (len(terms) * _last_place(terms) + _last_place(total)) / 2
     slack = min(rounding, _MOST_ROUNDING * abs(total[0])) + 1e-9 * np.abs(terms).sum()
     return bool(abs(terms.sum() - total[0]) <= slack)
 
@@ -58,7 +60,7 @@ def _holds_sums(columns: Iterable[pa.ChunkedArray]) -> bool:
     Such a row often has averages too, so one sum is enough. Below only one or two numbers a sum may
     be chance, and most of the row's numbers must be sums.
     """
-    sums = []
+    is_sum = []
     for text in columns:
         if all(np.isnan(numbers_among(text[-1:], mark)).all() for mark in ".,"):
             continue
@@ -66,10 +68,10 @@ def _holds_sums(columns: Iterable[pa.ChunkedArray]) -> bool:
         readings = [x for x in readings if not (np.abs(x) > LARGEST).any()]
         n_terms = max((np.count_nonzero(np.nan_to_num(x[:-1])) for x in readings), default=0)
         if n_terms:
-            sums.append(any(map(_ends_in_sum, readings)))
-            if sums[-1] and n_terms > 2:
+            is_sum.append(any(map(_ends_in_sum, readings)))
+            if is_sum[-1] and n_terms > 2:
                 return True
-    return 2 * sum(sums) > len(sums)
+    return 2 * sum(is_sum) > len(is_sum)
 
 
 def totals_row(columns: Sequence[pa.ChunkedArray]) -> int | None:
@@ -81,16 +83,21 @@ def totals_row(columns: Sequence[pa.ChunkedArray]) -> int | None:
     return row if _holds_sums(text[: row + 1] for text in columns) else None
 
 
+def _every_column(header: list[str]) -> dict[str, int]:
+    return {str(j): j for j in range(len(header))}
+
+
 def without_totals(file: TextFile, totals: Totals, encoding: str = "utf-8") -> TextFile:
-    """A file whose last row, if it is labelled as a total and holds sums, is refused or dropped."""
+    """Refuse or drop a file's last row, if it is labelled as a total and holds sums."""
     labels = [*filter(is_label, file.last_row)]
     # A row with RSDA's markers was written as a unit.
     if totals == "keep" or not labels or any(x.upper() in MARKERS for x in file.last_row):
         return file
     whole = file
     if len(file.columns) < len(file.header):
-        whole = read_text(file.path, lambda x: {str(j): j for j in range(len(x))}, encoding)
-    if (row := totals_row(list(whole.columns.values()))) is None:
+        whole = read_text(file.path, _every_column, encoding)
+    row = totals_row(list(whole.columns.values()))
+    if row is None:
         return file
     if totals is None:
         raise ValueError(

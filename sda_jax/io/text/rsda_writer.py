@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.io.fields import fields_of, names_from, number_fields
-from sda_jax.tables.text.delimited import MARKERS
+from sda_jax.io.text.layout import TextColumn
 from sda_jax.tables.text.guards import guarded, unguarded
+from sda_jax.tables.text.header import MARKERS
 from sda_jax.variables import (
     Ragged,
     RaggedArray,
@@ -39,6 +40,7 @@ class _Weights(NamedTuple):
 
 
 def _cannot_hold(subject: str, fault: str, remedy: str) -> TypeError:
+    """The error for something that RSDA would not read as it is meant."""
     return TypeError(
         f"{subject} {fault}, which layout='rsda' cannot hold. {remedy}, or use layout='notation'."
     )
@@ -60,12 +62,13 @@ def _check_names(subject: str, names: Iterable[str]) -> None:
         raise _cannot_hold(subject, f"has a name {fault}, {name!r}", "Rename it")
 
 
-def unit_fields(units: pd.Index) -> pd.Series:
+def rsda_unit_fields(units: pd.Index) -> pd.Series:
     """The names of the units, which become R's row names."""
     if units.nlevels > 1:
         raise _cannot_hold("The index", "has several levels", "Join them into one name")
     names = pd.Series(units).astype("str")
-    if (absent := names.isna() | (names == "NA")).any():
+    absent = names.isna() | (names == "NA")
+    if absent.any():
         fault = f"has a name that R takes for missing, {label(units[absent.argmax()])}"
         raise _cannot_hold("The index", fault, "Rename it")
     if not names.is_unique:
@@ -89,13 +92,18 @@ def r_would_convert(names: pd.Series) -> bool:
 
 
 def _bins(subject: str, rows: Ragged) -> _Weights:
-    """RSDA takes as edges the distinct unsigned numbers with a decimal point in the labels."""
-    if (partition := shared_partition(rows)) is None:
+    """Histograms as weights on the bins that they share.
+
+    RSDA takes as edges the distinct unsigned numbers with a decimal point in the labels.
+    """
+    partition = shared_partition(rows)
+    if partition is None:
         raise _cannot_hold(subject, "has bins that differ between units", "Use .sda.rebin(edges)")
     lower, upper, weights = partition
     if (lower < 0).any():
         raise _cannot_hold(subject, f"has the negative edge {exactly(lower.min())}", "Shift it")
-    if (points := lower[lower == upper]).size:
+    points = lower[lower == upper]
+    if points.size:
         fault = f"has a point mass at {exactly(points[0])}"
         raise _cannot_hold(subject, fault, "Use .sda.rebin(edges)")
     edges = np.union1d(lower, upper) + 0.0
@@ -106,6 +114,7 @@ def _bins(subject: str, rows: Ragged) -> _Weights:
 
 
 def _categories(subject: str, cells: RaggedArray) -> _Weights:
+    """Modal cells as weights on all categories, or sets as indicators of all members."""
     rows, weighted = cells.rows, cells.dtype.name == "modal"
     if not weighted:
         rows = Ragged(rows.offsets, (*rows.fields, np.ones(rows.offsets[-1])))
@@ -122,6 +131,7 @@ def _categories(subject: str, cells: RaggedArray) -> _Weights:
 
 
 def _weights(subject: str, cells: RaggedArray) -> _Weights:
+    """Histograms, modal cells or sets as a matrix that RSDA can read."""
     histograms = cells.dtype.name == "histogram"
     weights = _bins(subject, cells.rows) if histograms else _categories(subject, cells)
     if len(cells) < 2:  # RSDA looks for the number of labels in the second row
@@ -134,21 +144,22 @@ def _weights(subject: str, cells: RaggedArray) -> _Weights:
     return weights._replace(matrix=np.where(cells.isna()[:, None], np.nan, weights.matrix))
 
 
-def columns_of(series: pd.Series) -> list[tuple[str, pd.Series]]:
-    """The headers and fields of one variable."""
+def rsda_columns(series: pd.Series) -> list[TextColumn]:
+    """The columns of one variable, of which the first holds its marker."""
     name, n, subject = str(series.name), len(series), f"Variable {label(series.name)}"
     _check_names(subject, [name])
     if isinstance(series.array, RaggedArray):
         marker, labels, matrix = _weights(subject, series.array)
-        columns = [(name, pd.Series([str(len(labels))] * n))]
+        columns = [TextColumn(name, pd.Series([str(len(labels))] * n))]
         for text, weights in zip(labels, matrix.T, strict=True):
-            columns.append((text, number_fields(weights).str.removesuffix(".0")))
+            columns.append(TextColumn(text, number_fields(weights).str.removesuffix(".0")))
     elif (kind := kind_of(series)) == "interval":
-        marker, columns = "$I", [(name, number_fields(x)) for x in ends(column_of(series).cells)]
+        marker = "$I"
+        columns = [TextColumn(name, number_fields(x)) for x in ends(column_of(series).cells)]
     elif kind == "number":
-        truth = {"True": "TRUE", "False": "FALSE"}
-        marker, columns = "$C", [(name, fields_of(series).replace(truth))]
+        marker = "$C"
+        columns = [TextColumn(name, fields_of(series).replace({"True": "TRUE", "False": "FALSE"}))]
     else:
         remedy = "Convert it to numbers, or with sda.sets or sda.modal"
         raise _cannot_hold(subject, f"has {series.dtype} values", remedy)
-    return [(marker, pd.Series([marker] * n)), *columns]
+    return [TextColumn(marker, pd.Series([marker] * n)), *columns]

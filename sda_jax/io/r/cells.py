@@ -1,11 +1,13 @@
 """The ways in which R's data sets spell cells as text."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sda_jax.io.reading import ColumnArray, ReadOptions
 from sda_jax.variables import ModalArray, cell_namer, intervals, looks_like_cell, parse
 
 _PAIR = r"\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*,\s*[-+]?[\d.]+(?:e[-+]?\d+)?\s*"
@@ -17,8 +19,8 @@ _PERCENTAGE = r"\s*\((\d+\.?\d*)\s*%\)\s*([^,()]+)"
 class Shares(NamedTuple):
     """The categories of a modal cell, and their weights."""
 
-    categories: Any
-    weights: Any
+    categories: Sequence[str] | np.ndarray
+    weights: Sequence[float] | np.ndarray
 
     @classmethod
     def numbered(cls, weights: np.ndarray) -> "Shares":
@@ -59,13 +61,14 @@ def modal_from(cells: pd.Series) -> ModalArray:
     return ModalArray(ModalArray.rows_from(shares, where))
 
 
-def cells_from_text(series: pd.Series, repairs: dict[str, Any]) -> Any:
+def cells_from_text(series: pd.Series, options: ReadOptions) -> ColumnArray:
     """A column of text or a factor as the cells that it spells, or else as it is."""
-    text = series.astype("str")
+    text, repairs = series.astype("str"), options.repairs(series.name)
     known = text.dropna()
     if known.str.fullmatch(_PAIR).all():
-        bounds = known.str.split(",", expand=True).astype(float)
-        if known.str.contains(".", regex=False).any() or (bounds[0] <= bounds[1]).all():
+        # Without any decimal point, a pair that decreases shows that the commas are decimal marks.
+        lower, upper = known.str.split(",", expand=True).astype(float).to_numpy().T
+        if known.str.contains(".", regex=False).any() or (lower <= upper).all():
             return parse("[" + text + "]", **repairs)
     if isinstance(series.array, pd.Categorical):
         return series.array

@@ -1,0 +1,72 @@
+"""The options of `aggregate` that say how records become cells."""
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple, TypeAlias, cast
+
+import numpy as np
+import pandas as pd
+
+from sda_jax.aggregation.binning import Binning
+from sda_jax.aggregation.loading import RequiredColumns
+from sda_jax.tables.arguments import PerUnit
+from sda_jax.tables.grouping import named_column
+from sda_jax.variables import is_name, label
+
+# The name of one column, or those of several.
+Names: TypeAlias = Hashable | Iterable[Hashable]
+Key: TypeAlias = PerUnit | pd.Grouper
+
+
+class AggregationOptions(NamedTuple):
+    """The keys of the groups, the columns to summarise in each way, and the records' weights.
+
+    Every histogram has a binning, and so has an interval that lies between two quantiles.
+    """
+
+    keys: list[Key]
+    intervals: list[Hashable]
+    histograms: list[Hashable]
+    modal: list[Hashable]
+    sets: list[Hashable]
+    binnings: dict[Hashable, Binning]
+    weights: PerUnit | None
+
+    @property
+    def key_names(self) -> list[Hashable]:
+        """The column that each key names, or None for a key that holds its own values."""
+        return [named_column(key) for key in self.keys]
+
+    @property
+    def required_columns(self) -> RequiredColumns:
+        """The columns that the records must have."""
+        groupers = [key for key in self.keys if isinstance(key, pd.Grouper)]
+        numbers = [*self.intervals, *self.histograms]
+        if self.weights is not None and is_name(self.weights):
+            numbers.append(cast(Hashable, self.weights))
+        return RequiredColumns(
+            keys=[name for name in self.key_names if name is not None],
+            dates=[grouper.key for grouper in groupers if grouper.freq and grouper.key],
+            numbers=numbers,
+            categories=[*self.modal, *self.sets],
+        )
+
+
+def list_of_names(names: Names) -> list[Hashable]:
+    """One name, several names or None as a list."""
+    if names is None:
+        return []
+    if isinstance(names, str) or not np.iterable(names):
+        return [names]
+    return list(names)
+
+
+def check_variables(names: list[Hashable]) -> None:
+    """Refuse an aggregation without variables, or with one that is named twice."""
+    variables = pd.Index(names, tupleize_cols=False)
+    if variables.empty:
+        raise ValueError(
+            "Name the columns to summarise in intervals=, histograms=, modal= or sets=."
+        )
+    if not variables.is_unique:
+        name = variables[variables.duplicated()][0]
+        raise ValueError(f"Column {label(name)} is named twice. Copy it to summarise it both ways.")

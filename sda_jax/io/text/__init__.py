@@ -1,0 +1,1 @@
+"""The layouts of a symbolic table in CSV, TSV and workbooks."""
