@@ -19,6 +19,7 @@ from sda_jax.tables.columns.levels import level_weights
 from sda_jax.tables.grouping import Groups, groups_of
 from sda_jax.variables import (
     LARGEST,
+    NUMBER,
     CategorySetArray,
     CellNamer,
     HistogramArray,
@@ -33,7 +34,6 @@ from sda_jax.variables import (
     holds_durations,
     interval_array,
     intervals,
-    kind_of,
     label,
     labels_of,
     numbers,
@@ -57,12 +57,17 @@ def _record_namer(groups: Groups, name: Hashable) -> CellNamer:
     return lambda i: cell_namer(groups.names, name)(groups.codes[i])
 
 
+def _holds_numbers(records: pd.Series) -> bool:
+    """Whether records are numbers. `type_of` would pass over objects once for each type."""
+    return NUMBER.recognises(records, set())
+
+
 def _checked_numbers(
     frame: pd.DataFrame, column: PerUnit, option: str, groups: Groups
 ) -> np.ndarray:
     """Each record's number in a column that `option` gives. It is finite or NaN."""
     series = per_row(frame, column, option)
-    if kind_of(series) != "number":
+    if not _holds_numbers(series):
         raise TypeError(
             f"{option}: column {label(series.name)} holds {series.dtype} values, not numbers. "
             "Convert it, for example with pd.to_numeric."
@@ -101,7 +106,7 @@ def _set_cells(
         series = pd.Series(numbers(series, where), name=series.name)
     rows = weights_by_value(groups.codes, len(groups.names), series, records.weights, sort=True)
     values, _ = rows.fields
-    if kind_of(series) != "number" or series.dtype.kind == "b":
+    if not _holds_numbers(series) or series.dtype.kind == "b":
         return CategorySetArray(clean_set(Ragged(rows.offsets, (labels_of(values),)), where))
     if series.dtype.kind in "iu" and (np.abs(values) > 2**53).any():
         raise ValueError(

@@ -1,12 +1,11 @@
 """Simulated tables."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from sda_jax.core import FreeParameters
 from sda_jax.core.likelihoods import free_entries
+from sda_jax.tables.arguments import RandomState
 from sda_jax.tables.coordinates import draw_table
 from sda_jax.variables import histograms
 
@@ -18,12 +17,14 @@ def make_histograms(
     *,
     shared_weights: bool = False,
     correlation: float = 0.5,
-    random_state: Any = None,
+    random_state: RandomState = None,
 ) -> pd.DataFrame:
-    """A random table of histograms, with the columns `x0`, `x1` and so on.
+    """Draw a random table of histograms.
 
     Parameters
     ----------
+    n_units, n_variables, n_bins
+        The numbers of rows, of columns, and of bins in each cell.
     shared_weights
         Whether all cells have bins of equal weight, as from `aggregate`, or each has its own.
     correlation
@@ -31,11 +32,23 @@ def make_histograms(
         of their spreads.
     random_state
         A seed or a NumPy generator.
+
+    Returns
+    -------
+    DataFrame
+        The histograms `x0`, `x1` and so on.
+
+    Examples
+    --------
+    >>> make_histograms(5, 2, random_state=0).shape
+    (5, 2)
     """
     if min(n_units, n_variables, n_bins) < 1 or not 0 <= correlation <= 1:
         raise ValueError("The three counts must be at least 1, and correlation between 0 and 1.")
     rng = np.random.default_rng(random_state)
-    common, columns = rng.normal(size=(2, n_units, 1)), {}
+    # The part of each unit's location and log-spread that all variables share.
+    common = rng.normal(size=(2, n_units, 1))
+    columns = {}
     for j in range(n_variables):
         own = rng.normal(size=common.shape)
         location, log_spread = np.sqrt(correlation) * common + np.sqrt(1 - correlation) * own
@@ -56,14 +69,16 @@ def make_intervals(
     correlation: float = 0.5,
     alpha_star: float = 0.0,
     separation: float = 1.0,
-    random_state: Any = None,
+    random_state: RandomState = None,
 ) -> pd.DataFrame:
-    """A random table of intervals `x0`, `x1` and so on, with Skew-Normal midpoints and log-ranges.
+    """Draw a random table of intervals, with Skew-Normal midpoints and log-ranges.
 
     Within groups, every coordinate has variance 1.
 
     Parameters
     ----------
+    n_units, n_variables
+        The numbers of rows and of interval columns.
     n_groups
         With more than one, units take turns among the groups, and a column `group` names them.
     configuration, correlation
@@ -74,6 +89,11 @@ def make_intervals(
         The standard deviation of the groups' means, which are drawn at random.
     random_state
         A seed or a NumPy generator.
+
+    Returns
+    -------
+    DataFrame
+        The intervals `x0`, `x1` and so on, and with several groups the column `group`.
     """
     if min(n_units, n_variables, n_groups) < 1 or not 0 <= correlation < 1:
         raise ValueError("The three counts must be at least 1, and correlation from 0 to below 1.")

@@ -1,63 +1,127 @@
 """Trees, criteria and distances of fitted models."""
 
+from __future__ import annotations
+
 from textwrap import fill
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.plot.style import COLOURS, GREY, PLAIN, axes, label_axes, legend, words
+from sda_jax.models.clustering.agglomerative import AgglomerativeClustering
+from sda_jax.models.clustering.divisive import DivisiveClustering
+from sda_jax.models.interval.estimator import IntervalEstimator
+from sda_jax.models.interval.robust import RobustIntervalGaussian
+from sda_jax.plot.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    PLAIN,
+    VERMILION,
+    LineStyle,
+    axes,
+    label_axes,
+    legend,
+    short_name,
+)
 from sda_jax.runtime import check_count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 NAMED_OUTLIERS = 5
 MOST_LEAVES = 200
+_BIC_LABEL = "BIC (lower is better)"
 
 
-def dendrogram(model: Any, *, max_leaves: int = 40, ax: Any = None) -> Any:
-    """The top of an `AgglomerativeClustering`'s tree, coloured by cluster, and its cut."""
+def dendrogram(
+    model: AgglomerativeClustering, *, max_leaves: int = 40, ax: Axes | None = None
+) -> Axes:
+    """Draw the top of an agglomerative tree, coloured by cluster, and its cut.
+
+    Parameters
+    ----------
+    model
+        A fitted `AgglomerativeClustering`.
+    max_leaves
+        The most leaves to draw, from 2 to 200. A leaf of several units gives their number.
+    ax
+        The axes to draw on. By default they are those of a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes with the picture.
+    """
     check_is_fitted(model, "linkage_")
     check_count("max_leaves", max_leaves, 2, MOST_LEAVES)
-    merges, units, k = model.linkage_, model._table.index, model.n_clusters_
-    n, cluster = len(units), list(model.labels_)
-    for step, a in enumerate(merges[:, 0].astype(int)):
-        cluster.append(cluster[a] if step < n - k else -1)
+    units, k = model._table.index, model.n_clusters_
+    n = len(units)
+    first_children, _, heights, sizes = model.linkage_.T
+    # The nodes are the units and then the merges. Those above the cut are in no cluster.
+    colours = [COLOURS[cluster % len(COLOURS)] for cluster in model.labels_]
+    for step, child in enumerate(first_children.astype(int)):
+        colours.append(colours[child] if step < n - k else GREY)
+
+    def leaf_name(node: int) -> str:
+        return short_name(units[node]) if node < n else f"({sizes[node - n]:,.0f} units)"
+
     ax = axes(ax, (6.4, 1.2 + 0.17 * min(n, max_leaves)))
     drawn = hierarchy.dendrogram(
-        merges,
+        model.linkage_,
         max_leaves,
         "lastp",
         no_plot=True,
-        leaf_label_func=lambda i: words(units[i]) if i < n else f"({merges[i - n, 3]:,.0f} units)",
-        link_color_func=lambda i: GREY if cluster[i] < 0 else COLOURS[cluster[i] % len(COLOURS)],
+        leaf_label_func=leaf_name,
+        link_color_func=lambda node: colours[node],
     )
-    for heights, places, colour in zip(
-        drawn["dcoord"], drawn["icoord"], drawn["color_list"], strict=True
-    ):
-        ax.plot(heights, places, color=colour, linewidth=1.2)
+    for x, y, colour in zip(drawn["dcoord"], drawn["icoord"], drawn["color_list"], strict=True):
+        ax.plot(x, y, color=colour, linewidth=1.2)
     if 1 < k < n:
-        ax.axvline(merges[n - k - 1 : n - k + 1, 2].mean(), color=GREY, linestyle=":")
-    ax.set_yticks(5 + 10 * np.arange(len(drawn["ivl"])), drawn["ivl"], fontsize="x-small", **PLAIN)
-    ax.set(xlim=(0, None), ylim=(10 * len(drawn["ivl"]), 0))
+        ax.axvline(heights[n - k - 1 : n - k + 1].mean(), color=GREY, linestyle=":")
+    leaves = drawn["ivl"]  # SciPy puts them at 5, 15, 25 and so on
+    ax.set_yticks(5 + 10 * np.arange(len(leaves)), leaves, fontsize="x-small", **PLAIN)
+    ax.set(xlim=(0, None), ylim=(10 * len(leaves), 0))
     label_axes(ax, f"height ({model.linkage} linkage)", "")
     return ax
 
 
-def tree(model: Any, *, ax: Any = None) -> Any:
-    """A `DivisiveClustering`'s questions, with the share of the inertia that each explains."""
+def _vertical_places(nodes: pd.DataFrame) -> pd.Series:
+    """Each leaf's cluster number, and for each other node the middle of its two children."""
+    places = nodes["cluster"].astype(float)
+    for _, children in nodes.sort_values("depth", ascending=False).groupby("parent", sort=False):
+        places[children["parent"].iloc[0]] = places[children.index].mean()
+    return places
+
+
+def tree(model: DivisiveClustering, *, ax: Axes | None = None) -> Axes:
+    """Draw a divisive tree's questions, with the share of the inertia that each explains.
+
+    Parameters
+    ----------
+    model
+        A fitted `DivisiveClustering` of at most 200 clusters.
+    ax
+        The axes to draw on. By default they are those of a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes with the picture.
+    """
     check_is_fitted(model, "tree_")
-    nodes, total = model.tree_, model.tree_["inertia"].iloc[0] or 1
-    if len(model.rules_) > MOST_LEAVES:
+    nodes, n_leaves = model.tree_, len(model.rules_)
+    if n_leaves > MOST_LEAVES:
         raise ValueError(f"A tree of over {MOST_LEAVES} clusters is unreadable. Use tree_text().")
-    depth, place = nodes["depth"].max(), nodes["cluster"].astype(float)
-    ax = axes(ax, (2.4 + 1.9 * depth, 0.8 + 0.6 * len(model.rules_)))
-    for _, halves in nodes.sort_values("depth", ascending=False).groupby("parent", sort=False):
-        place[halves["parent"].iloc[0]] = place[halves.index].mean()
+    total, depth = nodes["inertia"].iloc[0] or 1, nodes["depth"].max()
+    ax = axes(ax, (2.4 + 1.9 * depth, 0.8 + 0.6 * n_leaves))
+    places = _vertical_places(nodes)
     for node in nodes.itertuples():
-        x, y = node.depth, place[node.Index]
+        x, y = node.depth, places[node.Index]
         if node.depth:
-            ax.plot([x - 1, x - 1, x], [place[node.parent], y, y], color=GREY, linewidth=1)
+            ax.plot([x - 1, x - 1, x], [places[node.parent], y, y], color=GREY, linewidth=1)
             ax.annotate(
                 fill(node.condition, 26, max_lines=3, placeholder=" …"),
                 (x - 1, y),
@@ -67,76 +131,110 @@ def tree(model: Any, *, ax: Any = None) -> Any:
                 fontsize="x-small",
                 **PLAIN,
             )
-        leaf = not pd.isna(node.cluster)
-        text = (
-            f"cluster {node.cluster}: n = {node.units:,}"
-            if leaf
-            else f"{node.explained / total:.0%}"
-        )
-        box = {"boxstyle": "round", "facecolor": "white", "edgecolor": COLOURS[0] if leaf else GREY}
-        ax.text(
-            x, y, text, ha="left" if leaf else "center", va="center", fontsize="small", bbox=box
-        )
-    ax.set(xlim=(-0.2, depth + 1), ylim=(len(model.rules_) - 0.5, -0.6))
+        if pd.isna(node.cluster):
+            text, side, colour = f"{node.explained / total:.0%}", "center", GREY
+        else:
+            text, side, colour = f"cluster {node.cluster}: n = {node.units:,}", "left", BLUE
+        box = {"boxstyle": "round", "facecolor": "white", "edgecolor": colour}
+        ax.text(x, y, text, ha=side, va="center", fontsize="small", bbox=box)
+    ax.set(xlim=(-0.2, depth + 1), ylim=(n_leaves - 0.5, -0.6))
     ax.set_axis_off()
     return ax
 
 
-def bic(model: Any, *, ax: Any = None) -> Any:
-    """The BIC of each candidate of an interval model, or of each row of `compare_models`."""
-    if not isinstance(model, pd.DataFrame):
-        check_is_fitted(model, "selection_")
-    values, ax = getattr(model, "selection_", model)["bic"].dropna(), axes(ax)
-    best = values.argmin()
-    if values.index.names[0] != "n_components":
-        ax.plot(values.to_numpy(), np.arange(len(values)), "o", color=COLOURS[0])
-        ax.set_yticks(np.arange(len(values)), [*map(words, values.index)], **PLAIN)
-        ax.invert_yaxis()
-        chosen, names = (values.iloc[best], best), ("BIC (lower is better)", "")
+def _circle(ax: Axes, x: float, y: float) -> None:
+    """Draw a ring around the best candidate."""
+    ax.plot(x, y, "o", markersize=13, markerfacecolor="none", markeredgecolor="black")
+
+
+def _bic_by_name(ax: Axes, values: pd.Series) -> None:
+    """Draw a row for each candidate."""
+    ax.plot(values.to_numpy(), np.arange(len(values)), "o", color=BLUE)
+    ax.set_yticks(np.arange(len(values)), [*map(short_name, values.index)], **PLAIN)
+    ax.invert_yaxis()
+    _circle(ax, values.min(), values.argmin())
+    label_axes(ax, _BIC_LABEL, "")
+
+
+def _bic_by_components(ax: Axes, values: pd.Series) -> None:
+    """Draw a line over the numbers of components for each kind of mixture."""
+    entries = []
+    for (configuration, pooled), line in values.groupby(["configuration", "pooled"]):
+        number = int(configuration.removeprefix("C"))
+        style = LineStyle(COLOURS[number - 1], "--" if pooled else "-")
+        x, y = line.index.get_level_values("n_components"), line.to_numpy()
+        ax.plot(x, y, "o", color=style.colour, linestyle=style.dashes, markersize=4)
+        entries.append((f"{configuration}, {'pooled' if pooled else 'separate'}", style))
+    legend(ax, entries)
+    ax.locator_params("x", integer=True)
+    _circle(ax, values.index.get_level_values("n_components")[values.argmin()], values.min())
+    label_axes(ax, "components", _BIC_LABEL)
+
+
+def bic(model: IntervalEstimator | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw the BIC of each candidate model, and circle the best.
+
+    Parameters
+    ----------
+    model
+        A fitted interval model, or the table from `compare_models`.
+    ax
+        The axes to draw on. By default they are those of a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes with the picture.
+    """
+    if isinstance(model, pd.DataFrame):
+        candidates = model
     else:
-        lines = []
-        for (name, pooled), line in values.groupby(["configuration", "pooled"]):
-            colour, style = COLOURS[int(name[1]) - 1], "--" if pooled else "-"
-            ax.plot(
-                line.index.get_level_values(0),
-                line.to_numpy(),
-                "o",
-                color=colour,
-                linestyle=style,
-                markersize=4,
-            )
-            lines.append((f"{name}, {'pooled' if pooled else 'separate'}", colour, style))
-        legend(ax, lines)
-        ax.locator_params("x", integer=True)
-        chosen = (values.index[best][0], values.iloc[best])
-        names = ("components", "BIC (lower is better)")
-    ax.plot(*chosen, "o", markersize=13, markerfacecolor="none", markeredgecolor="black")
-    label_axes(ax, *names)
+        check_is_fitted(model, "selection_")
+        candidates = model.selection_
+    values, ax = candidates["bic"].dropna(), axes(ax)
+    if values.index.names[0] == "n_components":
+        _bic_by_components(ax, values)
+    else:
+        _bic_by_name(ax, values)
     return ax
 
 
-def distances(model: Any, *, ax: Any = None) -> Any:
-    """A `RobustIntervalGaussian`'s distances in the units' order, with the furthest named."""
+def distances(model: RobustIntervalGaussian, *, ax: Axes | None = None) -> Axes:
+    """Draw the robust distances in the units' order, and name the furthest outliers.
+
+    Parameters
+    ----------
+    model
+        A fitted `RobustIntervalGaussian`.
+    ax
+        The axes to draw on. By default they are those of a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes with the picture.
+    """
     check_is_fitted(model, "outliers_")
     ax, values, flagged = axes(ax), model.distances_, model.outliers_
     size = float(np.clip(60 / np.sqrt(len(values)), 1, 5))
-    for own, marker, colour in ((~flagged, "o", COLOURS[0]), (flagged, "^", COLOURS[1])):
-        points = np.flatnonzero(own), values[own]
-        ax.plot(*points, marker, color=colour, markersize=size, rasterized=len(values) > 5000)
+    for own, marker, colour in ((~flagged, "o", BLUE), (flagged, "^", VERMILION)):
+        x, y = np.flatnonzero(own), values[own]
+        ax.plot(x, y, marker, color=colour, markersize=size, rasterized=len(values) > 5000)
     ax.axhline(model.threshold_, color="black", linestyle="--", linewidth=1)
-    rows, names = np.flatnonzero(flagged), model._flagged[1]
+    rows = np.flatnonzero(flagged)
+    _, names = model._flagged
     for i in np.argsort(-values[rows])[:NAMED_OUTLIERS]:
-        side = "right" if rows[i] > len(values) / 2 else "left"
         ax.annotate(
-            f" {words(names[i])} ",
+            f" {short_name(names[i])} ",
             (rows[i], values[rows[i]]),
-            ha=side,
+            ha="right" if rows[i] > len(values) / 2 else "left",
             va="center",
             fontsize="x-small",
             **PLAIN,
         )
     if values.max() > 10 * model.threshold_:
         ax.set_yscale("log")
-    legend(ax, [(f"{len(rows):,} outliers", COLOURS[1], "-"), ("threshold", "black", "--")])
+    outliers = f"{len(rows):,} outliers"
+    legend(ax, [(outliers, LineStyle(VERMILION)), ("threshold", LineStyle("black", "--"))])
     label_axes(ax, "unit, by position", "robust distance")
     return ax

@@ -1,6 +1,6 @@
 """Events: conditions on one variable, of which a symbolic object is a conjunction."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.core.cells import lower_median
-from sda_jax.variables import Column, ends, exactly, per_cell, refuse_kinds, write_label
+from sda_jax.variables import Column, ends, exactly, per_cell, write_label
 
 # Weights that differ only by rounding are equal.
 ROUNDING = 1e-12
@@ -20,57 +20,115 @@ def medians_of(column: Column) -> np.ndarray:
     return per_cell(lower_median, column.cells)[:, 0]
 
 
-def _numeric(column: Column) -> Column:
-    refuse_kinds([column], ["modal"], "this event is about numbers")
-    return column
+def _require_numeric(column: Column) -> None:
+    column.require(column.type.numeric, "this event is about numbers")
 
 
-def _listed(labels: Any) -> str:
-    return "{" + ", ".join(x if isinstance(x, str) else exactly(x) for x in labels) + "}"
+def _require_categorical(column: Column) -> None:
+    column.require(column.type.categorical, "this event is about categories")
+
+
+def _in_braces(members: Iterable[str | float]) -> str:
+    """Categories or numbers in the notation of a set."""
+    return "{" + ", ".join(x if isinstance(x, str) else exactly(x) for x in members) + "}"
 
 
 @dataclass(frozen=True)
 class Event:
-    """A condition on one variable. No missing cell meets it."""
+    """A condition on one variable. No missing cell meets it.
+
+    Parameters
+    ----------
+    variable
+        The name of the variable.
+    """
 
     variable: Hashable
 
     def holds(self, column: Column) -> np.ndarray:
-        """Whether each cell meets it."""
+        """Test the cells of the variable.
+
+        Parameters
+        ----------
+        column
+            The variable's checked cells. A type that the event cannot be about is refused.
+
+        Returns
+        -------
+        ndarray
+            Whether each cell meets the event.
+        """
         raise NotImplementedError
 
     def text(self) -> str:
-        """As a rule says it."""
+        """Put the event into the words of a rule.
+
+        Returns
+        -------
+        str
+            The event's notation without its brackets.
+        """
         return str(self)[1:-1]
 
     @property
-    def topic(self) -> tuple[Any, ...]:
-        """Events on one topic can be merged."""
+    def topic(self) -> tuple[object, ...]:
+        """What the event is about. Events on one topic can be merged."""
         return type(self), self.variable
 
     @property
     def impossible(self) -> bool:
-        """Whether no cell can meet it."""
+        """Whether no cell can meet the event."""
         return False
 
     def meet(self, other: Self) -> Self:
-        """The event that both hold."""
+        """Intersect two events.
+
+        Parameters
+        ----------
+        other
+            An event on the same topic.
+
+        Returns
+        -------
+        Event
+            The event that both hold.
+        """
         return self
 
     def join(self, other: Self) -> Self:
-        """The narrowest event that holds if either does."""
+        """Generalise two events.
+
+        Parameters
+        ----------
+        other
+            An event on the same topic.
+
+        Returns
+        -------
+        Event
+            The narrowest event that holds if either does.
+        """
         return self
 
 
 @dataclass(frozen=True)
 class Within(Event):
-    """All of a cell's values lie from `lower` to `upper`."""
+    """The event that all of a cell's values lie in an interval.
+
+    Parameters
+    ----------
+    variable
+        The name of a numeric variable.
+    lower, upper
+        The ends of the interval, which belong to it.
+    """
 
     lower: float = -np.inf
     upper: float = np.inf
 
     def holds(self, column: Column) -> np.ndarray:
-        lower, upper = ends(_numeric(column).cells)
+        _require_numeric(column)
+        lower, upper = ends(column.cells)
         return (lower >= self.lower) & (upper <= self.upper)
 
     @property
@@ -90,25 +148,39 @@ class Within(Event):
 
 @dataclass(frozen=True)
 class Among(Event):
-    """A cell has only these categories or numbers, each with at most its bound as weight.
+    """The event that a cell has only certain categories or numbers, with bounded weights.
 
-    The bounds need not add up to 1. A single category, as in a record, need only be among them.
+    Parameters
+    ----------
+    variable
+        The name of the variable.
+    bounds
+        The highest weight of each category or number. These need not add up to 1. A single
+        category, as in a record, need only be among them.
     """
 
     bounds: Mapping[Any, float] = field(hash=False)
 
     def holds(self, column: Column) -> np.ndarray:
-        values, *upper, weight = column.cells.fields
-        keys = [*map(write_label, self.bounds)] if column.kind == "modal" else [*self.bounds]
-        if column.kind != "modal" and any(isinstance(key, str) for key in keys):
-            refuse_kinds([column], [column.kind], "this event is about categories")
-        bounds = np.array([*self.bounds.values(), 0])[pd.Index(keys).get_indexer(values)]
-        if column.single:
-            bounds = np.ceil(bounds)
-        beyond = (weight > bounds * (1 + ROUNDING)) | (
-            (weight > 0) & (values != upper[0]) if upper else False
-        )
+        if any(isinstance(member, str) for member in self.bounds):
+            _require_categorical(column)
+        if column.type.categorical:
+            labels, weights = column.cells.fields
+            highest = self._highest_weights([*map(write_label, self.bounds)], labels)
+            if column.type.single_valued:
+                highest = np.ceil(highest)
+            beyond = weights > highest * (1 + ROUNDING)
+        else:
+            _require_numeric(column)
+            lower, upper, weights = column.cells.fields
+            highest = self._highest_weights([*self.bounds], lower)
+            # A bin that is no point mass has values that are not among the members.
+            beyond = (weights > highest * (1 + ROUNDING)) | ((weights > 0) & (lower != upper))
         return column.present & ~column.cells.reduce(np.logical_or, beyond)
+
+    def _highest_weights(self, members: list[str] | list[float], values: np.ndarray) -> np.ndarray:
+        """The bound of each value that is one of the `members`, and 0 for all others."""
+        return np.array([*self.bounds.values(), 0])[pd.Index(members).get_indexer(values)]
 
     @property
     def impossible(self) -> bool:
@@ -124,16 +196,25 @@ class Among(Event):
 
     def __str__(self) -> str:
         if all(bound == 1 for bound in self.bounds.values()):
-            return f"[{self.variable} ⊆ {_listed(self.bounds)}]"
+            return f"[{self.variable} ⊆ {_in_braces(self.bounds)}]"
         shares = (f"{name} ({100 * bound:.6g}%)" for name, bound in self.bounds.items())
-        return f"[{self.variable} ∼ {_listed(shares)}]"
+        return f"[{self.variable} ∼ {_in_braces(shares)}]"
 
 
 @dataclass(frozen=True)
 class Median(Event):
-    """A cell's lower median is `above` one value and `at_most` another.
+    """The event that a cell's lower median lies in a range.
 
-    `digits` are printed. The text says "median" unless the variable holds plain `numbers`.
+    Parameters
+    ----------
+    variable
+        The name of a numeric variable.
+    above, at_most
+        The ends of the range, of which only the upper one belongs to it.
+    digits
+        The number of digits to print.
+    numbers
+        Whether the variable holds plain numbers, so that the text need not say "median".
     """
 
     above: float = -np.inf
@@ -142,11 +223,18 @@ class Median(Event):
     numbers: bool = field(default=False, compare=False)
 
     def holds(self, column: Column) -> np.ndarray:
-        medians = medians_of(_numeric(column))
+        _require_numeric(column)
+        medians = medians_of(column)
         return (medians > self.above) & (medians <= self.at_most)
 
     def negated(self) -> Self:
-        """The opposite of an event that has only `at_most`."""
+        """Negate an event that has only `at_most`.
+
+        Returns
+        -------
+        Median
+            The event that the median is above that value.
+        """
         return replace(self, above=self.at_most, at_most=np.inf)
 
     @property
@@ -174,28 +262,42 @@ class Median(Event):
 
 @dataclass(frozen=True)
 class Mostly(Event):
-    """At least half of a cell's weight is on these categories, or with `answer=False`, is not."""
+    """The event that at least half of a cell's weight is on certain categories.
+
+    Parameters
+    ----------
+    variable
+        The name of a variable of categories.
+    categories
+        The categories whose weights are added up.
+    answer
+        False for the opposite event, that less than half is on them.
+    """
 
     categories: tuple[str, ...]
     answer: bool = True
 
     def holds(self, column: Column) -> np.ndarray:
-        refuse_kinds(
-            [column], ["number", "interval", "histogram"], "this event is about categories"
-        )
-        labels, weight = column.cells.fields
+        _require_categorical(column)
+        labels, weights = column.cells.fields
         chosen = pd.Index(labels, object).isin([*map(write_label, self.categories)])
-        return column.present & (
-            (column.cells.reduce(np.add, weight * chosen) >= HALF) == self.answer
-        )
+        shares = column.cells.reduce(np.add, np.where(chosen, weights, 0))
+        return column.present & ((shares >= HALF) == self.answer)
 
     def negated(self) -> Self:
-        """The opposite event."""
+        """Negate the event.
+
+        Returns
+        -------
+        Mostly
+            The event with the other answer.
+        """
         return replace(self, answer=not self.answer)
 
     @property
-    def topic(self) -> tuple[Any, ...]:
+    def topic(self) -> tuple[object, ...]:
         return type(self), self.variable, frozenset(self.categories), self.answer
 
     def __str__(self) -> str:
-        return f"[{self.variable} {'not ' * (not self.answer)}mostly in {_listed(self.categories)}]"
+        relation = "mostly in" if self.answer else "not mostly in"
+        return f"[{self.variable} {relation} {_in_braces(self.categories)}]"

@@ -1,18 +1,18 @@
 """Symbolic objects, their extents, and the intent of a set of units (Brito, 2018, section 2)."""
 
 from collections.abc import Hashable, Mapping, Set
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sda_jax.stats.events import Among, Event, Within
+from sda_jax.tables.arguments import Frame
 from sda_jax.tables.frames import as_table
 from sda_jax.variables import (
+    NUMBER_SET,
     CategorySet,
     Modal,
     NumberSet,
-    NumberSetArray,
     column_of,
     ends,
     label,
@@ -21,9 +21,10 @@ from sda_jax.variables import (
 )
 
 
-def _event(variable: Hashable, value: Any) -> Event:
+def _event(variable: Hashable, value: object) -> Event:
+    """The event that a value in a user's mapping stands for."""
     if isinstance(value, str):
-        value = parse([value])[0] if value.lstrip()[:1] in ("[", "{") else {value}
+        value = parse([value])[0] if value.lstrip().startswith(("[", "{")) else {value}
     if isinstance(value, Modal):
         value = value.to_dict()
     elif isinstance(value, CategorySet | NumberSet):
@@ -36,13 +37,10 @@ def _event(variable: Hashable, value: Any) -> Event:
         value = value, value
     if isinstance(value, Mapping) and all(0 <= bound <= 1 for bound in value.values()):
         return Among(variable, {name: float(bound) for name, bound in value.items() if bound})
-    if (
-        isinstance(value, tuple | list)
-        and len(value) == 2
-        and not isinstance(value[0], str)
-        and value[0] <= value[1]
-    ):
-        return Within(variable, float(value[0]), float(value[1]))
+    if isinstance(value, tuple | list) and len(value) == 2:
+        lower, upper = value
+        if not isinstance(lower, str) and lower <= upper:
+            return Within(variable, float(lower), float(upper))
     raise ValueError(
         f"Variable {label(variable)}: {value!r} is no event. Give a pair (lower, upper), a set of "
         "categories, or a mapping from categories to their highest weights, from 0 to 1."
@@ -67,10 +65,11 @@ class SymbolicObject:
     [Price ∈ [27806, 33596]] ∧ [Colour ∼ {Red (30%), Black (70%)}]
     """
 
-    def __init__(self, *parts: Event | Mapping[Hashable, Any]) -> None:
-        self._events: dict[Hashable, Any] = {}
+    def __init__(self, *parts: Event | Mapping[Hashable, object]) -> None:
+        self._events: dict[tuple[object, ...], Event] = {}  # by topic
         for part in parts:
-            for event in [part] if isinstance(part, Event) else [_event(*x) for x in part.items()]:
+            events = [part] if isinstance(part, Event) else [_event(*x) for x in part.items()]
+            for event in events:
                 self._events[event.topic] = self._events.get(event.topic, event).meet(event)
 
     @property
@@ -83,8 +82,19 @@ class SymbolicObject:
         """Whether some event is one that no cell can meet."""
         return any(event.impossible for event in self.events)
 
-    def extent(self, table: Any) -> pd.Series:
-        """Whether each row of a table, of units or of records, meets all the events."""
+    def extent(self, table: Frame) -> pd.Series:
+        """Find the rows that the object describes.
+
+        Parameters
+        ----------
+        table
+            A table of units or of records that has the object's variables.
+
+        Returns
+        -------
+        Series
+            Whether each row meets all the events.
+        """
         table = as_table(table)
         inside = np.ones(len(table), bool)
         for event in self.events:
@@ -98,8 +108,8 @@ class SymbolicObject:
     def __or__(self, other: "SymbolicObject") -> "SymbolicObject":
         if self.impossible or other.impossible:
             return other if self.impossible else self
-        theirs = other._events
-        return SymbolicObject(*(x.join(theirs[k]) for k, x in self._events.items() if k in theirs))
+        shared = [event for event in self.events if event.topic in other._events]
+        return SymbolicObject(*(event.join(other._events[event.topic]) for event in shared))
 
     def __le__(self, other: "SymbolicObject") -> bool:
         return self.impossible or (self & other)._events == self._events
@@ -115,30 +125,47 @@ class SymbolicObject:
 
 
 class Rule(SymbolicObject):
-    """A symbolic object that prints as a sentence, such as `median delay ≤ 12 and seats > 90`."""
+    """A symbolic object that prints as a sentence, such as `median delay ≤ 12 and seats > 90`.
+
+    Parameters
+    ----------
+    *parts
+        Events from `sda.events`, and mappings by variable, as `SymbolicObject` takes them.
+    """
 
     def __repr__(self) -> str:
         return " and ".join(event.text() for event in self.events) or "all units"
 
 
 def _narrowest(series: pd.Series) -> Event:
+    """The most specific event that all cells of a complete column meet."""
     column = column_of(series, categorical=True)
-    if column.kind != "modal" and not isinstance(series.array, NumberSetArray):
+    described = column.type.numeric or column.type.categorical
+    column.require(described, "no event describes them. Leave it out")
+    if column.type.numeric and column.type != NUMBER_SET:
         lower, upper = ends(column.cells)
-        return Within(
-            column.name, float(lower.min(initial=np.inf)), float(upper.max(initial=-np.inf))
-        )
-    labels, *_, weight = column.cells.fields
-    highest = pd.Series(weight).groupby(labels, sort=column.kind != "modal").max()
-    weighted = series.dtype.name == "modal"
-    return Among(column.name, highest.to_dict() if weighted else dict.fromkeys(highest.index, 1.0))
+        lowest, highest = lower.min(initial=np.inf), upper.max(initial=-np.inf)
+        return Within(column.name, float(lowest), float(highest))
+    members, *_, weights = column.cells.fields
+    bounds = pd.Series(weights).groupby(members, sort=column.type.numeric).max().to_dict()
+    return Among(column.name, bounds if column.type.weighted else dict.fromkeys(bounds, 1.0))
 
 
-def intent(table: Any) -> SymbolicObject:
+def intent(table: Frame) -> SymbolicObject:
     """The most specific object whose extent holds every row of a table.
 
     Numeric variables get the interval that holds all values, categories and sets their union, and
     modal variables each category's highest weight. A variable with a missing cell gets no event.
+
+    Parameters
+    ----------
+    table
+        The units or the records to describe.
+
+    Returns
+    -------
+    SymbolicObject
+        An object with an event for each complete variable.
 
     Examples
     --------

@@ -2,7 +2,6 @@
 
 from sda_jax.variables.alignment import is_name, per_row
 from sda_jax.variables.arguments import Bounds, OnInvalid
-from sda_jax.variables.arrays.extension import RaggedArray
 from sda_jax.variables.arrays.histogram import (
     Histogram,
     HistogramArray,
@@ -53,14 +52,17 @@ from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse
 from sda_jax.variables.notation.reading import is_number, looks_like_cell, notation_of
 from sda_jax.variables.notation.writing import exactly, write_label, write_range
 from sda_jax.variables.registry import column_of, is_notation, known_types, parse, type_of
-from sda_jax.variables.superseded import is_categorical, kind_of, refuse_kinds
+from sda_jax.variables.superseded import is_categorical, kind_of
 from sda_jax.variables.types.base import Entry, VariableType, common_type
 from sda_jax.variables.types.basis import RESOLUTION, Basis
 from sda_jax.variables.types.category import CATEGORY
+from sda_jax.variables.types.category_set import CATEGORY_SET
 from sda_jax.variables.types.description import Description
 from sda_jax.variables.types.histogram import HISTOGRAM
 from sda_jax.variables.types.interval import INTERVAL
+from sda_jax.variables.types.modal import MODAL
 from sda_jax.variables.types.number import NUMBER
+from sda_jax.variables.types.number_set import NUMBER_SET
 from sda_jax.variables.types.numeric import QuantileBasis, ends, rescaled, tail_levels
 from sda_jax.variables.validation import (
     EPS,
@@ -79,11 +81,14 @@ from sda_jax.variables.validation import (
 
 __all__ = [
     "CATEGORY",
+    "CATEGORY_SET",
     "EPS",
     "HISTOGRAM",
     "INTERVAL",
     "LARGEST",
+    "MODAL",
     "NUMBER",
+    "NUMBER_SET",
     "RECORD_FIELDS",
     "RESOLUTION",
     "Basis",
@@ -108,7 +113,6 @@ __all__ = [
     "OnInvalid",
     "QuantileBasis",
     "Ragged",
-    "RaggedArray",
     "VariableType",
     "as_floats",
     "bins_of_scalars",
@@ -150,7 +154,6 @@ __all__ = [
     "per_cell",
     "per_row",
     "refuse",
-    "refuse_kinds",
     "rescaled",
     "sets",
     "shared_partition",

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from sda_jax.variables import VariableType, type_of
+
 LAYOUTS = ("rsda", "long", "bounds", "notation")
 # It follows the header of a column that names the units, if nothing else would show that.
 UNIT_MARK = "[unit]"
@@ -14,6 +16,14 @@ class TextColumn(NamedTuple):
 
     header: str
     fields: pd.Series
+
+
+def type_for_layout(series: pd.Series) -> VariableType | None:
+    """A column's type, or None if its cells are loose objects outside their type's own array."""
+    found = type_of(series)
+    if found is not None and found.array_class is not None and series.dtype == object:
+        return None
+    return found
 
 
 def has_unit_mark(header: str) -> bool:

@@ -13,6 +13,7 @@ from sda_jax.tables.text.delimited import TextFile
 from sda_jax.tables.text.guards import unguarded
 from sda_jax.tables.text.header import MARKERS
 from sda_jax.variables import (
+    MODAL,
     CategorySetArray,
     Column,
     ModalArray,
@@ -74,7 +75,7 @@ def _read_variable(
             return NumberSetArray(clean_set(Ragged(cells.offsets, (members.astype(float),)), where))
         return CategorySetArray(Ragged(cells.offsets, (members,)))
     if marker == "$H" and all(notation_of(x) == "interval" for x in headers):
-        return to_histograms(Column(name, units, "modal", cells), options.repairs(name)["bounds"])
+        return to_histograms(Column(name, units, MODAL, cells), options.repairs(name)["bounds"])
     return ModalArray(cells)
 
 

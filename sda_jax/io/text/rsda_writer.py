@@ -9,17 +9,22 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.io.fields import fields_of, names_from, number_fields
-from sda_jax.io.text.layout import TextColumn
+from sda_jax.io.text.layout import TextColumn, type_for_layout
 from sda_jax.tables.text.guards import guarded, unguarded
 from sda_jax.tables.text.header import MARKERS
 from sda_jax.variables import (
+    CATEGORY_SET,
+    HISTOGRAM,
+    INTERVAL,
+    MODAL,
+    NUMBER,
+    NUMBER_SET,
+    Column,
     Ragged,
-    RaggedArray,
     column_of,
     ends,
     exactly,
     is_number,
-    kind_of,
     label,
     shared_partition,
     weight_matrix,
@@ -113,50 +118,62 @@ def _bins(subject: str, rows: Ragged) -> _Weights:
     return _Weights("$H", [f"[{a}, {b}]" for a, b in itertools.pairwise(texts)], matrix)
 
 
-def _categories(subject: str, cells: RaggedArray) -> _Weights:
-    """Modal cells as weights on all categories, or sets as indicators of all members."""
-    rows, weighted = cells.rows, cells.dtype.name == "modal"
-    if not weighted:
-        rows = Ragged(rows.offsets, (*rows.fields, np.ones(rows.offsets[-1])))
-    matrix, names = weight_matrix(rows)
-    if cells.dtype.name == "number_set":
+def _shares(subject: str, column: Column) -> _Weights:
+    """Modal cells as weights on all categories."""
+    matrix, names = weight_matrix(column.cells)
+    _check_names(subject, names)
+    return _Weights("$M", list(names), matrix)
+
+
+def _indicators(subject: str, column: Column) -> _Weights:
+    """Sets as a 0 or a 1 for each member of any of them."""
+    members, *_ = column.cells.fields
+    matrix, names = weight_matrix(Ragged(column.cells.offsets, (members, np.ones(len(members)))))
+    if column.type.numeric:
         return _Weights("$S", [*map(exactly, names)], matrix)
     _check_names(subject, names)
-    if not weighted and all(map(is_number, names)):  # these are read back as numbers
+    if all(map(is_number, names)):  # these are read back as numbers
         for name in names:
             if not re.fullmatch(r"[-\d.]+", name) or exactly(name) != name:
                 fault = f"has a category that would be read as a number, {name!r}"
                 raise _cannot_hold(subject, fault, "Rename it")
-    return _Weights("$M" if weighted else "$S", list(names), matrix)
+    return _Weights("$S", list(names), matrix)
 
 
-def _weights(subject: str, cells: RaggedArray) -> _Weights:
+def _weights(subject: str, series: pd.Series) -> _Weights:
     """Histograms, modal cells or sets as a matrix that RSDA can read."""
-    histograms = cells.dtype.name == "histogram"
-    weights = _bins(subject, cells.rows) if histograms else _categories(subject, cells)
-    if len(cells) < 2:  # RSDA looks for the number of labels in the second row
-        raise _cannot_hold(subject, f"has {cells.dtype} cells for fewer than two units", "Add some")
+    column = column_of(series, categorical=True)
+    if column.type == HISTOGRAM:
+        weights = _bins(subject, column.cells)
+    elif column.type == MODAL:
+        weights = _shares(subject, column)
+    else:
+        weights = _indicators(subject, column)
+    if len(series) < 2:  # RSDA looks for the number of labels in the second row
+        fault = f"has {series.dtype} cells for fewer than two units"
+        raise _cannot_hold(subject, fault, "Add some")
     if len(weights.labels) < 2:  # and it loses a single label
-        what = "bins" if histograms else "categories"
+        what = "bins" if column.type == HISTOGRAM else "categories"
         raise _cannot_hold(subject, f"has fewer than two {what} in all", "Leave it out")
-    if weights.marker == "$S":
+    if not column.type.weighted:  # a missing set is an empty one
         return weights
-    return weights._replace(matrix=np.where(cells.isna()[:, None], np.nan, weights.matrix))
+    return weights._replace(matrix=np.where(column.present[:, None], weights.matrix, np.nan))
 
 
 def rsda_columns(series: pd.Series) -> list[TextColumn]:
     """The columns of one variable, of which the first holds its marker."""
     name, n, subject = str(series.name), len(series), f"Variable {label(series.name)}"
     _check_names(subject, [name])
-    if isinstance(series.array, RaggedArray):
-        marker, labels, matrix = _weights(subject, series.array)
+    variable_type = type_for_layout(series)
+    if variable_type in (HISTOGRAM, MODAL, NUMBER_SET, CATEGORY_SET):
+        marker, labels, matrix = _weights(subject, series)
         columns = [TextColumn(name, pd.Series([str(len(labels))] * n))]
         for text, weights in zip(labels, matrix.T, strict=True):
             columns.append(TextColumn(text, number_fields(weights).str.removesuffix(".0")))
-    elif (kind := kind_of(series)) == "interval":
+    elif variable_type == INTERVAL:
         marker = "$I"
         columns = [TextColumn(name, number_fields(x)) for x in ends(column_of(series).cells)]
-    elif kind == "number":
+    elif variable_type == NUMBER:
         marker = "$C"
         columns = [TextColumn(name, fields_of(series).replace({"True": "TRUE", "False": "FALSE"}))]
     else:

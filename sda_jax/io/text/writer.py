@@ -8,14 +8,14 @@ import pandas as pd
 import pyarrow as pa
 
 from sda_jax.io.fields import fields_of, names_units, number_fields
-from sda_jax.io.text.layout import LAYOUTS, UNIT_MARK, TextColumn, has_unit_mark
+from sda_jax.io.text.layout import LAYOUTS, UNIT_MARK, TextColumn, has_unit_mark, type_for_layout
 from sda_jax.io.text.rsda_writer import r_would_convert, rsda_columns, rsda_unit_fields
 from sda_jax.runtime import check_choice
 from sda_jax.tables.layouts import is_bound, to_long
 from sda_jax.tables.text.delimited import last_record
 from sda_jax.tables.text.guards import guarded
 from sda_jax.tables.text.totals import is_label, totals_row
-from sda_jax.variables import RaggedArray, column_of, ends, kind_of, label
+from sda_jax.variables import HISTOGRAM, INTERVAL, column_of, ends, label
 
 # A spreadsheet may split at any of the usual delimiters, so all of them need quotes.
 _SPECIAL = re.compile(r'[",;|\t\n]')
@@ -40,7 +40,7 @@ def _variable_header(name: Hashable) -> str:
 def _long_columns(table: pd.DataFrame) -> list[TextColumn]:
     """The columns of a table of histograms, with a row for each bin."""
     for _, series in table.items():
-        if series.dtype.name != "histogram":
+        if type_for_layout(series) != HISTOGRAM:
             raise _cannot_hold("long", series)
     if table.index.nlevels > 1:
         raise TypeError("layout='long' takes one name for each unit. Use layout='notation'.")
@@ -72,14 +72,17 @@ def _variable_columns(series: pd.Series, layout: str) -> list[TextColumn]:
     """The columns of one variable, in a layout that has a row for each unit."""
     if layout == "rsda":
         return rsda_columns(series)
-    if layout == "bounds" and isinstance(series.array, RaggedArray):
-        raise _cannot_hold(layout, series)
-    if layout == "bounds" and kind_of(series) == "interval":
-        stem, (lower, upper) = guarded(str(series.name)), ends(column_of(series).cells)
-        return [
-            TextColumn(f"{stem}_lower", number_fields(lower)),
-            TextColumn(f"{stem}_upper", number_fields(upper)),
-        ]
+    if layout == "bounds":
+        variable_type = type_for_layout(series)
+        if variable_type == INTERVAL:
+            stem = guarded(str(series.name))
+            lower, upper = ends(column_of(series).cells)
+            return [
+                TextColumn(f"{stem}_lower", number_fields(lower)),
+                TextColumn(f"{stem}_upper", number_fields(upper)),
+            ]
+        if variable_type is not None and not variable_type.single_valued:
+            raise _cannot_hold(layout, series)
     return [TextColumn(_variable_header(series.name), fields_of(series))]
 
 
