@@ -9,10 +9,9 @@ from sda_jax.aggregation.in_memory import aggregate_in_memory
 from sda_jax.aggregation.in_parts import aggregate_in_parts, count_parts
 from sda_jax.aggregation.loading import MissingWords, RecordSource, load
 from sda_jax.aggregation.options import AggregationOptions, Names, check_variables, list_of_names
-from sda_jax.runtime import check_count
+from sda_jax.runtime import check_count, parquet_paths
 from sda_jax.tables.arguments import Keys, PerUnit
 from sda_jax.tables.grouping import keys_of
-from sda_jax.tables.paths import parquet_paths
 from sda_jax.tables.text.totals import Totals
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sda_jax.tables.paths import PARQUET_SUFFIXES, TEXT_SUFFIXES, FilePath, paths_of, suffix_of
+from sda_jax.runtime import PARQUET_SUFFIXES, TEXT_SUFFIXES, FilePath, paths_of, suffix_of
 from sda_jax.tables.text.casting import MISSING_TEXT, as_dates, as_keys
 from sda_jax.tables.text.delimited import TextFile, read_text
 from sda_jax.tables.text.guards import map_text, unguarded

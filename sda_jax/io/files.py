@@ -20,10 +20,16 @@ from sda_jax.io.text.excel import read_excel
 from sda_jax.io.text.layout import LAYOUTS
 from sda_jax.io.text.reader import read_delimited
 from sda_jax.io.text.writer import write_delimited
-from sda_jax.runtime import check_choice
+from sda_jax.runtime import (
+    COMPRESSIONS,
+    PARQUET_SUFFIXES,
+    TEXT_SUFFIXES,
+    FilePath,
+    check_choice,
+    suffix_of,
+)
 from sda_jax.tables.arguments import Frame
 from sda_jax.tables.frames import as_table
-from sda_jax.tables.paths import COMPRESSIONS, PARQUET_SUFFIXES, TEXT_SUFFIXES, FilePath, suffix_of
 from sda_jax.tables.text.totals import Totals, check_totals
 from sda_jax.variables import Bounds, OnInvalid
 

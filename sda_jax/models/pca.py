@@ -24,8 +24,8 @@ from sda_jax.runtime import check_choice, check_count, compute, pad, padded_size
 from sda_jax.stats.geometry import Geometry, embedding_of
 from sda_jax.tables.arguments import PerUnit, Table, Target
 from sda_jax.tables.batch import Batch
-from sda_jax.tables.screen import table_text
 from sda_jax.tables.source import open_source
+from sda_jax.tables.text.screen import table_text
 from sda_jax.tables.vectors import sum_of, vectors_of
 from sda_jax.variables import EPS, QuantileBasis, Ragged, flat_bins, intervals, per_cell, type_of
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from sda_jax.tables.screen import WIDTH, table_text
+from sda_jax.tables.text.screen import WIDTH, table_text
 from sda_jax.variables import type_of
 
 

@@ -9,6 +9,15 @@ from sda_jax.runtime.memory import available_memory, require_memory
 from sda_jax.runtime.options import check_choice, check_count, check_tolerance, for_variable
 from sda_jax.runtime.padding import aligned, pad, padded_bins, padded_size
 from sda_jax.runtime.passes import Passes, even_sample, iterate, sampled_rows
+from sda_jax.runtime.paths import (
+    COMPRESSIONS,
+    PARQUET_SUFFIXES,
+    TEXT_SUFFIXES,
+    FilePath,
+    parquet_paths,
+    paths_of,
+    suffix_of,
+)
 from sda_jax.runtime.placement import DTYPES, HERE, Block, Placement, cast, padded_units
 from sda_jax.runtime.processes import ALONE, Processes
 from sda_jax.runtime.sorting import by_group, first_copies, stable_order
@@ -16,10 +25,14 @@ from sda_jax.runtime.units import Units
 
 __all__ = [
     "ALONE",
+    "COMPRESSIONS",
     "DTYPES",
     "HERE",
+    "PARQUET_SUFFIXES",
+    "TEXT_SUFFIXES",
     "Block",
     "DiskMatrix",
+    "FilePath",
     "Matrix",
     "Passes",
     "Placement",
@@ -47,11 +60,14 @@ __all__ = [
     "padded_bins",
     "padded_size",
     "padded_units",
+    "parquet_paths",
+    "paths_of",
     "require_memory",
     "run_jobs",
     "sampled_rows",
     "spans",
     "stable_order",
+    "suffix_of",
     "taken",
     "with_progress",
 ]

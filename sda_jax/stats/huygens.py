@@ -10,8 +10,8 @@ from sda_jax.runtime import compute, pad, padded_size
 from sda_jax.stats.centres import group_barycenters
 from sda_jax.tables.arguments import Keys, PerUnit, Table
 from sda_jax.tables.batch import Batch, GroupedColumn
-from sda_jax.tables.screen import table_text
 from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.text.screen import table_text
 
 _PARTS = ["total", "between", "within"]
 

@@ -14,7 +14,7 @@ from sda_jax.stats.validity import partition_of
 from sda_jax.tables.arguments import Keys, PerUnit, RandomState, Table
 from sda_jax.tables.frames import as_table
 from sda_jax.tables.grouping import groups_of, keys_of, without_columns
-from sda_jax.tables.screen import table_text
+from sda_jax.tables.text.screen import table_text
 from sda_jax.tables.whole import whole_columns
 
 # The labels that are permuted at once.

@@ -9,7 +9,7 @@ from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.summary import Summary, brief
 from sda_jax.stats.centres import barycenter
 from sda_jax.stats.huygens import Inertia, inertia
-from sda_jax.tables.screen import table_text
+from sda_jax.tables.text.screen import table_text
 
 MOST_CLUSTERS = 10_000
 

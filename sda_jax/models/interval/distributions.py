@@ -23,7 +23,7 @@ from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_count, compute, require_memory
 from sda_jax.tables.coordinates import draw_table
-from sda_jax.tables.screen import table_text
+from sda_jax.tables.text.screen import table_text
 
 
 def _information_sums(data: Any, weights: Any, fit: core.FreeParameters) -> Any:

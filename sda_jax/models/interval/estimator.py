@@ -16,7 +16,7 @@ from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
 from sda_jax.runtime import by_rows
 from sda_jax.tables.coordinates import coordinate_names, coordinates_of
 from sda_jax.tables.parts import TableParts, parts_of
-from sda_jax.tables.screen import table_text
+from sda_jax.tables.text.screen import table_text
 
 LISTED_CANDIDATES = 8
 

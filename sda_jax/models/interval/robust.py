@@ -18,7 +18,7 @@ from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import by_rows
 from sda_jax.tables.pytrees import table_of
-from sda_jax.tables.screen import table_text
+from sda_jax.tables.text.screen import table_text
 
 LISTED_OUTLIERS = 10
 

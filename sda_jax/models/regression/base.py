@@ -39,8 +39,8 @@ from sda_jax.stats.scores import explained_share
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
 from sda_jax.tables.batch import Batch
 from sda_jax.tables.bootstrap import Resamples, bootstrap_stacks
-from sda_jax.tables.screen import WIDTH
 from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.text.screen import WIDTH
 from sda_jax.variables import EPS, Ragged, common_grid
 
 _NOT_FINITE = "The sums of squares are not finite. Rescale the variables."

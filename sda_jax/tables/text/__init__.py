@@ -1,1 +1,1 @@
-"""Delimited text, as `aggregate` and `read` both read it."""
+"""Tables as text: delimited files, as `aggregate` and `read` both read them, and the screen."""
