@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray, ExtensionDtype
 
-from sda_jax.variables.arrays.modal import ModalDtype
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.errors import CellNamer, cell_namer, refuse
 
@@ -65,23 +64,3 @@ class Column(NamedTuple):
             self.where,
             "the cell is missing. Drop such units with table.dropna(), or fill them in.",
         )
-
-    @property
-    def kind(self) -> str:
-        """Superseded by the attributes of `type`."""
-        return "modal" if self.type.categorical else self.type.in_words(None)
-
-    @property
-    def weighted(self) -> bool:
-        """Superseded by `type.weighted`."""
-        return self.type.weighted
-
-    @property
-    def single(self) -> bool:
-        """Superseded by `type.single_valued`."""
-        return self.type.single_valued and self.type.categorical
-
-    @property
-    def modal_dtype(self) -> ModalDtype:
-        """Superseded by `ModalDtype.of(column.dtype)`."""
-        return ModalDtype.of(self.dtype)

@@ -64,16 +64,11 @@ class Basis(ABC):
     def _fill(self, column: Column, vectors: np.ndarray) -> np.ndarray:
         """The work of `fill`, for a column of the right family."""
 
-    @staticmethod
-    def of(column: Column, resolution: int) -> "Basis":
-        """Superseded by `VariableType.basis`."""
-        return column.type.basis(column, resolution)
-
     def __getattr__(self, name: str) -> np.ndarray:
-        """`kept` and `grid` are superseded by `size`, `is_position` and `matches`."""
-        if name not in ("kept", "grid"):
+        """A `grid` of objects is superseded by `matches`."""
+        if name != "grid":
             raise AttributeError(name)
-        return np.zeros(self.size, int if name == "kept" else object)
+        return np.zeros(0, object)
 
 
 @register_dataclass
