@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.runtime import ALONE, Processes
-from sda_jax.tables.arguments import PerUnit, Table, Target
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
 from sda_jax.tables.frames import as_table, require_variables, same_variables
 from sda_jax.tables.parts import TableParts, parts_of, unit_weights
 from sda_jax.tables.pytrees import is_pytree, pytree_shape, table_of
@@ -55,7 +55,7 @@ def weighted_totals(
     return float(total), float(count)
 
 
-def seed_of(random_state: Any, processes: Processes = ALONE) -> int:
+def seed_of(random_state: RandomState, processes: Processes = ALONE) -> int:
     """A seed for JAX, from a seed, a NumPy generator or None. All processes get the same."""
     return int(processes.first(np.random.default_rng(random_state).integers(2**31)))
 
@@ -66,7 +66,11 @@ def has_names(table: Table) -> bool:
 
 
 class SymbolicEstimator(BaseEstimator):
-    """An estimator that matches the columns of new data to those of its fit."""
+    """An estimator that matches the columns of new data to those of its fit.
+
+    A subclass's `fit` opens a `Source` and passes it to `_remember`. Its other methods get their
+    sources from `_new_units` and `_scored_units`.
+    """
 
     _weight_column: Hashable = None
 
@@ -87,25 +91,10 @@ class SymbolicEstimator(BaseEstimator):
         self._remember_variables(source.data, list(source.names))
         self._weight_column = source.weight_column
 
-    def _matched(self, source: Source, X: Table) -> Source:
-        """The fitted variables of new units: by name if both have names, and else by position."""
-        fitted, names = pd.Index(self._variables), source.names
-        if self._weight_column is not None and self._weight_column in names and has_names(X):
-            source = source.select(np.flatnonzero([x != self._weight_column for x in names]))
-        if self._named and has_names(X):
-            require_variables(source.names, fitted, "X")
-            return source.select(source.names.get_indexer(fitted))
-        if len(source.names) != len(fitted):
-            raise ValueError(
-                f"X has shape {(source.n_own, len(source.names))}, and the model takes "
-                f"{len(fitted)} features."
-            )
-        return replace(source, names=fitted)
-
     def _new_units(self, X: Table) -> Source:
-        """This process's units of a table to predict or transform, with the fitted variables."""
-        check_is_fitted(self)
-        return self._matched(local_source(X), X)
+        """The units of a table to predict or transform, with the fitted variables."""
+        self._check_ready_for(X)
+        return self._matched(local_source(X), has_names(X))
 
     @contextmanager
     def _scored_units(
@@ -116,20 +105,47 @@ class SymbolicEstimator(BaseEstimator):
         dtype: DTypeLike = "float64",
     ) -> Iterator[Source]:
         """All units of a table to score, with the fitted variables."""
-        check_is_fitted(self)
+        self._check_ready_for(X)
         with open_source(X, weights, target=y, dtype=dtype) as source:
-            yield self._matched(source, X)
+            yield self._matched(source, has_names(X))
 
-    def _memory_for(self, *problem: Any) -> dict[Any, Any]:
-        """Where a fit keeps its latest parameters. With `warm_start`, it holds the last fit's."""
+    def _check_ready_for(self, X: Table) -> None:
+        """Refuse an estimator that is not fitted, and core cells that are not a table."""
+        check_is_fitted(self)
+        if is_pytree(X) and len(shape := pytree_shape(X)) != 2:
+            raise self._wrong_shape(shape)
+
+    def _wrong_shape(self, shape: tuple[int, ...]) -> ValueError:
+        return ValueError(
+            f"X has shape {shape}, and the model takes {self.n_features_in_} features."
+        )
+
+    def _matched(self, source: Source, named: bool) -> Source:
+        """The fitted variables of new units: by name if both have names, and else by position."""
+        fitted, weights = pd.Index(self._variables), self._weight_column
+        if named and weights is not None and weights in source.names:
+            source = source.select(np.flatnonzero([name != weights for name in source.names]))
+        if named and self._named:
+            require_variables(source.names, fitted, "X")
+            return source.select(source.names.get_indexer(fitted))
+        if len(source.names) != len(fitted):
+            raise self._wrong_shape((source.n_own, len(source.names)))
+        return replace(source, names=fitted)
+
+    def _memory_for(self, *problem: object) -> dict[Any, Any]:
+        """Where a fit keeps its latest parameters. With `warm_start`, it holds the last fit's.
+
+        `problem` holds what must stay the same for one fit to continue another.
+        """
         if not (getattr(self, "warm_start", False) and hasattr(self, "_memory")):
-            self._memory: tuple[Any, dict[Any, Any]] = problem, {}
-        if self._memory[0] != problem:
+            self._remembered_problem = problem
+            self._memory: dict[Any, Any] = {}
+        if self._remembered_problem != problem:
             raise ValueError(
-                f"warm_start continues a fit of {self._memory[0]}, and this one is of {problem}. "
-                "Make them the same, or pass warm_start=False."
+                f"warm_start continues a fit of {self._remembered_problem}, and this one is of "
+                f"{problem}. Make them the same, or pass warm_start=False."
             )
-        return self._memory[1]
+        return self._memory
 
     def _same_variables(self, X: Any) -> Any:
         """`X` with the fitted variables: by name if both have names, and else by position."""

@@ -49,7 +49,7 @@ def bootstrap_stacks(source: Source, count: int, random_state: RandomState) -> I
     processes, seed, size = source.placement.processes, source.seed(random_state), STACK_RESAMPLES
     if source.is_pytree:  # all units are in one block
         size = max(1, min(size, STACK_WEIGHTS // source.n_own))
-    shares = processes.joined(np.array([np.count_nonzero(source.weights)])) / source.n_weighted
+    shares = source.joined(np.array([np.count_nonzero(source.weights)])) / source.n_weighted
     shared_rng = np.random.default_rng(seed)
     own_rng = np.random.default_rng([seed, 1, processes.index])
     for _ in range(0, count, size):

@@ -194,7 +194,7 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator, Generic[Fit]):
             At most 1, and negative if the barycenter predicts better. On the training data it is
             `r2_`.
         """
-        check_is_fitted(self)
+        self._check_ready_for(X)
         check_response(X, y)
         with self._scored_units(X, sample_weight, y) as source:
             predictors, response = predictors_and_response_of(source)

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from sda_jax.core.geometry import CovarianceMethod
-from sda_jax.stats.descriptive import var
+from sda_jax.stats.descriptive import variance_of
 from sda_jax.tables.batch import Batch
-from sda_jax.tables.parts import TableParts
 from sda_jax.tables.source import Source
 from sda_jax.variables import flat_bins, shared_weights, tail_levels
 
@@ -13,11 +11,6 @@ from sda_jax.variables import flat_bins, shared_weights, tail_levels
 # units than this that are not all at hand, it is held as a mean for each of many stretches.
 MOST_COLLECTED = 2**15
 STRETCHES = 2**17
-
-
-def _variance(response: Source, method: CovarianceMethod) -> float:
-    data = next(response.batches()).table if response.is_pytree else response.data
-    return var(TableParts(data, response.placement), method, weights=response.weights).item()
 
 
 def _integral_terms(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
@@ -62,12 +55,11 @@ def _squared_shape(response: Source) -> float:
 def _has_own_weights(response: Source) -> bool:
     """Whether the cells have their own weights, to judge by the first that are read."""
     (column,) = next(response.batches()).complete_columns()
-    own = shared_weights(column.cells) is None
-    return bool(response.weighted_sum(np.full(response.n_own, float(own))) > 0)
+    return bool(response.summed(int(shared_weights(column.cells) is None)))
 
 
 def response_variance(response: Source) -> float:
     """The Mallows variance of one complete variable."""
     if not response.in_memory and response.n_units > MOST_COLLECTED and _has_own_weights(response):
-        return max(_variance(response, "billard") - _squared_shape(response), 0)
-    return _variance(response, "mallows")
+        return max(variance_of(response, "billard") - _squared_shape(response), 0)
+    return variance_of(response)
