@@ -2,13 +2,13 @@
 
 from sda_jax.runtime.compiling import by_rows, compute, in_float64, launch
 from sda_jax.runtime.database import in_database
-from sda_jax.runtime.disk import DiskMatrix, Matrix, blank_rows, spans, taken
+from sda_jax.runtime.disk import Matrix, blank_rows, spans
 from sda_jax.runtime.extras import optional
 from sda_jax.runtime.jobs import run_jobs, with_progress
 from sda_jax.runtime.memory import available_memory, require_memory
 from sda_jax.runtime.options import check_choice, check_count, check_tolerance, for_variable
 from sda_jax.runtime.padding import aligned, pad, padded_bins, padded_size
-from sda_jax.runtime.passes import Passes, even_sample, iterate, sampled_rows
+from sda_jax.runtime.passes import Passes, PassesAtHand, Sample, held_sample
 from sda_jax.runtime.paths import (
     COMPRESSIONS,
     PARQUET_SUFFIXES,
@@ -21,7 +21,7 @@ from sda_jax.runtime.paths import (
 from sda_jax.runtime.placement import DTYPES, HERE, Block, Placement, cast, padded_units
 from sda_jax.runtime.processes import ALONE, Processes
 from sda_jax.runtime.sorting import by_group, first_copies, stable_order
-from sda_jax.runtime.units import Units
+from sda_jax.runtime.units import UnitRows, Units, viewed_on_cpu
 
 __all__ = [
     "ALONE",
@@ -31,12 +31,14 @@ __all__ = [
     "PARQUET_SUFFIXES",
     "TEXT_SUFFIXES",
     "Block",
-    "DiskMatrix",
     "FilePath",
     "Matrix",
     "Passes",
+    "PassesAtHand",
     "Placement",
     "Processes",
+    "Sample",
+    "UnitRows",
     "Units",
     "aligned",
     "available_memory",
@@ -48,12 +50,11 @@ __all__ = [
     "check_count",
     "check_tolerance",
     "compute",
-    "even_sample",
     "first_copies",
     "for_variable",
+    "held_sample",
     "in_database",
     "in_float64",
-    "iterate",
     "launch",
     "optional",
     "pad",
@@ -64,10 +65,9 @@ __all__ = [
     "paths_of",
     "require_memory",
     "run_jobs",
-    "sampled_rows",
     "spans",
     "stable_order",
     "suffix_of",
-    "taken",
+    "viewed_on_cpu",
     "with_progress",
 ]

@@ -1,17 +1,17 @@
 """A row of numbers for each unit, wherever the units are, for fits that pass over them often."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 from jaxtyping import PyTree
 
-from sda_jax.core.numerics import Leaf, add_up, on_cpu, part_of_even_sample
-from sda_jax.runtime.compiling import by_rows, compute
+from sda_jax.core.numerics import Leaf, add_up, einsum, on_cpu, part_of_even_sample
+from sda_jax.runtime.compiling import by_rows, compute, launch
 from sda_jax.runtime.disk import DiskMatrix, Matrix, blank_rows, spans, taken
 from sda_jax.runtime.jobs import n_threads
 from sda_jax.runtime.padding import pad, padded_size
@@ -31,6 +31,15 @@ class UnitRows(NamedTuple):
     groups: Leaf | None
 
 
+def _times(values: Array, axes: Array) -> Array:
+    return einsum("nd,dk->nk", values, axes)
+
+
+def viewed_on_cpu(values: Array) -> np.ndarray | Array:
+    """A device's array as it is or, on a CPU, as NumPy's view of it, which threads can divide."""
+    return np.asarray(values) if on_cpu() else values
+
+
 @dataclass(frozen=True, kw_only=True)
 class Units:
     """Weighted units in memory, in a temporary file or on a device, in one process or in several.
@@ -45,7 +54,7 @@ class Units:
     n_units: int
     groups: np.ndarray | None = None
     n_groups: int = 1
-    placement: Placement = field(default=HERE)
+    placement: Placement = HERE
 
     @property
     def width(self) -> int:
@@ -53,18 +62,37 @@ class Units:
         return self.values.shape[-1]
 
     @property
+    def dtype(self) -> str:
+        """The precision of sums over the units."""
+        return self.placement.dtype
+
+    @property
+    def threaded(self) -> bool:
+        """Whether several fits to these units may run side by side."""
+        return self.placement.threaded and self.in_memory
+
+    def tolerance(self, tol: float) -> float:
+        """A relative tolerance of at least `tol`, which sums of this precision can reach."""
+        return self.placement.tolerance(tol)
+
+    def in_float64(self) -> Self:
+        """The same units, with sums in float64."""
+        return replace(self, placement=self.placement.with_dtype("float64"))
+
+    @property
     def stored(self) -> bool:
         """Whether the rows are in a temporary file."""
         return isinstance(self.values, DiskMatrix)
 
     @property
-    def in_memory(self) -> bool:
-        """Whether all units are in the memory of this process or of its device."""
-        return not self.stored and self.n_own == self.n_units and self._alone
+    def host_values(self) -> np.ndarray | DiskMatrix:
+        """The rows, copied from any device."""
+        return np.asarray(self.values) if isinstance(self.values, Array) else self.values
 
     @property
-    def _alone(self) -> bool:
-        return self.placement.processes.count == 1
+    def in_memory(self) -> bool:
+        """Whether all units are in the memory of this process or of its device."""
+        return not self.stored and self.placement.processes.count == 1
 
     @cached_property
     def total_weight(self) -> float:
@@ -84,7 +112,7 @@ class Units:
         function: Callable[..., Result],
         *args: PyTree,
         merge: Callable[[Result, Result], Result] = add_up,
-        **static: Any,
+        **static: Hashable,
     ) -> Result:
         """Merge the core function `function(unit_rows, weights, *args, **static)` over all units.
 
@@ -95,23 +123,35 @@ class Units:
 
     def host_total(self, function: Callable[[np.ndarray, np.ndarray], Result]) -> Result:
         """Add up the NumPy function `function(values, weights)` over all units."""
-        pieces = list(spans(self.n_own, self.width)) or [slice(0)]
-        found = (function(np.asarray(self.values[span]), self.weights[span]) for span in pieces)
+        values, pieces = self.host_values, list(spans(self.n_own, self.width)) or [slice(0)]
+        found = (function(values[span], self.weights[span]) for span in pieces)
         own = next(found)
         for more in found:
             own = jax.tree.map(np.add, own, more)
         return self.placement.processes.summed(own)
 
-    def per_unit(self, function: Callable[..., Result], *args: PyTree, **static: Any) -> Result:
+    def weighted_sum(self, values: np.ndarray) -> np.ndarray:
+        """The weighted sum over all units of `values`, which has a row for each of our own."""
+        return self.placement.processes.summed(self.weights[: self.n_own] @ values)
+
+    def per_unit(
+        self, function: Callable[..., PyTree], *args: PyTree, **static: Hashable
+    ) -> PyTree:
         """A row for each of this process's units, from the core function `function(values, …)`."""
         return by_rows(function, self.values, self.n_own, *args, **static)
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], width: int) -> Self:
         """The same units with rows of another `width`, from a NumPy function of their rows."""
-        values = blank_rows(self.n_own, width, self.stored)
+        given, values = self.host_values, blank_rows(self.n_own, width, self.stored)
         for span in spans(self.n_own, self.width):
-            values[span] = function(np.asarray(self.values[span]))
+            values[span] = function(given[span])
         return replace(self, values=values)
+
+    def projected(self, axes: np.ndarray) -> Self:
+        """The same units with their rows times a matrix."""
+        if isinstance(self.values, Array):
+            return replace(self, values=launch(_times, self.values, axes))
+        return self.mapped(lambda values: values @ axes, axes.shape[1])
 
     def select(self, rows: np.ndarray, size: int | None = None) -> Self:
         """The units at each process's `rows`, padded to `size`."""
@@ -130,10 +170,10 @@ class Units:
         return replace(self, groups=pad(groups, len(self.weights)), n_groups=n_groups)
 
     def collected(self) -> Self:
-        """All units in this process's memory. They must be few."""
-        if self.in_memory:
+        """All units in the host's memory. They must be few."""
+        if self.in_memory and isinstance(self.values, np.ndarray):
             return self
-        own = jax.tree.map(lambda x: x[: self.n_own], (self.values, self.weights, self.groups))
+        own = jax.tree.map(lambda x: x[: self.n_own], (self.host_values, self.weights, self.groups))
         return self._held_here(*self.placement.processes.joined(own))
 
     def sample(self, size: int, chances: np.ndarray | None = None) -> Self:

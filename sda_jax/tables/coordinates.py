@@ -1,51 +1,88 @@
 """Interval tables to and from their midpoints and log-ranges."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from sda_jax import core
-from sda_jax.runtime import Placement, blank_rows, by_rows, compute, for_variable, pad, padded_size
-from sda_jax.tables.parts import TableParts, located
-from sda_jax.variables import EPS, column_of, intervals, kind_of, label, refuse
+from sda_jax.runtime import (
+    Matrix,
+    Units,
+    blank_rows,
+    by_rows,
+    cast,
+    compute,
+    for_variable,
+    launch,
+    pad,
+    padded_size,
+    viewed_on_cpu,
+)
+from sda_jax.tables.batch import Batch
+from sda_jax.tables.source import Source
+from sda_jax.variables import EPS, column_of, intervals, label, refuse, type_of
 
+# The range to which smaller ones are raised, for all variables or by variable.
+MinRange: TypeAlias = float | Mapping[Hashable, float] | None
 # float32 keeps five digits of the spread of a coordinate whose mean is this many deviations from 0.
-_FARTHEST, _PROBED_UNITS = 100, 4096
+_FARTHEST = 100
+_PROBED_UNITS = 4096
 
 
 class Coordinates(NamedTuple):
-    """`n` units' midpoints and then log-ranges, padded with zeros.
+    """The midpoints and then the log-ranges of some `units`.
 
-    For each variable, `largest` is the size of its largest bound, and `ranges` sums its ranges.
+    Below its `resolution`, a coordinate's standard deviation is only rounding.
     """
 
-    y: Any
-    n: int
+    units: Units
+    resolution: np.ndarray
+
+
+class _Sizes(NamedTuple):
+    """For each variable: the size of its largest bound, and the sum of its ranges."""
+
     largest: np.ndarray
     ranges: np.ndarray
 
 
+def _merge_sizes(a: _Sizes, b: _Sizes) -> _Sizes:
+    return _Sizes(np.maximum(a.largest, b.largest), a.ranges + b.ranges)
+
+
 def coordinate_names(variables: Sequence[Hashable]) -> pd.Index:
-    """The labels of the 2p coordinates."""
+    """Give the labels of the 2p coordinates."""
     return pd.Index([f"{name}_{kind}" for kind in ("midpoint", "log_range") for name in variables])
 
 
-def _bounds(series: pd.Series, smallest: Any) -> tuple[np.ndarray, np.ndarray]:
-    if (kind := kind_of(series)) in ("histogram", None):
-        remedy = "Convert it with .sda.to_intervals(), or leave it out"
+def _least_range(min_range: MinRange, variable: Hashable) -> float:
+    """Give one variable's checked `min_range`, or 0 if it has none."""
+    least = for_variable(min_range, variable)
+    if least is not None and not 0 < least < np.inf:
+        raise ValueError(f"min_range must be a positive number, not {least!r}.")
+    return float(least or 0)
+
+
+def _bounds(series: pd.Series, least_range: float) -> tuple[np.ndarray, np.ndarray]:
+    """Give the checked bounds of a column of intervals."""
+    held = type_of(series)
+    if held is None or not held.one_bin:
+        remedy = "Leave it out"
+        if held is not None and held.numeric:
+            remedy = "Convert it with .sda.to_intervals(), or leave it out"
         raise TypeError(
             f"Variable {label(series.name)} holds {series.dtype} values, and this model takes "
-            f"intervals. {remedy if kind else 'Leave it out'}."
+            f"intervals. {remedy}."
         )
-    if smallest is not None and not 0 < smallest < np.inf:
-        raise ValueError(f"min_range must be a positive number, not {smallest!r}.")
     column = column_of(series)
     column.require_complete()
     lower, upper, _ = column.cells.fields
-    if smallest is None:
+    if not least_range:
         refuse(
             lower == upper,
             column.where,
@@ -55,48 +92,83 @@ def _bounds(series: pd.Series, smallest: Any) -> tuple[np.ndarray, np.ndarray]:
     return lower, upper
 
 
-def coordinates_of(parts: TableParts, min_range: Any, kept: Any = None) -> Coordinates:
-    """Check a table of intervals, or its `kept` units, and raise its ranges to `min_range`."""
-    n, p = len(parts) if kept is None else int(kept.sum()), len(parts.columns)
-    y, (largest, ranges), stop = blank_rows(n, 2 * p, parts.stored), np.zeros((2, p)), 0
-    for span, table in located(parts):
-        table = table if kept is None else table[kept[span]]
-        rows, size = y[stop : (stop := stop + len(table))], padded_size(len(table))
-        for j, (name, series) in enumerate(table.items() if len(table) else ()):
-            smallest = for_variable(min_range, name)
-            lower, upper = _bounds(series, smallest)
-            cells = core.Intervals(*(pad(bound, size)[:, None] for bound in (lower, upper)))
-            rows[:, j::p] = compute(core.to_coordinates, cells, np.float64(smallest or 0))[
-                : len(rows)
-            ]
-            largest[j] = max(largest[j], -lower.min(), upper.max())
-            ranges[j] += max((upper - lower).sum(), (smallest or 0) * len(rows))
-    return Coordinates(y, n, largest, ranges)
+def _fill(table: pd.DataFrame, least_ranges: np.ndarray, rows: np.ndarray) -> _Sizes:
+    """Write the coordinates of a table's units into `rows`."""
+    (n, p), size = table.shape, padded_size(len(table))
+    sizes = _Sizes(np.zeros(p), np.zeros(p))
+    if not n:
+        return sizes
+    for j, (_, series) in enumerate(table.items()):
+        lower, upper = _bounds(series, least_ranges[j])
+        cells = core.Intervals(pad(lower, size)[:, None], pad(upper, size)[:, None])
+        rows[:, j::p] = compute(core.to_coordinates, cells, least_ranges[j])[:n]
+        sizes.largest[j] = max(-lower.min(), upper.max())
+        sizes.ranges[j] = max((upper - lower).sum(), least_ranges[j] * n)
+    return sizes
 
 
-def with_enough_digits(found: Coordinates, where: Placement) -> Placement:
-    """The same place, in float64 if some coordinate is too far from zero for float32."""
-    if where.dtype == "float64":
-        return where
-    some = found.y[: min(found.n, _PROBED_UNITS)]
-    far = len(some) > 0 and (np.abs(some.mean(0)) > _FARTHEST * some.std(0)).any()
-    return where.with_dtype("float64") if where.processes.summed(int(far)) else where
+def _of_cells(
+    cells: core.Intervals, rows: Array, n: Array, least_ranges: Array
+) -> tuple[Array, _Sizes, Array]:
+    """Give the padded coordinates of `n` rows, their sizes, and whether all have a range."""
+    lower, upper = (bound[rows] for bound in cast(cells, float))
+    real = jnp.arange(len(rows))[:, None] < n
+    y = jnp.where(real, core.to_coordinates(core.Intervals(lower, upper), least_ranges), 0)
+    ranges = jnp.maximum(jnp.where(real, upper - lower, 0).sum(0), least_ranges * n)
+    sizes = jnp.maximum(-lower, upper).max(0), ranges
+    return y, _Sizes(*sizes), jnp.isfinite(y).all()  # type: ignore[arg-type]
 
 
-def resolution_of(found: Coordinates, where: Placement) -> np.ndarray:
-    """The standard deviation below which each coordinate varies only by rounding."""
-    counts, largest, ranges = map(np.array, zip(*where.processes.each(found[1:]), strict=True))
-    size, typical = largest.max(0), ranges.sum(0) / counts.sum()
-    return 4 * np.r_[float(np.finfo(where.dtype).eps) * size, EPS * size / typical]
+def _values_of(source: Source, min_range: MinRange, kept: np.ndarray) -> tuple[Matrix, _Sizes]:
+    """Give the padded coordinates of this process's `kept` units, and the sizes of all."""
+    least_ranges = np.array([_least_range(min_range, name) for name in source.names])
+    n = int(np.count_nonzero(kept))
+    if isinstance(source.data, core.Intervals):  # valid cells stay on their device
+        rows = pad(np.flatnonzero(kept), padded_size(n), kept.argmax())
+        values, sizes, valid = launch(_of_cells, source.data, rows, n, least_ranges)
+        if np.asarray(valid):
+            return viewed_on_cpu(values), jax.tree.map(np.asarray, sizes)
+    matrix, n_filled = blank_rows(n, 2 * len(source.names), source.stored), 0
+
+    def fill(batch: Batch) -> _Sizes:
+        nonlocal n_filled
+        table = batch.table if n == source.n_own else batch.table[kept[batch.span]]
+        n_filled += len(table)
+        return _fill(table, least_ranges, np.asarray(matrix[n_filled - len(table) : n_filled]))
+
+    return matrix, source.host_total(fill, _merge_sizes)
 
 
-def draw(seed: Any, parameters: core.FreeParameters, shape: tuple[int, ...]) -> Any:
-    """Skew-Normal coordinates of the leading `shape`; for use under `compute`."""
+def coordinates_of(source: Source, min_range: MinRange) -> Coordinates:
+    """Check the intervals of the units that have a weight, and raise their ranges to `min_range`.
+
+    Sums stay in float64 if some coordinate is too far from zero for float32.
+    """
+    kept = source.weights > 0
+    values, sizes = _values_of(source, min_range, kept)
+    units = source.units(values, slice(None) if kept.all() else kept)
+    if units.dtype != "float64":
+        some = np.asarray(units.sample(_PROBED_UNITS).values)
+        if (np.abs(some.mean(0)) > _FARTHEST * some.std(0)).any():
+            units = units.in_float64()
+    midpoints = float(np.finfo(units.dtype).eps) * sizes.largest
+    log_ranges = EPS * sizes.largest / (sizes.ranges / units.n_units)
+    return Coordinates(units, 4 * np.r_[midpoints, log_ranges])
+
+
+def batch_coordinates(batch: Batch, min_range: MinRange) -> Units:
+    """Give the coordinates of every unit of a batch, whatever its weight."""
+    source = Source(batch.data, batch.names, np.ones(len(batch.weights)))
+    return source.units(_values_of(source, min_range, source.weights > 0)[0])
+
+
+def draw(seed: Array, parameters: core.FreeParameters, shape: tuple[int, ...]) -> Array:
+    """Draw Skew-Normal coordinates of the leading `shape`. It is for use under `compute`."""
     return core.sample_skew_normal(jax.random.key(seed), *parameters, shape)
 
 
 def table_at(y: np.ndarray, variables: Sequence[Hashable]) -> pd.DataFrame:
-    """The intervals that have the coordinates `y`."""
+    """Give the intervals that have the coordinates `y`."""
     lower, upper = by_rows(core.from_coordinates, y, len(y))
     columns = {j: intervals(lower[:, j], upper[:, j]) for j in range(len(variables))}
     return pd.DataFrame(columns).set_axis(pd.Index(variables), axis=1)
@@ -105,7 +177,7 @@ def table_at(y: np.ndarray, variables: Sequence[Hashable]) -> pd.DataFrame:
 def draw_table(
     parameters: core.FreeParameters, n: int, variables: Sequence[Hashable], seed: int
 ) -> pd.DataFrame:
-    """`n` units of intervals, whose coordinates are Skew-Normal. The mean may be one for each."""
+    """Draw `n` units of intervals, whose coordinates are Skew-Normal. Each may have its mean."""
     size = padded_size(n)
     if parameters.mean.ndim == 2:
         parameters = parameters._replace(mean=pad(np.asarray(parameters.mean), size))

@@ -16,7 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 import sda_jax as sda
 from sda_jax.core.cells import integrals
 from sda_jax.core.numerics import layout
-from sda_jax.runtime import compiling, jobs, passes
+from sda_jax.core.solvers.algorithm import statistics_of
+from sda_jax.runtime import compiling, jobs, passes, units
 from tests import fits
 
 table = cache(fits.make_table)
@@ -34,9 +35,7 @@ def interrupt_at(monkeypatch, count):
     steps, original = iter(range(1, 10**6)), passes.Passes.total
 
     def total(self, function, *args, **options):
-        stepping = function.__name__ in ("_e_step", "_tallies")
-        stepping |= getattr(options.get("of"), "__name__", "") == "tilt_sums"
-        if stepping and next(steps) == count:
+        if function is statistics_of and next(steps) == count:
             signal.raise_signal(signal.SIGINT)
         return original(self, function, *args, **options)
 
@@ -44,9 +43,7 @@ def interrupt_at(monkeypatch, count):
 
 
 def forbid_new_searches(monkeypatch):
-    for module in (sda.models.interval.skew_passes, sda.models.interval.mixture.candidates):
-        monkeypatch.setattr(module, "_screen" if "skew" in module.__name__ else "_improved", None)
-    monkeypatch.setattr(sda.models.clustering.partition, "_finalists", None)
+    monkeypatch.setattr(passes.Passes, "explore", None)
 
 
 @each_model
@@ -139,13 +136,13 @@ def test_float32_regressions_cope_with_redundant_predictors(model):
     assert single.summary().coefficients["estimate"].dtype == np.float64
 
 
-def test_float32_names_what_it_cannot_resolve():
+def test_float32_gaussians_are_right_near_zero_and_far_from_it():
     X = table()[fits.BOXES]
     exact, single = (sda.IntervalGaussian(dtype=x).fit(X) for x in ("float64", "float32"))
     assert_allclose(single.covariance_, exact.covariance_, 1e-4, 1e-5)
     far = X.assign(a=sda.intervals(X["a"].array.left + 1e9, X["a"].array.right + 1e9))
-    with pytest.raises(ValueError, match="'a' is constant in float32"):
-        sda.IntervalGaussian(dtype="float32").fit(far)
+    moved = sda.IntervalGaussian(dtype="float32").fit(far)
+    assert_allclose(moved.covariance_, exact.covariance_, 1e-4, 1e-5)
     with pytest.raises(ValueError, match="dtype must be one of 'float64', 'float32'"):
         sda.IntervalGaussian(dtype=np.float16).fit(X)
 
@@ -156,7 +153,7 @@ def test_the_layouts_of_an_accelerator_give_the_same_results(monkeypatch):
         return fits.regressions(table()) | fits.gaussians(table()) | {"distances": distances}
 
     expected = results()
-    for module in (layout, integrals, compiling, passes):
+    for module in (layout, integrals, compiling, units):
         monkeypatch.setattr(module, "on_cpu", lambda: False)
     jax.clear_caches()
     try:

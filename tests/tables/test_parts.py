@@ -83,7 +83,7 @@ def sharded(request):
 @each_fit
 def test_stored_table(fit, stored, monkeypatch):
     reference = expected(fit)
-    monkeypatch.setattr(sda.runtime.passes, "FILE_NUMBERS", 2**16)
+    monkeypatch.setattr(sda.runtime.units, "FILE_NUMBERS", 2**16)
     fits.assert_same(fit(stored), reference)
 
 

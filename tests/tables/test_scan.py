@@ -12,8 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
 from sda_jax.core.numerics.sampling import even_sample
-from sda_jax.runtime import passes
-from sda_jax.runtime.processes import ALONE
+from sda_jax.runtime.units import Units
 
 
 @pytest.fixture
@@ -110,7 +109,8 @@ def test_the_sample_is_that_of_the_core():
     with jax.enable_x64(True):
         expected = np.asarray(even_sample(jax.numpy.asarray(chances), 64))
     rows = np.arange(1001.0)[:, None]
-    assert_allclose(passes.even_sample(chances, 64, ALONE, rows)[0][:, 0], expected)
+    units = Units(values=rows, weights=chances, n_own=1001, n_units=1001)
+    assert_allclose(units.sample(64).values[:, 0], expected)
 
 
 def test_own_weights_that_cannot_be_collected_are_refused(table, tmp_path, monkeypatch):

@@ -2,44 +2,25 @@
 
 from sda_jax.core.clustering.kmeans import (
     FEW_UNITS,
-    FINALISTS,
-    LEAST_GAIN,
     KMeansFit,
-    coreset_chances,
+    KMeansStrategy,
     fit_kmeans,
-    from_seeds,
-    is_smooth,
-    sample_size,
-    search_partition,
+    fit_partition,
+    kmeans_sizes,
 )
-from sda_jax.core.clustering.lloyd import (
-    Adaptive,
-    Descent,
-    Method,
-    Sums,
-    Tally,
-    memberships,
-    merge_tallies,
-    score_of,
-)
+from sda_jax.core.clustering.lloyd import Lloyd
+from sda_jax.core.clustering.prototypes import Adaptive, ClusterModel, ClusterSums, memberships
 
 __all__ = [
     "FEW_UNITS",
-    "FINALISTS",
-    "LEAST_GAIN",
     "Adaptive",
-    "Descent",
+    "ClusterModel",
+    "ClusterSums",
     "KMeansFit",
-    "Method",
-    "Sums",
-    "Tally",
-    "coreset_chances",
+    "KMeansStrategy",
+    "Lloyd",
     "fit_kmeans",
-    "from_seeds",
-    "is_smooth",
+    "fit_partition",
+    "kmeans_sizes",
     "memberships",
-    "merge_tallies",
-    "sample_size",
-    "score_of",
-    "search_partition",
 ]

@@ -1,31 +1,68 @@
 """The search for k-means and fuzzy c-means partitions in the Mallows distance."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
 
-from sda_jax.core.clustering.lloyd import Adaptive, Descent, Method, Sums, score_of
+from sda_jax.core.clustering.lloyd import Lloyd
+from sda_jax.core.clustering.prototypes import Adaptive, ClusterModel, ClusterSums
+from sda_jax.core.clustering.starts import (
+    pulled_towards,
+    seeded_starts,
+    toward_strays,
+    with_one_reseeded,
+)
 from sda_jax.core.geometry import Points
-from sda_jax.core.numerics import even_sample, stack_of_one, tree_where, unit_weights
-from sda_jax.core.solvers import Runs, race
+from sda_jax.core.numerics import stack_of_one, tree_where, unit_weights
+from sda_jax.core.solvers import (
+    CompiledLoop,
+    Limits,
+    Move,
+    MovingStrategy,
+    Remoteness,
+    Runs,
+    Schedule,
+    Seed,
+    Sizes,
+    Strays,
+    best_of_rounds,
+    finish,
+    new_runs,
+    race,
+    search,
+    worst_fitted,
+)
 
-SAMPLED_UNITS = 8192
-FINALISTS = LANES = 5
+SAMPLE_SIZE = 8192
+# The finalists are compared on this many times the units on which they began.
+CONTEST_SAMPLES = 16
+FINALISTS = AT_ONCE = 5
+# On samples, the tolerance is larger by this.
+ROUGH_TOLERANCE = 2e-6
 # Up to this many units, the starts are followed by rounds that vary the best result.
 FEW_UNITS, ROUNDS = 2048, 7
-LEAN = 0.15
 # A move to strays must lower the criterion by this share.
 LEAST_GAIN = 1e-6
 
 
 class KMeansFit(NamedTuple):
-    """The best start. `memberships` are 0 or 1 unless they are fuzzy, and add up to 1 for a unit.
+    """The best start's result.
 
-    `relevance` holds any adaptive weights.
+    Attributes
+    ----------
+    memberships
+        They are 0 or 1 unless they are fuzzy, and add up to 1 for each unit.
+    relevance
+        Any adaptive weights.
+    criterion
+        The weighted sum of squared distances.
+    converged, n_iter
+        The start's status.
     """
 
     memberships: Float[Array, "n k"]
@@ -35,143 +72,122 @@ class KMeansFit(NamedTuple):
     n_iter: Int[Array, ""]
 
 
-def sample_size(n_clusters: int) -> int:
-    """The units on which the starts run, if there are over four times as many."""
-    return max(SAMPLED_UNITS, 256 * n_clusters)
+def kmeans_sizes(n_clusters: int) -> Sizes:
+    """Give the numbers of units in the stages of a search for this many clusters."""
+    sample = max(SAMPLE_SIZE, 256 * n_clusters)
+    return Sizes(most_unsampled=4 * sample, sample=sample, contest=CONTEST_SAMPLES * sample)
 
 
-def is_smooth(method: Method, n: int) -> bool:
-    """Whether the criterion of `n` units is smooth enough for a `Descent` with momentum."""
-    return n >= SAMPLED_UNITS or method.fuzziness is not None
+def _squared_norms(points: Points) -> Float[Array, " n"]:
+    return (points.vectors**2).sum(1)
 
 
-def coreset_chances(weights: Any, norms: Any, total: Any, inertia: Any) -> Any:
-    """Chances that keep small, far clusters in a sample (Bachem, Lucic and Krause, 2018)."""
-    return weights / total + weights * norms / (inertia + (inertia == 0))
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
+    """`n_init` k-means++ starts, followed by variations on few units and by moves on many."""
 
+    algorithm: Lloyd
+    max_iter: ArrayLike
+    n_init: int = field(metadata={"static": True})
 
-def _run(
-    method: Method, points: Points, weights: Array, limits: Any, starts: Sums, *plan: Any
-) -> Runs:
-    """`race` of Lloyd's steps, within the `limits` (max_iter, tol)."""
-    norms, smooth = (points.vectors**2).sum(1), is_smooth(method, len(weights))
+    @property
+    def remoteness(self) -> Remoteness:
+        return _squared_norms
 
-    def step(state: Any, _: Array) -> tuple[Any, Array]:
-        tally = method.tally(points, norms, weights, state.ahead if smooth else state)
-        sums = method.refilled(tally)
-        return state.after(sums, tally.criterion) if smooth else sums, score_of(tally.criterion)
+    @property
+    def sizes(self) -> Sizes:
+        return kmeans_sizes(len(self.algorithm.model.real))
 
-    zero = jnp.zeros_like(starts.sizes[:, 0])
-    states = Descent(starts, zero, starts, zero) if smooth else starts
-    runs = race(jax.vmap(step), states, limits[0], jnp.asarray(limits[1], weights.dtype), *plan)
-    return runs._replace(state=runs.state.sums) if smooth else runs
+    @property
+    def rough(self) -> Lloyd:
+        return replace(self.algorithm, tol=self.algorithm.tol + ROUGH_TOLERANCE)
 
+    @property
+    def finishing(self) -> Schedule:
+        return Schedule(AT_ONCE)
 
-def _run_each(method: Method, points: Points, weights: Array, limits: Any, starts: Sums) -> Runs:
-    stages = ((len(starts.sizes), 2**30),)
-    return _run(method, points, weights, limits, starts, stages, 1 if points.n_shapes else LANES)
+    @property
+    def least_gain(self) -> float:
+        return LEAST_GAIN
 
+    def explore(
+        self, units: Points, weights: Float[Array, " n"], key: Array, sampled: bool
+    ) -> Runs[ClusterSums]:
+        model, limits = self.algorithm.model, Limits(self.max_iter)
+        starts = new_runs(seeded_starts(model, units, weights, key, self.n_init), weights.dtype)
+        if sampled:
+            return race(self.rough, starts, units, weights, limits, self.finishing).best(FINALISTS)
+        if units.n_shapes:  # a step holds all units' distances, so starts run one at a time
+            return race(self.algorithm, starts, units, weights, limits, Schedule(1))
+        if len(weights) > FEW_UNITS:  # seeds, too, can miss a few units among many
+            return finish(self, CompiledLoop(units, weights), starts)
+        if model.fuzziness is not None:
+            return race(self.algorithm, starts, units, weights, limits, self.finishing)
+        return self._with_variations(starts, units, weights)
 
-def from_seeds(
-    method: Method, points: Points, weights: Array, limits: Any, key: Array, n_init: int
-) -> Runs:
-    """Finish each of `n_init` k-means++ starts."""
-    return _run_each(method, points, weights, limits, method.starts(points, weights, key, n_init))
+    def _with_variations(
+        self, starts: Runs[ClusterSums], points: Points, weights: Float[Array, " n"]
+    ) -> Runs[ClusterSums]:
+        """Race the starts, and then variations of the best result towards their seeds."""
+        k, limits = self.algorithm.model.real.sum(), Limits(self.max_iter)
 
+        def play(number: Array, best: Runs[ClusterSums]) -> Runs[ClusterSums]:
+            seeds = jax.tree.map(lambda leaf: leaf[:, number % k, None], starts.parameters)
+            reseeded = with_one_reseeded(best.parameters, seeds, number, k)
+            varied = tree_where(
+                number <= ROUNDS // 2, reseeded, pulled_towards(best.parameters, seeds)
+            )
+            runs = starts._replace(parameters=tree_where(number == 0, starts.parameters, varied))
+            return race(self.algorithm, runs, points, weights, limits, self.finishing)
 
-def _unscored(starts: Sums) -> Runs:
-    """The first start, as a result that any other beats."""
-    zero = jnp.zeros_like(starts.sizes[:, 0])
-    return Runs(starts, zero - jnp.inf, zero > 0, zero.astype(int)).take(0)
+        return best_of_rounds(play, lambda number, _: number < ROUNDS, starts.take(0))
 
-
-def _with_variations(
-    method: Method, points: Points, weights: Array, limits: Any, key: Array, n_init: int
-) -> Runs:
-    """As `from_seeds`, and then rounds that vary the best result."""
-    starts, k = method.starts(points, weights, key, n_init), method.real.sum()
-
-    def vary(i: Array, best: Runs) -> Runs:
-        """One cluster of the best result moves to a seed of each start, or all lean to one."""
-        moved = jnp.arange(len(method.real)) == (jnp.arange(n_init)[:, None] + i) % k
-        seeds = jax.tree.map(lambda leaf: leaf[:, i % k, None], starts)
-        varied = jax.vmap(tree_where, (0, 0, None))(moved, seeds, best.state)
-        lean = LEAN * best.state.sizes
-        nudged = jax.tree.map(
-            lambda a, b: a + (b.swapaxes(1, -1) * lean).swapaxes(1, -1), best.state, seeds
+    def strays(self, parameters: ClusterSums, units: Points, weights: Float[Array, " n"]) -> Strays:
+        prototypes = self.algorithm.model.prototypes(units, parameters)
+        return worst_fitted(
+            lambda x: prototypes.squared_distances(x).min(0), units.vectors, weights
         )
-        varied = tree_where(i == 0, starts, tree_where(i <= ROUNDS // 2, varied, nudged))
-        found = _run_each(method, points, weights, limits, varied).best(1).take(0)
-        return tree_where(found.score > best.score, found, best)
 
-    return stack_of_one(lax.fori_loop(0, ROUNDS, vary, _unscored(starts)))
+    def moved(self, parameters: ClusterSums, strays: Strays) -> Move[ClusterSums]:
+        return toward_strays(self.algorithm.model, parameters, strays)
 
 
-def _finalists_of_a_sample(
-    method: Method, points: Points, weights: Array, limits: Any, key: Array, n_init: int
-) -> Sums:
-    """The best few results of `from_seeds` on a weighted sample."""
-    norms = (points.vectors**2).sum(1)
-    chances = coreset_chances(weights, norms, weights.sum(), (weights * norms).sum())
-    rows = even_sample(chances, sample_size(len(method.real)))
-    few = Points(points.vectors[rows]), weights[rows] / chances[rows]
-    return from_seeds(method, *few, limits, key, n_init).best(FINALISTS).state
-
-
-def _with_moves(
-    method: Method, points: Points, weights: Array, limits: Any, key: Array, n_init: int
-) -> Runs:
-    """Finish the starts, and move a cluster to any clump of strays for as long as that gains.
-
-    Seeds and samples can both miss a few units among many.
-    """
-    if len(weights) > 4 * sample_size(len(method.real)):
-        starts = _finalists_of_a_sample(method, points, weights, limits, key, n_init)
-    else:
-        starts = method.starts(points, weights, key, n_init)
-
-    def attempt(state: tuple[Runs, Sums, Array]) -> tuple[Runs, Sums, Array]:
-        best, starts, _ = state
-        found = _run_each(method, points, weights, limits, starts).best(1).take(0)
-        better = found.score > best.score + LEAST_GAIN
-        best = tree_where(better, found, best)
-        strays = method.strays(points.vectors, weights, best.state)
-        moved, promising = method.toward_strays(best.state, strays)
-        # A move is rare. As a whole stack of starts it needs no compiled code of its own.
-        copies = jax.tree.map(lambda one, stack: jnp.broadcast_to(one, stack.shape), moved, starts)
-        return best, copies, better & best.converged & promising
-
-    state = _unscored(starts), starts, jnp.array(True)
-    return stack_of_one(lax.while_loop(lambda state: state[-1], attempt, state)[0])
-
-
-@partial(jax.jit, static_argnames="n_init")
-def search_partition(
-    method: Method, points: Points, weights: Array, limits: Any, key: Any, start: Any, n_init: int
+@jax.jit
+def fit_partition(
+    strategy: KMeansStrategy,
+    points: Points,
+    weights: Float[Array, " n"],
+    seed: Seed | None,
+    start: Float[Array, "n k"] | None = None,
 ) -> KMeansFit:
-    """`fit_kmeans` of a `Method`, within the `limits` (max_iter, tol)."""
-    n, plain = len(weights), not points.n_shapes
+    """Search from a `seed`, or go on from the memberships `start`, on units that are at hand."""
+    model, loop = strategy.algorithm.model, CompiledLoop(points, weights)
     if start is not None:
-        masses = start.T ** (1 if method.fuzziness is None else method.fuzziness) * weights
-        sums = stack_of_one(method.sums(points, masses))
-        runs = _run(method, points, weights, limits, sums)
+        masses = start.T ** (1 if model.fuzziness is None else model.fuzziness) * weights
+        starts = new_runs(stack_of_one(model.sums(points, masses)), weights.dtype)
+        runs = loop.run(strategy.algorithm, starts, Limits(strategy.max_iter), Schedule())
+    elif seed is None:
+        raise TypeError("Pass either key= or start=.")
+    elif points.n_shapes:  # shapes cannot be sampled
+        runs = loop.explore(strategy, seed, sampled=False)
     else:
-        search = from_seeds
-        if plain and n <= FEW_UNITS and method.fuzziness is None:
-            search = _with_variations
-        elif plain and n > FEW_UNITS:
-            search = _with_moves
-        runs = search(method, points, weights, limits, key, n_init)
-    sums, score, *status = runs.best(1).take(0)
-    relevance = method.prototypes(points, sums)[1]
-    return KMeansFit(method.assigned(points, sums), relevance, jnp.exp(-score), *status)
+        runs = search(strategy, loop, seed)
+    best = runs.winner()
+    return KMeansFit(
+        memberships=model.assigned(points, best.parameters),
+        relevance=model.prototypes(points, best.parameters).relevance,
+        criterion=jnp.exp(-best.score),
+        converged=best.converged,
+        n_iter=best.n_iter,
+    )
 
 
 def fit_kmeans(
     points: Points,
     weights: Float[Array, " n"] | None = None,
     *,
-    n_clusters: Any,
+    n_clusters: Array | int,
     key: Array | None = None,
     max_clusters: int | None = None,
     n_init: int = 10,
@@ -189,23 +205,32 @@ def fit_kmeans(
     Parameters
     ----------
     points
-        From `as_points`.
+        The units, from `as_points`.
+    weights
+        The units' frequencies.
     n_clusters, max_clusters
         The result is padded to `max_clusters`. If that is given, `n_clusters` may be traced.
     key, n_init, start
         The seed and the number of k-means++ starts, or else the memberships to start from.
     fuzziness
         The exponent of fuzzy c-means, above 1. Without it, each unit is in one cluster.
+    adaptive
+        The parts of the distance whose weights adapt to the clusters.
     max_iter, tol
         A start stops after this many steps, or when one lowers the criterion by a smaller share.
     direct
         Whether to subtract before squaring. It is slower than the matrix product, whose distances
         are only accurate to ε times the vectors' squared lengths.
+
+    Returns
+    -------
+    KMeansFit
+        The memberships, the criterion and the status of the best start.
     """
-    if (key is None) == (start is None):
+    if key is not None and start is not None:
         raise TypeError("Pass either key= or start=.")
-    weights = unit_weights(weights, len(points.vectors), points.vectors.dtype)
-    method = Method(
-        jnp.arange(max_clusters or n_clusters) < n_clusters, fuzziness, adaptive, direct
-    )
-    return search_partition(method, points, weights, (max_iter, tol), key, start, n_init)
+    n = len(points.vectors)
+    real = jnp.arange(max_clusters or n_clusters) < n_clusters
+    algorithm = Lloyd.for_units(ClusterModel(real, fuzziness, adaptive, direct), tol, n)
+    weights = unit_weights(weights, n, points.vectors.dtype)
+    return fit_partition(KMeansStrategy(algorithm, max_iter, n_init), points, weights, key, start)

@@ -15,37 +15,57 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import block_diag
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
 
 from sda_jax.core.likelihoods.gaussian_fit import GaussianFit, gaussian_at
 from sda_jax.core.likelihoods.skew_normal import FreeParameters, penalty, unit_moments
 from sda_jax.core.numerics import einsum, factor, invert_lower, log_ndtr, over_blocks, times
+from sda_jax.core.solvers import Expansion, Loop
 
 MAX_ALPHA = math.sqrt(999)
 _REACH = math.asinh(MAX_ALPHA)
 
 
 class Observations(NamedTuple):
-    """The units' responses and rows of the design."""
+    """The units' responses, and their rows of the design."""
 
-    y: Array
-    design: Array
+    y: Float[Array, "n d"]
+    design: Float[Array, "n m"]
+
+
+class Regression(NamedTuple):
+    """A least-squares fit, the matrix that makes its design white, and its `raw_sums`."""
+
+    coefficients: Float[Array, "m d"]
+    design_white: Float[Array, "m m"]
+    sums: Float[Array, "d+m+1 d+m+1"]
 
 
 class Whitening(NamedTuple):
-    """The Gaussian fit, and the coordinates in which its residuals and the design are white."""
+    """The Gaussian fit, and features in which its residuals and the design are white."""
 
     gaussian: GaussianFit  # its mean holds the coefficients
-    mask: Array
-    white: Array  # takes (residual, design, 1) to the features
-    gram: Array  # the features' mean products
+    mask: Float[Array, "d d"]
+    white: Float[Array, "d+m+1 d+m+1"]  # takes (residual, design, 1) to the features
+    gram: Float[Array, "d+m+1 d+m+1"]  # the features' mean products
+    total_weight: Float[Array, ""]
 
-    def raw(self, data: Observations) -> Array:
-        """Each unit's (residual, design, 1)."""
+    def raw(self, data: Observations) -> Float[Array, "n d+m+1"]:
+        """Give each unit's (residual, design, 1)."""
         return _raw(data, self.gaussian.mean)
 
-    def features(self, data: Observations) -> Array:
-        """Each unit's features."""
+    def features(self, data: Observations) -> Float[Array, "n d+m+1"]:
+        """Give each unit's features."""
         return einsum("ij,nj->ni", self.white, self.raw(data))
+
+
+class TiltSums(NamedTuple):
+    """The sum of ln Φ over the units, and its two derivatives in the slope inside Φ."""
+
+    value: Float[Array, ""]
+    gradient: Float[Array, " d+m+1"]
+    hessian: Float[Array, "d+m+1 d+m+1"]
 
 
 def _raw(data: Observations, coefficients: Array) -> Array:
@@ -54,59 +74,62 @@ def _raw(data: Observations, coefficients: Array) -> Array:
 
 
 def products(a: Array, b: Array, weights: Array) -> Array:
-    """Σᵢ weightᵢ aᵢ bᵢᵀ."""
+    """Give Σᵢ weightᵢ aᵢ bᵢᵀ."""
     return einsum("ni,nj->ij", weights[:, None] * a, b)
 
 
-def design_sums(data: Observations, weights: Array) -> Array:
-    """The sums of the design's products with (y, design)."""
+def _design_sums(data: Observations, weights: Array) -> Array:
+    """Sum the design's products with (y, design)."""
     return over_blocks(lambda x, w: products(x.design, jnp.hstack(x), w), data, weights)
 
 
-def least_squares(cross: Array) -> tuple[Array, Array]:
-    """From the mean `design_sums`: the coefficients, and the matrix that makes the design white."""
-    d = cross.shape[1] - len(cross)
-    unused = jnp.diag(jnp.diagonal(cross[:, d:]) == 0)  # a group without units, for example
-    white = factor(jnp.where(unused, 1, cross[:, d:]))[1]
-    return einsum("km,kl,ld->md", white, white, cross[:, :d]), white
+def _least_squares(sums: Array) -> tuple[Array, Array]:
+    """From the `_design_sums`, give the coefficients and a matrix that makes their design white."""
+    d = sums.shape[1] - len(sums)
+    unused = jnp.diag(jnp.diagonal(sums[:, d:]) == 0)  # a group without units, for example
+    _, white = factor(jnp.where(unused, 1, sums[:, d:]))
+    return einsum("km,kl,ld->md", white, white, sums[:, :d]), white
 
 
 def raw_sums(data: Observations, weights: Array, coefficients: Array) -> Array:
-    """The sums of products of (residual, design, 1)."""
+    """Sum the products of (residual, design, 1)."""
 
     def block(part: Observations, w: Array) -> Array:
-        return products(raw := _raw(part, coefficients), raw, w)
+        raw = _raw(part, coefficients)
+        return products(raw, raw, w)
 
     return over_blocks(block, data, weights)
 
 
-def whitening_from(coefficients: Array, design_white: Array, sums: Array, mask: Array) -> Whitening:
-    """The frame of a `least_squares` fit, from its `raw_sums`."""
-    d, count = coefficients.shape[1], sums[-1, -1]
-    gram = sums / count
+def gaussian_regression(loop: Loop) -> Regression:
+    """Fit least squares to `Observations`, in two passes so that residuals come before squares."""
+    coefficients, white = loop.call(_least_squares, loop.total(_design_sums))
+    return Regression(coefficients, white, loop.total(raw_sums, coefficients))
+
+
+def whitening_of(regression: Regression, mask: Bool[Array, "d d"]) -> Whitening:
+    """Fit the Gaussian under a mask, and find the coordinates in which it is white."""
+    d, total = len(mask), regression.sums[-1, -1]
+    gram, design_white = regression.sums / total, regression.design_white * jnp.sqrt(total)
     # What the design still explains is the coefficients' rounding, which would hide a constant.
     left = einsum("km,md->kd", design_white, gram[d:-1, :d])
     scatter = gram[:d, :d] - einsum("ki,kj->ij", left, left)
-    gaussian = gaussian_at(coefficients, scatter, count, mask)
+    gaussian = gaussian_at(regression.coefficients, scatter, total, mask)
     white = block_diag(invert_lower(gaussian.cholesky), design_white, jnp.ones_like(gram[:1, :1]))
     gram = einsum("ij,jk,lk->il", white, gram, white)
-    return Whitening(gaussian, mask.astype(gram.dtype), white, gram)
+    return Whitening(gaussian, mask.astype(gram.dtype), white, gram, total)
 
 
-def whitening_of(data: Observations, weights: Array, mask: Array) -> Whitening:
-    """Fit the Gaussian regression, in two passes so that residuals are formed before squares."""
-    coefficients, white = least_squares(design_sums(data, weights) / weights.sum())
-    return whitening_from(coefficients, white, raw_sums(data, weights, coefficients), mask)
-
-
-def point_at(frame: Whitening, direction: Array, alpha: Array) -> Array:
-    """The point with the Gaussian fit's moments, and skewness along a white `direction`."""
+def point_at(whitening: Whitening, direction: Array, alpha: Array) -> Array:
+    """Give the point with the Gaussian fit's moments, and skewness along a white `direction`."""
     angle = jnp.arcsin(jnp.minimum(jnp.arcsinh(alpha) / _REACH, 0.98))
-    rest = jnp.zeros(len(frame.gram) - len(direction), direction.dtype)
+    rest = jnp.zeros(len(whitening.gram) - len(direction), direction.dtype)
     return jnp.concatenate([direction / jnp.linalg.norm(direction), angle[None], rest])
 
 
-class _Model(NamedTuple):
+class _Profile(NamedTuple):
+    """The quantities that a point stands for, in the notation of this module's heading."""
+
     v: Array
     alpha: Array
     multiplier: Array  # λ
@@ -120,129 +143,131 @@ def _alpha(angle: Array) -> Array:
     return jnp.sinh(_REACH * jnp.sin(angle))
 
 
-def _model(point: Array, frame: Whitening) -> _Model:
-    d = len(frame.mask)
+def _profile(point: Array, whitening: Whitening) -> _Profile:
+    d = len(whitening.mask)
     v, multiplier = point[:d], point[d + 1]
     alpha = _alpha(point[d])
-    tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * times(frame.mask, v**2)))
+    tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * times(whitening.mask, v**2)))
     spread = jnp.sqrt((tau * v**2).sum())
     ratio, q = unit_moments(alpha**2)
     # Defined so, the plane where the density falls off does not move with λ.
-    offset = ratio * alpha * lax.rsqrt(q) * (1 - spread) * frame.gram[-1, d:-1]
+    offset = ratio * alpha * lax.rsqrt(q) * (1 - spread) * whitening.gram[-1, d:-1]
     shift = (point[d + 2 :] + offset) / spread
     standard = jnp.concatenate(
         [jnp.sqrt(q) * v / spread, jnp.sqrt(q) * shift, (ratio * alpha)[None]]
     )
-    return _Model(v, alpha, multiplier, tau, spread, shift, standard)
+    return _Profile(v, alpha, multiplier, tau, spread, shift, standard)
 
 
-def handicap(point: Array, d: int, strength: Array) -> Array:
-    """What the objective subtracts: any penalty, and a term that only fixes the length of v."""
-    return ((point[:d] ** 2).sum() - 1) ** 2 / 8 + penalty(_alpha(point[d]) ** 2, strength)
+def handicap(point: Array, d: int, strength: ArrayLike) -> Array:
+    """Give what the objective subtracts: any penalty, and a term that fixes the length of v."""
+    return ((point[:d] ** 2).sum() - 1) ** 2 / 8 + penalty(
+        _alpha(point[d]) ** 2, jnp.asarray(strength)
+    )
 
 
-def _without_data(point: Array, frame: Whitening, strength: Array) -> Array:
-    """The terms of the objective that need only the moments, and then the slope inside Φ."""
-    model, d = _model(point, frame), len(frame.mask)
-    residuals = frame.gram[:d, :d]
-    whole = times(residuals, model.v) / model.spread**2
-    by_block = model.multiplier * times(frame.mask * residuals, model.tau * model.v)
-    gaussian = (model.v * (whole - by_block) - jnp.log(model.tau) / frame.mask.sum(1)).sum() - (
-        model.standard * times(frame.gram, model.standard)
-    ).sum()
-    gain = math.log(2) + (gaussian + jnp.log(unit_moments(model.alpha**2)[1])) / 2
+def _without_data(point: Array, whitening: Whitening, strength: ArrayLike) -> Array:
+    """Give the objective's terms that need only the moments, and then the slope inside Φ."""
+    profile, d = _profile(point, whitening), len(whitening.mask)
+    residuals = whitening.gram[:d, :d]
+    whole = times(residuals, profile.v) / profile.spread**2
+    by_block = profile.multiplier * times(whitening.mask * residuals, profile.tau * profile.v)
+    gaussian = (
+        profile.v * (whole - by_block) - jnp.log(profile.tau) / whitening.mask.sum(1)
+    ).sum() - (profile.standard * times(whitening.gram, profile.standard)).sum()
+    gain = math.log(2) + (gaussian + jnp.log(unit_moments(profile.alpha**2)[1])) / 2
     value = gain - handicap(point, d, strength)
-    return jnp.concatenate([value[None], model.alpha * model.standard])
+    return jnp.concatenate([value[None], profile.alpha * profile.standard])
 
 
-def slope_at(point: Array, frame: Whitening) -> Array:
-    """The coefficients of (residual, design, 1) inside Φ."""
-    model = _model(point, frame)
-    return einsum("i,ij->j", model.alpha * model.standard, frame.white)
+def slope_at(point: Array, whitening: Whitening) -> Array:
+    """Give the coefficients of (residual, design, 1) inside Φ."""
+    profile = _profile(point, whitening)
+    return einsum("i,ij->j", profile.alpha * profile.standard, whitening.white)
 
 
 def objective(
-    point: Array, frame: Whitening, data: Observations, weights: Array, strength: Array
+    point: Array, whitening: Whitening, data: Observations, weights: Array, strength: ArrayLike
 ) -> Array:
-    """The gain in log-likelihood over the Gaussian fit, for each unit, less the `handicap`."""
-    slope = slope_at(point, frame)
+    """Give each unit's mean gain in log-likelihood over the Gaussian fit, less the `handicap`."""
+    slope = slope_at(point, whitening)
 
     def block(part: Observations, w: Array) -> Array:
-        return (w * log_ndtr(einsum("nj,j->n", frame.raw(part), slope))).sum()
+        return (w * log_ndtr(einsum("nj,j->n", whitening.raw(part), slope))).sum()
 
     tilt = over_blocks(block, data, weights) / weights.sum()
-    return _without_data(point, frame, strength)[0] + tilt
+    return _without_data(point, whitening, strength)[0] + tilt
 
 
-def tilt_sums(
-    data: Observations, weights: Array, coefficients: Array, slope: Array
-) -> tuple[Array, ...]:
-    """Σ ln Φ and its two derivatives in the `slope`, at the cost of one weighted Gram matrix."""
+def tilt_sums(data: Observations, weights: Array, coefficients: Array, slope: Array) -> TiltSums:
+    """Sum ln Φ and its derivatives in the `slope`, at the cost of one weighted Gram matrix."""
 
-    def block(part: Observations, w: Array) -> tuple[Array, Array, Array]:
+    def block(part: Observations, w: Array) -> TiltSums:
         raw = _raw(part, coefficients)
         x = einsum("nj,j->n", raw, slope)
         ones = (jnp.ones_like(x),)
         (value, first), (_, second) = jax.jvp(lambda x: jax.jvp(log_ndtr, (x,), ones), (x,), ones)
-        return (w * value).sum(), einsum("n,nj->j", w * first, raw), products(raw, raw, w * second)
+        gradient = einsum("n,nj->j", w * first, raw)
+        return TiltSums((w * value).sum(), gradient, products(raw, raw, w * second))
 
     return over_blocks(block, data, weights)
 
 
 def expansion(
-    point: Array, frame: Whitening, data: Observations, weights: Array, strength: Array
-) -> tuple[Array, Array, Array]:
-    """The `objective`, its gradient and its Hessian."""
-    sums = tilt_sums(data, weights, frame.gaussian.mean, slope_at(point, frame))
-    return expansion_from(point, frame, sums, weights.sum(), strength)
+    point: Array, whitening: Whitening, data: Observations, weights: Array, strength: ArrayLike
+) -> Expansion:
+    """Give the `objective`, its gradient and its Hessian."""
+    sums = tilt_sums(data, weights, whitening.gaussian.mean, slope_at(point, whitening))
+    return expansion_from(point, whitening, sums, strength)
 
 
 def expansion_from(
-    point: Array, frame: Whitening, sums: tuple[Array, ...], count: Array, strength: Array
-) -> tuple[Array, Array, Array]:
-    """The `expansion`, from the `tilt_sums` of units whose weights add up to `count`."""
-    value, first, second = (x / count for x in sums)
-    outer = jnp.concatenate([jnp.ones_like(value)[None], einsum("ij,j->i", frame.white, first)])
+    point: Array, whitening: Whitening, sums: TiltSums, strength: ArrayLike
+) -> Expansion:
+    """Give the `expansion` at a point, from all units' `tilt_sums` there."""
+    value, first, second = (x / whitening.total_weight for x in sums)
+    outer = jnp.concatenate([jnp.ones_like(value)[None], einsum("ij,j->i", whitening.white, first)])
 
     def gradient(point: Array) -> tuple[Array, Array]:
-        terms, pull = jax.vjp(lambda x: _without_data(x, frame, strength), point)
+        terms, pull = jax.vjp(lambda x: _without_data(x, whitening, strength), point)
         return pull(outer)[0], terms
 
     (slopes, terms), push = jax.linearize(gradient, point)
     hessian, jacobian = jax.vmap(push)(jnp.eye(len(point), dtype=point.dtype))
-    chain = einsum("pi,ij->pj", jacobian[:, 1:], frame.white)
-    return terms[0] + value, slopes, hessian + einsum("pi,ij,qj->pq", chain, second, chain)
+    chain = einsum("pi,ij->pj", jacobian[:, 1:], whitening.white)
+    hessian += einsum("pi,ij,qj->pq", chain, second, chain)
+    return Expansion(terms[0] + value, slopes, hessian)
 
 
-def parameters(point: Array, frame: Whitening) -> FreeParameters:
-    """The free parameters at a point, with the coefficients in place of the mean."""
-    model, d = _model(point, frame), len(frame.mask)
-    moved = model.tau * model.v
-    change = model.multiplier * frame.mask * jnp.outer(moved, moved)
+def parameters_at(point: Array, whitening: Whitening) -> FreeParameters:
+    """Give the free parameters at a point, with the coefficients in place of the mean."""
+    profile, d = _profile(point, whitening), len(whitening.mask)
+    moved = profile.tau * profile.v
+    change = profile.multiplier * whitening.mask * jnp.outer(moved, moved)
     root = factor(jnp.eye(d, dtype=point.dtype) - change)[0]
-    shift = einsum("m,mk->k", model.shift, frame.white[d:-1, d:-1])
-    along = einsum("ij,j->i", frame.gaussian.cholesky, moved) / model.spread
+    shift = einsum("m,mk->k", profile.shift, whitening.white[d:-1, d:-1])
+    along = einsum("ij,j->i", whitening.gaussian.cholesky, moved) / profile.spread
     return FreeParameters(
-        frame.gaussian.mean - jnp.outer(shift, along),
-        einsum("ij,jk->ik", frame.gaussian.cholesky, root),
-        model.alpha * einsum("ij,i->j", root, model.v) / model.spread,
+        whitening.gaussian.mean - jnp.outer(shift, along),
+        einsum("ij,jk->ik", whitening.gaussian.cholesky, root),
+        profile.alpha * einsum("ij,i->j", root, profile.v) / profile.spread,
     )
 
 
-def point_of(frame: Whitening, cholesky: Array, a: Array, mean: Array | None = None) -> Array:
-    """The inverse of `parameters`. Without a `mean`, only the skewness is theirs.
+def point_of(whitening: Whitening, cholesky: Array, a: Array, mean: Array | None = None) -> Array:
+    """Give the point that has these parameters or, without a `mean`, only their skewness.
 
     It is NaN if `a` is 0.
     """
-    d, inverse = len(a), frame.white[: len(a), : len(a)]
-    slope = times(frame.gaussian.cholesky.T, times(invert_lower(cholesky).T, a))
-    point = point_at(frame, slope, jnp.linalg.norm(a))
+    d, inverse = len(a), whitening.white[: len(a), : len(a)]
+    slope = times(whitening.gaussian.cholesky.T, times(invert_lower(cholesky).T, a))
+    point = point_at(whitening, slope, jnp.linalg.norm(a))
     if mean is None:
         return point
     v, root = point[:d], einsum("ij,jk->ik", inverse, cholesky)
     parts = v * times(root, times(root.T, v))
-    multiplier = (1 - parts.sum()) / (parts * times(frame.mask, parts)).sum()
+    multiplier = (1 - parts.sum()) / (parts * times(whitening.mask, parts)).sum()
     point = point.at[d + 1].set(jnp.maximum(multiplier, -0.24))
-    model, gaps = _model(point, frame), frame.gaussian.mean - mean
-    shift = times(invert_lower(frame.white[d:-1, d:-1]).T, times(gaps, times(inverse.T, v)))
-    return point.at[d + 2 :].set(shift - model.spread * model.shift)
+    profile, gaps = _profile(point, whitening), whitening.gaussian.mean - mean
+    shift = times(invert_lower(whitening.white[d:-1, d:-1]).T, times(gaps, times(inverse.T, v)))
+    return point.at[d + 2 :].set(shift - profile.spread * profile.shift)

@@ -4,38 +4,61 @@ The fit is that of the most likely share of the units. Without a mask, it is Rou
 covariance determinant.
 """
 
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.likelihoods.gaussian import masked, squared_mahalanobis
-from sda_jax.core.likelihoods.gaussian_fit import fit_gaussian
+from sda_jax.core.likelihoods.gaussian_fit import GaussianFit, fit_gaussian
 from sda_jax.core.numerics import (
     count_of_groups,
     divide,
     einsum,
     factor,
     floats,
-    screened,
     times,
     unit_weights,
     units_at,
 )
-from sda_jax.core.solvers import Runs, race
+from sda_jax.core.solvers import (
+    Algorithm,
+    CompiledLoop,
+    Limits,
+    Runs,
+    Schedule,
+    Sizes,
+    Stage,
+    Status,
+    Strategy,
+    new_runs,
+    race,
+    search,
+)
 
-SAMPLE_SIZE = 1024
-LANES = 8
+TRIMMING_SIZES = Sizes(most_unsampled=2048, sample=1024)
+AT_ONCE = 8
 FINALISTS = 4
 
 
 class TrimmedFit(NamedTuple):
-    """The estimates from the `kept` part of each unit's weight, without corrections.
+    """The estimates from the best start, without corrections.
 
-    If every start was singular, `log_likelihood` is NaN.
+    Attributes
+    ----------
+    mean, covariance
+        The estimates. With groups, `mean` has a row for each.
+    kept
+        The part of each unit's weight from which they come.
+    log_likelihood
+        The likelihood of those parts. It is NaN if every start was singular.
+    converged, n_iter
+        The start's status.
     """
 
     mean: Float[Array, "... d"]
@@ -46,8 +69,30 @@ class TrimmedFit(NamedTuple):
     n_iter: Int[Array, ""]
 
 
+class _Units(NamedTuple):
+    y: Float[Array, "n d"]
+    groups: Int[Array, " n"] | None
+
+
+class _Gaussian(NamedTuple):
+    mean: Float[Array, "... d"]
+    covariance: Float[Array, "... d d"]
+
+
+class _Scored(NamedTuple):
+    gaussian: _Gaussian
+    score: Float[Array, ""]
+
+
+class _Statistics(NamedTuple):
+    """The fit to the nearest units, and the weight of all."""
+
+    fit: GaussianFit
+    total_weight: Float[Array, ""]
+
+
 def nearest_share(squares: Array, weights: Array, share: Array | float) -> Float[Array, " n"]:
-    """The weights of the nearest units, up to a `share` of all. Units at the limit share the rest.
+    """Keep the weights of the nearest units, up to a `share` of all. Ties share the rest.
 
     Non-negative floats sort as their bits do, so the limit is found bit by bit, without a sort.
     """
@@ -63,8 +108,8 @@ def nearest_share(squares: Array, weights: Array, share: Array | float) -> Float
     return below + at * jnp.minimum(divide(share * weights.sum() - below.sum(), at.sum()), 1)
 
 
-def _starts(key: Array, y: Array, weights: Array, mask: Array, count: int) -> tuple[Array, Array]:
-    """Fits to minimal subsets, in turn with diagonal fits to three units.
+def _starts(key: Array, y: Array, weights: Array, mask: Array, count: int) -> _Gaussian:
+    """Draw fits to minimal subsets, in turn with diagonal fits to three units.
 
     Three units are often free of outliers however many variables there are.
     """
@@ -78,7 +123,77 @@ def _starts(key: Array, y: Array, weights: Array, mask: Array, count: int) -> tu
     variance = jnp.diagonal(scatter, axis1=-2, axis2=-1)
     variance = jnp.where(variance > 0, variance, variance.mean(0))
     ridge = variance[..., None] * jnp.eye(d, dtype=y.dtype)
-    return mean, jnp.where(diagonal[:, None, None], ridge, scatter + 1e-3 * ridge)
+    return _Gaussian(mean, jnp.where(diagonal[:, None, None], ridge, scatter + 1e-3 * ridge))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Concentration(Algorithm[_Units, _Gaussian, _Scored, _Gaussian, _Statistics]):
+    """Concentration steps: each refits the Gaussian to the `share` of units that it is nearest."""
+
+    mask: Bool[Array, "d d"]
+    share: Array | float
+    floor: Array | float
+    n_groups: int | None = field(metadata={"static": True})
+
+    def kept(self, gaussian: _Gaussian, units: _Units, weights: Array) -> Float[Array, " n"]:
+        mean = gaussian.mean if units.groups is None else gaussian.mean[units.groups]
+        squares = squared_mahalanobis(units.y, mean, gaussian.covariance)
+        return nearest_share(squares, weights, self.share)
+
+    def start(self, parameters: _Gaussian) -> _Scored:
+        return _Scored(parameters, jnp.array(-jnp.inf, parameters.mean.dtype))
+
+    def trial(self, state: _Scored) -> _Gaussian:
+        return state.gaussian
+
+    def statistics(self, trial: _Gaussian, units: _Units, weights: Array) -> _Statistics:
+        kept = self.kept(trial, units, weights)
+        fit = fit_gaussian(units.y, kept, self.mask, units.groups, self.n_groups)
+        return _Statistics(fit, weights.sum())
+
+    @staticmethod
+    def merge(a: _Statistics, b: _Statistics) -> _Statistics:
+        raise TypeError("Trimming needs the distances of all units at once.")
+
+    def update(self, state: _Scored, statistics: _Statistics) -> tuple[_Scored, Status]:
+        fit, total_weight = statistics
+        flat = (jnp.diagonal(fit.cholesky) <= self.floor).any()
+        score = jnp.where(flat, jnp.nan, fit.log_likelihood)
+        tol = jnp.sqrt(jnp.finfo(score.dtype).eps) / 16 * total_weight
+        following = _Scored(_Gaussian(fit.mean, fit.covariance), score)
+        return following, Status(score, jnp.abs(score - state.score) <= tol)
+
+    def result(self, state: _Scored) -> _Gaussian:
+        return state.gaussian
+
+
+@dataclass(frozen=True)
+class _TrimmingStrategy(Strategy[_Units, _Gaussian]):
+    """`n_init` fits to small subsets, of which an eighth get more than two steps."""
+
+    algorithm: _Concentration
+    max_iter: ArrayLike
+    n_init: int
+
+    @property
+    def sizes(self) -> Sizes:
+        return TRIMMING_SIZES
+
+    @property
+    def finishing(self) -> Schedule:
+        return Schedule(at_once=1, stages=(Stage(FINALISTS, n_steps=2),))
+
+    def explore(self, units: _Units, weights: Array, key: Array, sampled: bool) -> Runs[_Gaussian]:
+        algorithm, n_init = self.algorithm, self.n_init
+        starts = _starts(key, units.y, weights, algorithm.mask, n_init)
+        if units.groups is not None:
+            n_groups = count_of_groups(units.groups, algorithm.n_groups)
+            starts = starts._replace(mean=jnp.repeat(starts.mean[:, None], n_groups, 1))
+        schedule = Schedule(AT_ONCE, (Stage(n_init, n_steps=2), Stage(n_init // 8, n_steps=8)))
+        runs = new_runs(starts, weights.dtype)
+        runs = race(algorithm, runs, units, weights, Limits(self.max_iter), schedule)
+        return runs.best(FINALISTS) if sampled else runs
 
 
 @partial(jax.jit, static_argnames=("n_groups", "n_init"))
@@ -99,40 +214,36 @@ def fit_trimmed(
 
     Parameters
     ----------
-    weights, mask, groups, n_groups
-        As for `fit_gaussian`. All groups start at one mean, so first subtract each one's median.
+    y, weights
+        The units' coordinates and frequencies.
+    mask
+        A `configuration_mask`.
+    groups, n_groups
+        Labels from 0 and their number, for one mean in each group and a common covariance. All
+        groups start at one mean, so first subtract each one's median.
+    key, n_init, max_iter
+        The seed, the number of starts, and the most steps for each.
+    share
+        The share of the weights to keep.
     floor
         A start is set aside if a coordinate's standard deviation, given those before it, is less.
+
+    Returns
+    -------
+    TrimmedFit
+        The estimates, the weights that they keep, and the status.
     """
     (y,) = floats(y)
     weights, d = unit_weights(weights, len(y), y.dtype), y.shape[1]
     y = jnp.where(weights[:, None] > 0, y, y[weights.argmax()])
     mask = jnp.ones((d, d), bool) if mask is None else mask
 
-    def kept(data: tuple, weights: Array, state: tuple[Array, Array]) -> Array:
-        y, groups = data
-        mean = state[0] if groups is None else state[0][groups]
-        return nearest_share(squared_mahalanobis(y, mean, state[1]), weights, share)
-
-    def run(data: tuple, weights: Array, starts: tuple[Array, Array], *plan: Any) -> Runs:
-        def concentrate(state: tuple[Array, Array], _: Array) -> tuple[tuple[Array, Array], Array]:
-            fit = fit_gaussian(data[0], kept(data, weights, state), mask, data[1], n_groups)
-            flat = (jnp.diagonal(fit.cholesky) <= floor).any()
-            return fit[:2], jnp.where(flat, jnp.nan, fit.log_likelihood)
-
-        tol = jnp.sqrt(jnp.finfo(y.dtype).eps) / 16 * weights.sum()
-        return race(jax.vmap(concentrate), starts, max_iter, tol, *plan)
-
-    few = screened((y, groups), weights, SAMPLE_SIZE)
-    mean, covariance = _starts(key, few[0][0], few[1], mask, n_init)
-    mean = (
-        mean if groups is None else jnp.repeat(mean[:, None], count_of_groups(groups, n_groups), 1)
-    )
-    runs = run(*few, (mean, covariance), ((n_init, 2), (n_init // 8, 8)), LANES)
-    if len(few[1]) < len(y):
-        runs = run((y, groups), weights, runs.best(FINALISTS).state, ((FINALISTS, 2),), 1)
-    (mean, covariance), *status = runs.best(1).take(0)
-    return TrimmedFit(mean, covariance, kept((y, groups), weights, (mean, covariance)), *status)
+    algorithm, units = _Concentration(mask, share, floor, n_groups), _Units(y, groups)
+    strategy = _TrimmingStrategy(algorithm, max_iter, n_init)
+    best = search(strategy, CompiledLoop(units, weights), key).winner()
+    mean, covariance = best.parameters
+    kept = algorithm.kept(best.parameters, units, weights)
+    return TrimmedFit(mean, covariance, kept, best.score, best.converged, best.n_iter)
 
 
 def blame(
@@ -140,8 +251,8 @@ def blame(
 ) -> tuple[Int[Array, " p"], Bool[Array, " p"], Float[Array, " p"]]:
     """Leave out one interval variable after another, each time the one that is most out of place.
 
-    For each step it gives the coordinate of that variable that is furthest from what the rest
-    predict, whether it is too high, and the squared distance before the step.
+    For each step, the result holds the coordinate of that variable that is furthest from what the
+    rest predict, whether it is too high, and the squared distance before the step.
     """
     p, inverse = len(residual) // 2, factor(covariance)[1]
     spread = jnp.sqrt(jnp.diagonal(covariance))

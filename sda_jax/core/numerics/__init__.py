@@ -18,19 +18,11 @@ from sda_jax.core.numerics.blocks import means_over_blocks, over_blocks, over_me
 from sda_jax.core.numerics.layout import block_size, on_cpu
 from sda_jax.core.numerics.linalg import factor, invert_lower, pivot_shortfalls, solve, times
 from sda_jax.core.numerics.ranges import inverse_order, sum_over_ranges
-from sda_jax.core.numerics.sampling import (
-    GOLDEN,
-    even_sample,
-    part_of_even_sample,
-    screened,
-    spread_seeds,
-    units_at,
-)
+from sda_jax.core.numerics.sampling import even_sample, part_of_even_sample, spread_seeds, units_at
 from sda_jax.core.numerics.special import LOG_ROOT_2PI, log_ndtr
 from sda_jax.core.numerics.trees import add_up, stack_of_one, take_rows, tree_where
 
 __all__ = [
-    "GOLDEN",
     "LOG_ROOT_2PI",
     "Leaf",
     "add_up",
@@ -55,7 +47,6 @@ __all__ = [
     "part_of_even_sample",
     "pivot_shortfalls",
     "root",
-    "screened",
     "solve",
     "spread_seeds",
     "stack_of_one",

@@ -1,37 +1,68 @@
 """Iterative algorithms, the loop and the search that run them, and two solvers."""
 
-from sda_jax.core.solvers.newton import (
-    Ascent,
-    Climb,
-    newton_ascent,
-    newton_end,
-    newton_start,
-    newton_step,
+from sda_jax.core.solvers.algorithm import (
+    Algorithm,
+    Limits,
+    Runs,
+    Status,
+    advance,
+    begin,
+    end,
+    new_runs,
+    statistics_of,
+    trials_of,
 )
+from sda_jax.core.solvers.loops import CompiledLoop, Loop, Progress, Seed, coreset_chances, explore
+from sda_jax.core.solvers.newton import Expansion, NewtonState, newton_start, newton_step
 from sda_jax.core.solvers.nnls import (
     Solution,
     nonnegative_least_squares,
     nonnegative_quadratic,
     unconstrained_quadratic,
 )
-from sda_jax.core.solvers.racing import Runs, race
-from sda_jax.core.solvers.strays import Strays, best_clump, merge_strays, worst_fitted
+from sda_jax.core.solvers.racing import Schedule, Stage, race
+from sda_jax.core.solvers.searching import best_of_rounds, finish, search, shortlist
+from sda_jax.core.solvers.strategy import Move, MovingStrategy, Remoteness, Sizes, Strategy
+from sda_jax.core.solvers.strays import Strays, best_clump, worst_fitted
 
 __all__ = [
-    "Ascent",
-    "Climb",
+    "Algorithm",
+    "CompiledLoop",
+    "Expansion",
+    "Limits",
+    "Loop",
+    "Move",
+    "MovingStrategy",
+    "NewtonState",
+    "Progress",
+    "Remoteness",
     "Runs",
+    "Schedule",
+    "Seed",
+    "Sizes",
     "Solution",
+    "Stage",
+    "Status",
+    "Strategy",
     "Strays",
+    "advance",
+    "begin",
     "best_clump",
-    "merge_strays",
-    "newton_ascent",
-    "newton_end",
+    "best_of_rounds",
+    "coreset_chances",
+    "end",
+    "explore",
+    "finish",
+    "new_runs",
     "newton_start",
     "newton_step",
     "nonnegative_least_squares",
     "nonnegative_quadratic",
     "race",
+    "search",
+    "shortlist",
+    "statistics_of",
+    "trials_of",
     "unconstrained_quadratic",
     "worst_fitted",
 ]

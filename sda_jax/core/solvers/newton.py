@@ -1,106 +1,91 @@
-"""Damped Newton ascent on a few parameters, for functions that need not be concave."""
+"""Damped Newton steps on a few parameters, for maximising a function that need not be concave."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
 
-from sda_jax.core.numerics import solve
-
-
-class Ascent(NamedTuple):
-    """The best point so far, its value, and the status."""
-
-    x: Array
-    value: Array
-    converged: Array
-    n_iter: Array
+from sda_jax.core.numerics import solve, tree_where
 
 
-class Climb(NamedTuple):
-    """An ascent under way, with the derivatives at its best point and the step to try next."""
+class Expansion(NamedTuple):
+    """A function's value and its first two derivatives at one point."""
 
-    best: Ascent
-    gradient: Array
-    hessian: Array
-    damping: Array
-    step: Array
+    value: Float[Array, ""]
+    gradient: Float[Array, " m"]
+    hessian: Float[Array, "m m"]
+
+
+class NewtonState(NamedTuple):
+    """The best `point` so far, the function's `expansion` there, and the `step` to try next."""
+
+    point: Float[Array, " m"]
+    expansion: Expansion
+    damping: Float[Array, ""]
+    step: Float[Array, " m"]
+    converged: Bool[Array, ""]
 
     @property
-    def trial(self) -> Array:
+    def trial(self) -> Float[Array, " m"]:
         """The point at which the function is needed next."""
-        return self.best.x + self.step
+        return self.point + self.step
 
     @property
-    def promise(self) -> Array:
+    def promise(self) -> Float[Array, ""]:
         """What the step gains in the quadratic model."""
-        return (self.step * (self.gradient + self.damping * self.step)).sum() / 2
+        return (self.step * (self.expansion.gradient + self.damping * self.step)).sum() / 2
+
+    @property
+    def result(self) -> Float[Array, " m"]:
+        """The best point, moved by the last, short step if the steps have converged."""
+        return jnp.where(self.converged & (jnp.abs(self.step).max() < 1e-3), self.trial, self.point)
 
 
-def _damped_step(gradient: Array, hessian: Array, damping: Array) -> tuple[Array, Array]:
-    """The first of rising dampings that makes the model concave, and the step to its maximum."""
+def _damped_step(expansion: Expansion, damping: Array) -> tuple[Array, Array]:
+    """Give the first of rising dampings that makes the model concave, and the step to its top."""
+    _, gradient, hessian = expansion
     identity = jnp.eye(len(gradient), dtype=gradient.dtype)
 
-    def again(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        return 4 * state[0], solve(4 * state[0] * identity - hessian, gradient)
+    def raised(attempt: tuple[Array, Array]) -> tuple[Array, Array]:
+        damping, _ = attempt
+        return 4 * damping, solve(4 * damping * identity - hessian, gradient)
 
-    def failed(state: tuple[Array, Array]) -> Array:
-        return ~jnp.isfinite(state[1]).all() & (state[0] < 1e12)
+    def failed(attempt: tuple[Array, Array]) -> Array:
+        damping, step = attempt
+        return ~jnp.isfinite(step).all() & (damping < 1e12)
 
-    return lax.while_loop(failed, again, (damping / 4, jnp.full_like(gradient, jnp.nan)))
-
-
-def newton_start(x: Array, damping: float = 0.3) -> Climb:
-    """The state before the function is known at `x`."""
-    start = Ascent(x, jnp.array(-jnp.inf, x.dtype), jnp.array(False), jnp.array(0, jnp.int32))
-    flat = jnp.zeros((len(x), len(x)), x.dtype)
-    return Climb(start, 0 * x, flat, jnp.array(5 * damping, x.dtype), 0 * x)
+    return lax.while_loop(failed, raised, (damping / 4, jnp.full_like(gradient, jnp.nan)))
 
 
-def newton_step(
-    s: Climb, expansion: tuple[Array, Array, Array], tolerance: Array, eps: Any
-) -> Climb:
-    """The next state, from the value, gradient and Hessian at `s.trial`, of the precision `eps`.
+def newton_start(point: Float[Array, " m"], damping: ArrayLike) -> NewtonState:
+    """Give the state before the function is known at `point`."""
+    zero, flat = jnp.zeros_like(point), jnp.zeros((len(point), len(point)), point.dtype)
+    unknown = Expansion(jnp.array(-jnp.inf, point.dtype), zero, flat)
+    # The first evaluation always succeeds, and so divides the damping by 5.
+    return NewtonState(
+        point, unknown, jnp.asarray(5 * damping, point.dtype), zero, jnp.array(False)
+    )
 
-    The damping adapts as in Levenberg and Marquardt's method. The ascent has converged when a step
-    with little damping promises less than `tolerance`.
+
+def newton_step(state: NewtonState, found: Expansion, tol: ArrayLike, eps: float) -> NewtonState:
+    """Give the next state, from the expansion `found` at the trial, whose precision is `eps`.
+
+    The damping adapts as in Levenberg and Marquardt's method. The steps have converged when one
+    with little damping promises at most `tol`.
     """
-    value, gradient, hessian = expansion
-    gained = value - s.best.value
-    better = (gained > -64 * eps) & jnp.isfinite(hessian).all()
-    eased = jnp.maximum(s.damping * jnp.where(gained > s.promise / 2 - 64 * eps, 0.2, 1), eps**0.5)
+    gained = found.value - state.expansion.value
+    better = (gained > -64 * eps) & jnp.isfinite(found.hessian).all()
+    as_promised = gained > state.promise / 2 - 64 * eps
+    eased = jnp.maximum(state.damping * jnp.where(as_promised, 0.2, 1), eps**0.5)
     # Damping counts only beside the curvature along the step that failed.
-    raised = jnp.maximum(4 * s.damping, 2 * s.promise / jnp.maximum((s.step**2).sum(), eps**2))
-    x, value, gradient, hessian, damping = jax.tree.map(
-        lambda new, old: jnp.where(better, new, old),
-        (s.trial, value, gradient, hessian, eased),
-        (s.best.x, s.best.value, s.gradient, s.hessian, raised),
+    curvature = 2 * state.promise / jnp.maximum((state.step**2).sum(), eps**2)
+    raised = jnp.maximum(4 * state.damping, curvature)
+    point, expansion, damping = tree_where(
+        better, (state.trial, found, eased), (state.point, state.expansion, raised)
     )
-    s = Climb(s.best, gradient, hessian, *_damped_step(gradient, hessian, damping))
-    converged = better & (s.promise * jnp.maximum(1, s.damping * eps**-0.25) <= tolerance)
-    return s._replace(best=Ascent(x, value, converged, s.best.n_iter + 1))
-
-
-def newton_end(s: Climb) -> Ascent:
-    """The result, which takes the last, short step if the ascent has converged."""
-    safe = s.best.converged & (jnp.abs(s.step).max() < 1e-3)
-    return s.best._replace(x=jnp.where(safe, s.trial, s.best.x))
-
-
-def newton_ascent(
-    expand: Callable[[Array], tuple[Array, Array, Array]],
-    x: Array,
-    tolerance: Array,
-    max_iter: Array | int,
-    damping: float = 0.3,
-) -> Ascent:
-    """Maximise a function, of which `expand` gives the value, the gradient and the Hessian."""
-    return newton_end(
-        lax.while_loop(
-            lambda s: ~s.best.converged & (s.best.n_iter < max_iter),
-            lambda s: newton_step(s, expand(s.trial), tolerance, jnp.finfo(x.dtype).eps),
-            newton_start(x, damping),
-        )
-    )
+    damping, step = _damped_step(expansion, damping)
+    state = NewtonState(point, expansion, damping, step, better)
+    near_the_top = state.promise * jnp.maximum(1, damping * eps**-0.25) <= tol
+    return state._replace(converged=better & near_the_top)

@@ -1,78 +1,90 @@
-"""Many short starts of an iteration, of which the best few are finished."""
+"""The compiled loop: many starts of an algorithm, of which the hopeless are dropped early."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float, Int, PyTree
 
-from sda_jax.core.numerics import tree_where
+from sda_jax.core.solvers.algorithm import (
+    Algorithm,
+    Limits,
+    Parameters,
+    Runs,
+    advance,
+    begin,
+    end,
+    highest,
+    statistics_of,
+    trials_of,
+)
 
-
-class Runs(NamedTuple):
-    """Starts on the first axis. A `score` is NaN once its start has failed."""
-
-    state: Any
-    score: Array
-    converged: Array
-    n_iter: Array
-
-    def take(self, index: Array | int) -> "Runs":
-        """The starts at `index`."""
-        return jax.tree.map(lambda leaf: leaf[index], self)
-
-    def best(self, count: int) -> "Runs":
-        """The starts that have the highest scores, in order."""
-        return self.take(_highest(self.score, count))
+UNLIMITED = 2**30
 
 
-def _highest(scores: Array, count: int) -> Array:
-    return lax.top_k(jnp.where(jnp.isnan(scores), -jnp.inf, scores), min(count, len(scores)))[1]
+class Stage(NamedTuple):
+    """A stage of a race, in which the best `n_starts` go on to `n_steps` steps in all."""
+
+    n_starts: int
+    n_steps: int
+
+
+class Schedule(NamedTuple):
+    """How many starts take their steps `at_once`, and the `stages` of their race.
+
+    After the stages, the best `at_once` run to their end, and others follow if one of them could
+    still win. By default there is one stage, in which all run to their end.
+    """
+
+    at_once: int = UNLIMITED
+    stages: tuple[Stage, ...] = (Stage(UNLIMITED, UNLIMITED),)
 
 
 def race(
-    step: Callable[[Any, Array], tuple[Any, Array]],
-    starts: Any,
-    max_iter: Array | int,
-    tol: Array,
-    stages: Sequence[tuple[int, int]] = (),
-    lanes: int = 1,
-) -> Runs:
-    """Iterate `step(states, n_iter) -> (states, scores)` on a few `lanes` of starts at a time.
+    algorithm: Algorithm,
+    starts: Runs[Parameters],
+    units: PyTree,
+    weights: Float[Array, " n"],
+    limits: Limits,
+    schedule: Schedule,
+) -> Runs[Parameters]:
+    """Run an algorithm from each start that is not set aside, on units that are all at hand.
 
-    In a stage `(count, n_iter)`, the best `count` starts go on to that many steps in all. Then the
-    best `lanes` run until they gain at most `tol`, and others follow if one of them could still
-    win. A score of NaN ends a start, and −inf is a step that does not count. All stages share one
-    compiled `step`, and its memory is that of the lanes alone.
+    All stages share one compiled step, whose memory is that of the starts that run at once.
     """
-    n = len(jax.tree.leaves(starts)[0])
-    lanes = min(lanes, n)
-    plan = [until for count, until in stages for _ in range(0, min(count, n), lanes)]
 
-    def unfinished(runs: Runs, until: Array | int) -> Array:
-        return ~runs.converged & ~jnp.isnan(runs.score) & (runs.n_iter < until)
+    def run_until(runs: Runs, n_steps: Array | int) -> Runs:
+        own = limits._replace(max_iter=jnp.minimum(n_steps, limits.max_iter))
 
-    def advance(runs: Runs, until: Array) -> Runs:
-        state, score = step(runs.state, runs.n_iter)
-        new = Runs(state, score, jnp.abs(score - runs.score) <= tol, runs.n_iter + 1)
-        return tree_where(unfinished(runs, until), new, runs)
+        def step(runs: Runs) -> Runs:
+            statistics = statistics_of(units, weights, algorithm, trials_of(algorithm, runs))
+            return advance(algorithm, runs, statistics, own)
 
-    def heat(carry: tuple[Runs, Array]) -> tuple[Runs, Array]:
-        runs, i = carry
-        until = jnp.array([*plan, jnp.iinfo(jnp.int32).max])[jnp.minimum(i, len(plan))]
-        until = jnp.minimum(until, max_iter)
-        rank = jnp.maximum(runs.score, jnp.finfo(tol.dtype).min)
-        chosen = _highest(jnp.where(unfinished(runs, until), rank, jnp.nan), lanes)
-        ended = lax.while_loop(
-            lambda x: unfinished(x, until).any(), lambda x: advance(x, until), runs.take(chosen)
-        )
-        return jax.tree.map(lambda a, b: a.at[chosen].set(b), runs, ended), i + 1
+        return lax.while_loop(lambda runs: runs.unfinished(own.max_iter).any(), step, runs)
 
-    def undecided(carry: tuple[Runs, Array]) -> Array:
-        runs, i = carry
-        going = unfinished(runs, max_iter)
-        return going.any() & ((i <= len(plan)) | going[_highest(runs.score, 1)[0]])
+    count, runs = len(starts.score), begin(algorithm, starts)
+    at_once = min(schedule.at_once, count)
+    if at_once == count and all(stage.n_starts >= count for stage in schedule.stages):
+        return end(algorithm, run_until(runs, UNLIMITED))
+    steps_by_turn = [
+        stage.n_steps
+        for stage in schedule.stages
+        for _ in range(0, min(stage.n_starts, count), at_once)
+    ]
 
-    runs = Runs(starts, jnp.full(n, -jnp.inf, tol.dtype), jnp.zeros(n, bool), jnp.zeros(n, int))
-    return lax.while_loop(undecided, heat, (runs, jnp.array(0)))[0]
+    def take_turn(carry: tuple[Runs, Int[Array, ""]]) -> tuple[Runs, Int[Array, ""]]:
+        runs, turn = carry
+        n_steps = jnp.array([*steps_by_turn, UNLIMITED])[jnp.minimum(turn, len(steps_by_turn))]
+        waiting = runs.unfinished(jnp.minimum(n_steps, limits.max_iter))
+        rank = jnp.maximum(runs.score, jnp.finfo(runs.score.dtype).min)
+        chosen = highest(jnp.where(waiting, rank, jnp.nan), at_once)
+        ended = run_until(runs.take(chosen), n_steps)
+        return jax.tree.map(lambda old, new: old.at[chosen].set(new), runs, ended), turn + 1
+
+    def undecided(carry: tuple[Runs, Int[Array, ""]]) -> Array:
+        runs, turn = carry
+        going = runs.unfinished(limits.max_iter)
+        return going.any() & ((turn <= len(steps_by_turn)) | going[highest(runs.score, 1)[0]])
+
+    return end(algorithm, lax.while_loop(undecided, take_turn, (runs, jnp.array(0)))[0])

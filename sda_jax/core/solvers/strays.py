@@ -21,7 +21,7 @@ class Strays(NamedTuple):
 
 
 def merge_strays(a: Strays, b: Strays) -> Strays:
-    """The strays of two sets of units together."""
+    """Give the strays of two sets of units together."""
     return tree_where((b.weights > 0) & ((a.weights == 0) | (b.misfit > a.misfit)), b, a)
 
 
@@ -30,7 +30,7 @@ def worst_fitted(
     vectors: Float[Array, "n d"],
     weights: Float[Array, " n"],
 ) -> Strays:
-    """The units of highest `misfit`, in one pass and without a sort."""
+    """Find the units of highest `misfit`, in one pass and without a sort."""
 
     def block(data: tuple[Array, Array], weights: Array) -> Strays:
         (some, rows), padding = data, (0, -len(weights) % PLACES)
@@ -59,7 +59,7 @@ class Clump(NamedTuple):
 
 
 def best_clump(strays: Strays, scaled: Float[Array, "places d"], fewest: Array | int = 1) -> Clump:
-    """The clump of at least `fewest` strays that would lose most misfit in a cluster of its own.
+    """Find the clump of at least `fewest` strays that would lose most misfit as a cluster.
 
     There, a unit's misfit is its squared distance to the centre, in the `scaled` coordinates.
     """

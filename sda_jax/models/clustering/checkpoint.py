@@ -1,11 +1,11 @@
 """Clusters in a form from which another fit can go on, also with other units."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sda_jax.core.clustering import Sums
+from sda_jax.core.clustering import ClusterSums
 from sda_jax.stats.geometry import Geometry
 from sda_jax.variables import Basis
 
@@ -23,21 +23,20 @@ class Checkpoint(NamedTuple):
     origin: np.ndarray
     sizes: np.ndarray
     centres: np.ndarray
-    variances: Any
+    variances: np.ndarray | None
 
     @classmethod
-    def of(cls, geometry: Geometry, sums: Sums) -> "Checkpoint":
-        """The clusters that have these sums of the geometry's vectors."""
+    def of(cls, geometry: Geometry, sums: ClusterSums) -> "Checkpoint":
+        """Give the clusters that have these sums of the geometry's vectors."""
         sizes = np.where(sums.sizes > 0, sums.sizes, 1)[:, None]
         centres = sums.vectors / sizes
         variances = None if sums.squares is None else sums.squares / sizes - centres**2
         return cls(geometry.bases, geometry.origin, sums.sizes, centres, variances)
 
-    def sums(self, geometry: Geometry, adaptive: bool) -> Sums:
-        """The same clusters in a geometry of the same variables, whose categories may differ."""
+    def sums(self, geometry: Geometry, adaptive: bool) -> ClusterSums:
+        """Give these clusters in a geometry of the same variables, whose categories may differ."""
         for j, (old, new) in enumerate(zip(self.bases, geometry.bases, strict=True)):
-            categories = [basis.grid.dtype == object for basis in (old, new)]
-            if not all(categories) and (any(categories) or not old.same_levels(new)):
+            if not old.matches(new):
                 raise ValueError(
                     f"warm_start needs the types and bin weights of the last fit, and "
                     f"those in column {j} differ. Pass warm_start=False."
@@ -51,4 +50,4 @@ class Checkpoint(NamedTuple):
         centres = moved(self.centres) + (moved(self.origin) - geometry.origin)
         variances = 1 if self.variances is None else moved(self.variances)
         squares = sizes * (variances + centres**2) if adaptive else None
-        return Sums(self.sizes, sizes * centres, squares, None)
+        return ClusterSums(self.sizes, sizes * centres, squares, None)

@@ -1,7 +1,6 @@
 """Discriminant analysis of interval data (Duarte Silva and Brito, 2015)."""
 
 from collections.abc import Mapping
-from operator import truediv
 from typing import Any, Self
 
 import numpy as np
@@ -10,27 +9,24 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
-from sda_jax.models.base import in_parts, seed_of, weighted_totals
-from sda_jax.models.interval.estimator import Posterior
+from sda_jax.models.interval.estimator import Posterior, weighted_mean
 from sda_jax.models.interval.fitting import FitOptions, Penalized
 from sda_jax.models.interval.problem import Problem, problem_of
 from sda_jax.models.interval.selection import check_group_sizes, choose
 from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.models.summary import Summary
-from sda_jax.runtime import Processes, padded_size
-from sda_jax.tables.parts import TableParts, in_memory, unit_names
-from sda_jax.tables.targets import like_the_table, target_of
+from sda_jax.runtime import padded_size
+from sda_jax.tables.source import Source, open_source
 from sda_jax.variables import cell_namer, label, refuse
 
 SHARED_SIZE = 4096
 
 
-def _classes(labels: np.ndarray, processes: Processes) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit's number among the sorted classes of all processes, and those."""
-    codes, own = pd.factorize(labels)
-    found = np.concatenate([names for names in processes.each(own) if len(names)])
-    names = pd.factorize(found, sort=True)[1]
-    return pd.Index(names).get_indexer(own)[codes], names
+def _classes_of(source: Source) -> np.ndarray:
+    """Give the class of each of this process's units."""
+    if source.target is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    return source.target.per_unit(lambda batch: batch.table.iloc[:, 0].to_numpy())
 
 
 class IntervalDiscriminant(ClassifierMixin, Posterior):
@@ -110,17 +106,17 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         self.warm_start = warm_start
         self.progress = progress
 
-    def _search(self, parts: TableParts, *model: Any) -> FitOptions:
+    def _search(self, source: Source, *model: Any) -> FitOptions:
         if not self.robust:
-            return super()._search(parts, *model)
-        if not parts.whole:
+            return super()._search(source, *model)
+        if not source.in_memory:
             raise ValueError("robust=True needs a table that is in one process's memory.")
         if self.distribution != "gaussian":
             raise ValueError(
                 f"robust=True needs distribution='gaussian', not {self.distribution!r}."
             )
         options = {name: getattr(self, name) for name in ("trimming", "n_init", "max_iter")}
-        return Trimming(**options, seed=seed_of(self.random_state))
+        return Trimming(**options, seed=source.seed(self.random_state))
 
     def _priors(self, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
         given = totals if self.priors is None else self.priors
@@ -137,11 +133,11 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
     def _parts(self, problem: Problem, codes: np.ndarray, names: np.ndarray) -> dict[str, Problem]:
         """The problems that are modelled separately."""
         if self.pooled:
-            return {"": problem.grouped(codes)}
+            return {"": problem.grouped(codes, len(names))}
         sizes = np.bincount(codes, minlength=len(names))
         members = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
         # Small groups share one size, and in small tables so do all folds, which compiles once.
-        small = problem.held if problem.held <= 256 else min(int(sizes.max()), SHARED_SIZE)
+        small = problem.n_own if problem.n_own <= 256 else min(int(sizes.max()), SHARED_SIZE)
         return {
             f" in group {label(name)}": problem.select(rows, padded_size(max(len(rows), small)))
             for name, rows in zip(names, members, strict=True)
@@ -149,25 +145,24 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to a table of intervals, or to core `Intervals`, and each unit's class."""
-        X, sample_weight = self._split_weights(X, sample_weight)
-        y = like_the_table(y, X)
-        with in_parts(X, self.dtype) as table:
-            labels = target_of(y, units := unit_names(table))
-            refuse(labels.isna().to_numpy(), cell_namer(units), "it has no class. Leave it out.")
-            problem, rows = problem_of(table, self.min_range, sample_weight)
-            codes, names = _classes(labels.to_numpy()[rows], table.processes)
-            weights = None, problem.weights[: problem.held]
-            sizes, totals = table.processes.summed(
-                [np.bincount(codes, x, len(names)) for x in weights]
-            )
+        with open_source(X, sample_weight, target=y, dtype=self.dtype) as source:
+            labels = _classes_of(source)
+            refuse(pd.isna(labels), cell_namer(source.index), "it has no class. Leave it out.")
+            problem, source = problem_of(source, self.min_range), source.grouped_by(labels)
+            assert source.groups is not None
+            sizes = source.group_totals(source.weights > 0).astype(int)
+            present = sizes > 0  # a class may have only units without a weight
+            codes = (np.cumsum(present) - 1)[source.groups.codes[source.weights > 0]]
+            names = np.array(source.groups.names, labels.dtype)[present]
+            sizes, totals = sizes[present], source.group_totals(source.weights)[present]
             check_group_sizes(names, sizes)
             priors, parts = self._priors(names, totals), self._parts(problem, codes, names)
-            search = self._search(table, list(names), "pooled" if self.pooled else "separate")
+            search = self._search(source, list(names), "pooled" if self.pooled else "separate")
             if isinstance(search, Trimming):
                 choice = choose_robust(parts, self.configuration, search)[0]
             else:
                 choice = choose(parts, self.configuration, search)
-        self._store(X, choice, search, problem)
+        self._store(source, choice, search, problem)
         self.classes_, self.priors_, self._shares = names, priors, priors
         fits = choice.fits * (len(names) if self.pooled else 1)
         self.means_ = np.vstack([fit.mean for fit in choice.fits])
@@ -178,23 +173,18 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each unit."""
-        best = self._groups(X)
+        best = self._per_unit(self._new_units(X), self._most_probable)
         return self.classes_[best]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the units whose class is predicted."""
-        y = like_the_table(y, X)
-        with in_parts(X) as table:
-            if not isinstance(y := in_memory(y), pd.Series | pd.DataFrame):
-                y = np.ravel(y)
-            given = target_of(y, unit_names(table)).to_numpy()
-
-        def right(X: Any) -> np.ndarray:
-            predicted = self.predict(X)
+        if isinstance(y, np.ndarray | list):
+            y = np.ravel(y)
+        with self._scored_units(X, sample_weight, y) as source:
+            given = _classes_of(source)
+            predicted = self.classes_[self._per_unit(source, self._most_probable)]
             unique_labels(given, predicted)  # it refuses text against numbers
-            return predicted == given
-
-        return truediv(*weighted_totals(X, right, sample_weight))
+            return weighted_mean(source, predicted == given)
 
     def summary(self) -> Summary:
         """Each class's prior and means, and the candidates."""

@@ -15,7 +15,7 @@ from sda_jax.core.likelihoods import (
     information_sums,
     standard_errors,
 )
-from sda_jax.models.base import in_parts, seed_of
+from sda_jax.models.base import seed_of
 from sda_jax.models.interval.estimator import Density
 from sda_jax.models.interval.fitting import Penalized
 from sda_jax.models.interval.problem import mask_of, problem_of
@@ -23,6 +23,7 @@ from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_count, compute, require_memory
 from sda_jax.tables.coordinates import draw_table
+from sda_jax.tables.source import open_source
 from sda_jax.tables.text.screen import table_text
 
 
@@ -59,7 +60,7 @@ class IntervalDistribution(OneDistribution):
     dtype: Any
 
     def _information_sums(self, problem: Any) -> Any:
-        return problem.passes.total(_information_sums, self._free)
+        return problem.total(_information_sums, self._free)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
@@ -67,15 +68,15 @@ class IntervalDistribution(OneDistribution):
         `sample_weight` is relative: criteria and standard errors count the units. The model keeps
         the coordinates of a table that is in memory, for standard errors and tests.
         """
-        X, sample_weight = self._split_weights(X, sample_weight)
-        with in_parts(X, self.dtype) as parts:
-            search = self._search(parts)
-            problem, _ = problem_of(parts, self.min_range, sample_weight)
+        with open_source(X, sample_weight, dtype=self.dtype) as source:
+            search, problem = self._search(source), problem_of(source, self.min_range)
             choice = choose({"": problem}, self.configuration, search)
-            self._store(X, choice, search, problem)
-            (fit,), self._problem = choice.fits, replace(problem) if parts.whole else None
+            self._store(source, choice, search, problem)
+            (fit,), self._problem = choice.fits, replace(problem) if source.in_memory else None
             skewed = self.distribution == "skew_normal"
-            self._sums = self._information_sums(problem) if skewed and not parts.whole else None
+            self._sums = (
+                self._information_sums(problem) if skewed and not source.in_memory else None
+            )
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
         if skewed:
             self.skewness_, self.alpha_star_ = fit.skewness.copy(), float(np.linalg.norm(fit.a))

@@ -1,7 +1,7 @@
 """What the estimators of interval models share."""
 
-from operator import truediv
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,15 +9,17 @@ from scipy.special import log_softmax
 from sklearn.base import DensityMixin
 
 from sda_jax import core
-from sda_jax.models.base import SymbolicEstimator, by_batch, seed_of, weighted_totals
+from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, FitOptions
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
-from sda_jax.runtime import by_rows
-from sda_jax.tables.coordinates import coordinate_names, coordinates_of
-from sda_jax.tables.parts import TableParts, parts_of
+from sda_jax.runtime import Units
+from sda_jax.tables.arguments import PerUnit, Table
+from sda_jax.tables.coordinates import batch_coordinates, coordinate_names
+from sda_jax.tables.source import Source
 from sda_jax.tables.text.screen import table_text
 
+Rows = TypeVar("Rows")
 LISTED_CANDIDATES = 8
 
 
@@ -32,13 +34,19 @@ def _most_probable(y: Any, parameters: Any, shares: Any, skewed: bool) -> Any:
     return (_log_densities(y, parameters, skewed) + jnp.log(shares)).argmax(-1)
 
 
+def weighted_mean(source: Source, values: np.ndarray) -> float:
+    """Give the weighted mean over all units of `values`, which are those of this process's."""
+    total, weight = source.weighted_sum(np.column_stack([values, np.ones(len(values))]))
+    return float(total / weight)
+
+
 class IntervalEstimator(SymbolicEstimator):
     """An estimator that fits one configuration, or chooses among them."""
 
     min_range: Any
     distribution: str
 
-    def _search(self, parts: TableParts, *model: Any) -> FitOptions:
+    def _search(self, source: Source, *model: Any) -> FitOptions:
         """The options. A warm start needs the same variables, and the same `model`."""
         if self.distribution == "gaussian":
             return FitOptions()
@@ -46,13 +54,13 @@ class IntervalEstimator(SymbolicEstimator):
         return FitOptions(
             self.distribution,
             **{name: getattr(self, name) for name in names},
-            seed=seed_of(self.random_state, parts.processes),
-            memory=self._memory_for(list(parts.columns), *model),
+            seed=source.seed(self.random_state),
+            memory=self._memory_for(list(source.names), *model),
         )
 
-    def _store(self, X: Any, choice: Choice, search: FitOptions, problem: Problem) -> None:
-        self._remember_variables(X, problem.variables)
-        self._fits, self._fitted_search, self.n_units_ = choice.fits, search, problem.n
+    def _store(self, source: Source, choice: Choice, search: FitOptions, problem: Problem) -> None:
+        self._remember(source)
+        self._fits, self._fitted_search, self.n_units_ = choice.fits, search, problem.n_units
         self.coordinates_ = coordinate_names(self._variables)
         self.configuration_, self.selection_ = choice.configuration, choice.table
         row = choice.table.loc[choice.best]
@@ -63,19 +71,19 @@ class IntervalEstimator(SymbolicEstimator):
         self.penalized_ = any(fit.strength for fit in choice.fits)
         self.n_iter_ = int(max(fit.n_iter for fit in choice.fits))
 
-    def _units(self, X: Any) -> tuple[np.ndarray, int]:
-        """The padded coordinates of new units, and their number."""
-        return coordinates_of(parts_of(self._same_table(X)), self.min_range)[:2]
+    def _per_unit(self, source: Source, function: Callable[[Units], Rows]) -> Rows:
+        """Give the rows that a function of their coordinates has for this process's units."""
+        return source.per_unit(lambda batch: function(batch_coordinates(batch, self.min_range)))
 
-    def _under_each_fit(self, function: Any, y: np.ndarray, n: int, *args: Any) -> np.ndarray:
+    def _under_each_fit(self, function: Any, units: Units, *args: Any) -> np.ndarray:
         parameters = [np.vstack([fit.mean for fit in self._fits])]
         parameters += map(np.stack, zip(*(fit[1:4] for fit in self._fits), strict=True))
         skewed = self._fitted_search.distribution != "gaussian"
-        return by_rows(function, y, n, parameters, *args, skewed=skewed)
+        return units.per_unit(function, parameters, *args, skewed=skewed)
 
-    def _log_densities(self, X: Any) -> np.ndarray:
+    def _log_densities(self, units: Units) -> np.ndarray:
         """Each unit's log-density under each fitted mean."""
-        return self._under_each_fit(_log_densities, *self._units(X))
+        return self._under_each_fit(_log_densities, units)
 
     def _heading(self, what: str) -> str:
         model = DISTRIBUTIONS[self._fitted_search.distribution]
@@ -106,14 +114,17 @@ class IntervalEstimator(SymbolicEstimator):
 class Density(DensityMixin, IntervalEstimator):
     """An estimator of the units' density."""
 
-    @by_batch
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The log-density of each unit's midpoints and log-ranges."""
-        return self._log_densities(X)[:, 0]
+    def _log_density(self, units: Units) -> np.ndarray:
+        return self._log_densities(units)[:, 0]
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score_samples(self, X: Table) -> np.ndarray:
+        """The log-density of each unit's midpoints and log-ranges."""
+        return self._per_unit(self._new_units(X), self._log_density)
+
+    def score(self, X: Table, y: None = None, sample_weight: PerUnit | None = None) -> float:
         """The mean of `score_samples`."""
-        return truediv(*weighted_totals(X, self.score_samples, sample_weight))
+        with self._scored_units(X, sample_weight) as source:
+            return weighted_mean(source, self._per_unit(source, self._log_density))
 
 
 class Posterior(IntervalEstimator):
@@ -121,22 +132,19 @@ class Posterior(IntervalEstimator):
 
     _shares: np.ndarray
 
-    def _log_joint(self, X: Any) -> np.ndarray:
-        densities = self._log_densities(X)
+    def _log_joint(self, units: Units) -> np.ndarray:
+        densities = self._log_densities(units)
         with np.errstate(divide="ignore"):
             return densities + np.log(self._shares)
 
-    def _most_probable(self, y: Any, n: int) -> np.ndarray:
-        return self._under_each_fit(_most_probable, y, n, self._shares)
+    def _most_probable(self, units: Units) -> np.ndarray:
+        return self._under_each_fit(_most_probable, units, self._shares)
 
-    @by_batch
-    def _groups(self, X: Any) -> np.ndarray:
-        return self._most_probable(*self._units(X))
-
-    @by_batch
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Table) -> np.ndarray:
         """The logarithm of `predict_proba`."""
-        return log_softmax(self._log_joint(X), axis=1)
+        return self._per_unit(
+            self._new_units(X), lambda units: log_softmax(self._log_joint(units), axis=1)
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each unit's posterior probability of each of the `classes_`, or of each component."""

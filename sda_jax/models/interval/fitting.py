@@ -2,15 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import numpy as np
+from jax import Array
 
-from sda_jax.core.likelihoods import CONFIGURATIONS, Scatter, merge_scatters, scatter_of
+from sda_jax.core.likelihoods import (
+    CONFIGURATIONS,
+    GaussianFit,
+    Scatter,
+    merge_scatters,
+    scatter_of,
+)
 from sda_jax.models.interval.problem import Problem
-from sda_jax.runtime import cast, check_choice, check_count, check_tolerance, compute
+from sda_jax.runtime import UnitRows, cast, check_choice, check_count, check_tolerance, compute
 
+Result = TypeVar("Result")
 DISTRIBUTIONS = {"gaussian": "Gaussian", "skew_normal": "Skew-Normal"}
 # Starts for the many fits of a resampling test.
 QUICK_STARTS = 16
@@ -83,18 +91,19 @@ def gaussian_fit(mean: Any, covariance: Any, likelihood: Any, converged: Any, n_
     return Fit(*parameters, likelihood, singular, False, converged, n_iter)
 
 
-def each_resample(fit: Callable[[Any, Any], Any], y: Any, groups: Any) -> Any:
-    """`fit(y, groups)`, over any stack of either."""
-    axes = 0 if y.ndim == 3 else None, 0 if groups is not None and groups.ndim == 2 else None
-    return fit(y, groups) if axes == (None, None) else jax.vmap(fit, axes)(y, groups)
+def each_resample(fit: Callable[[UnitRows], Result], rows: UnitRows) -> Result:
+    """Fit some units, or each of a stack of resamples of their values or of their groups."""
+    stacked_groups = rows.groups is not None and rows.groups.ndim == 2
+    axes = UnitRows(0 if rows.values.ndim == 3 else None, 0 if stacked_groups else None)
+    return fit(rows) if axes == (None, None) else jax.vmap(fit, (axes,))(rows)
 
 
-def _scatter(data: Any, weights: Any, n_groups: int) -> Scatter:
-    return scatter_of(data[0], weights, data[1], n_groups)
+def _scatter(rows: UnitRows, weights: Array, n_groups: int) -> Scatter:
+    return scatter_of(rows.values, weights, rows.groups, n_groups)
 
 
-def _stacked_gaussians(y: Any, weights: Any, groups: Any, masks: Any, n_groups: int) -> Any:
-    return each_resample(lambda *data: _scatter(data, weights, n_groups).fit(masks), y, groups)
+def _stacked_gaussians(rows: UnitRows, weights: Array, masks: Array, n_groups: int) -> GaussianFit:
+    return each_resample(lambda one: _scatter(one, weights, n_groups).fit(masks), rows)
 
 
 def gaussian_fits(
@@ -103,12 +112,12 @@ def gaussian_fits(
     """The Gaussian fits, from one pass over the data."""
     masks = np.stack([problem.mask(name) for name in configurations])
     if problem.stacked:
-        data = problem.y, problem.weights, problem.groups
+        data = UnitRows(problem.values, problem.groups), problem.weights
         found = compute(_stacked_gaussians, *data, masks, n_groups=problem.n_groups)
     else:
-        scatter = problem.passes.total(_scatter, merge=merge_scatters, n_groups=problem.n_groups)
+        scatter = problem.total(_scatter, merge=merge_scatters, n_groups=problem.n_groups)
         # The precision of the sums decides whether they are singular.
-        found = cast(compute(Scatter.fit, cast(scatter, problem.where.dtype), masks), float)
+        found = cast(compute(Scatter.fit, cast(scatter, problem.dtype), masks), float)
     fits = {}
     for i, name in enumerate(configurations):
         cholesky, covariance = found.cholesky[..., i, :, :], found.covariance[..., i, :, :]

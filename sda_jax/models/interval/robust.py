@@ -11,13 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.likelihoods import blame
-from sda_jax.models.base import by_batch, seed_of
 from sda_jax.models.interval.distributions import OneDistribution
-from sda_jax.models.interval.problem import problem_of
+from sda_jax.models.interval.problem import in_memory_table, problem_of
 from sda_jax.models.interval.trimming import Trimming, choose_robust
 from sda_jax.models.summary import Summary
-from sda_jax.runtime import by_rows
-from sda_jax.tables.pytrees import table_of
+from sda_jax.runtime import Units, by_rows
+from sda_jax.tables.coordinates import batch_coordinates
+from sda_jax.tables.source import open_source
 from sda_jax.tables.text.screen import table_text
 
 LISTED_OUTLIERS = 10
@@ -25,6 +25,12 @@ LISTED_OUTLIERS = 10
 
 def _blame(y: Any, mean: Any, covariance: Any) -> Any:
     return jax.vmap(blame, (0, None))(y - mean, covariance)
+
+
+def _rows_of(units: Units, chosen: np.ndarray) -> np.ndarray:
+    """Give the coordinates of the `chosen` units, on the host."""
+    some = units.select(np.flatnonzero(chosen))
+    return some.host_values[: some.n_own]
 
 
 class RobustIntervalGaussian(OutlierMixin, OneDistribution):
@@ -91,33 +97,32 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         With `sample_weight`, `trimming` is a share of the weights.
         """
-        X, sample_weight = self._split_weights(X, sample_weight)
-        table = table_of(X)
         options = {
             name: getattr(self, name) for name in ("trimming", "level", "n_init", "max_iter")
         }
-        search = Trimming(**options, seed=seed_of(self.random_state))
-        problem, _ = problem_of(table, self.min_range, sample_weight)
+        with open_source(in_memory_table(X), sample_weight) as source:
+            search = Trimming(**options, seed=source.seed(self.random_state))
+            problem = problem_of(source, self.min_range)
         choice, ((raw, fit, threshold),) = choose_robust({"": problem}, self.configuration, search)
-        self._store(X, choice, search, problem)
+        self._store(source, choice, search, problem)
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
         self.raw_mean_, self.raw_covariance_ = raw.mean[0].copy(), raw.covariance
         self.trimmed_log_likelihood_ = float(raw.log_likelihood)
         self.threshold_ = float(np.sqrt(threshold))
-        y, n = (problem.y, problem.n) if problem.n == len(table) else self._units(X)
-        self.distances_ = self._distances(y, n)
+        every = problem.n_own == source.n_own
+        units = problem if every else batch_coordinates(next(source.batches()), self.min_range)
+        self.distances_ = self._distances(units)
         self.outliers_ = self.distances_ > self.threshold_
-        self._flagged = y[:n][self.outliers_], table.index[self.outliers_]
+        self._flagged = _rows_of(units, self.outliers_), source.index[self.outliers_]
         choice.warn()
         return self
 
-    def _distances(self, y: np.ndarray, n: int) -> np.ndarray:
-        return np.sqrt(by_rows(core.squared_mahalanobis, y, n, self.mean_, self.covariance_))
+    def _distances(self, units: Units) -> np.ndarray:
+        return np.sqrt(units.per_unit(core.squared_mahalanobis, self.mean_, self.covariance_))
 
-    @by_batch
     def distances(self, X: Any) -> np.ndarray:
         """Each unit's Mahalanobis distance from the robust fit."""
-        return self._distances(*self._units(X))
+        return self._per_unit(self._new_units(X), self._distances)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """`threshold_` less each unit's distance, which is negative for outliers."""
@@ -137,9 +142,10 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         check_is_fitted(self)
         y, units = self._flagged
         if X is not None:
-            y, n = self._units(X)
-            far = self._distances(y, n) > self.threshold_
-            y, units = y[:n][far], table_of(X).index[far]
+            source = self._new_units(in_memory_table(X))
+            new = batch_coordinates(next(source.batches()), self.min_range)
+            far = self._distances(new) > self.threshold_
+            y, units = _rows_of(new, far), source.index[far]
         p, names = len(self._variables), pd.Series(self._variables).to_numpy(object)
         worst, high, squares = by_rows(_blame, y, len(y), self.mean_, self.covariance_)
         limits = chi2.isf(self.level, np.arange(2 * p, 0, -2))

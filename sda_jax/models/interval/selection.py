@@ -68,14 +68,14 @@ def check_group_sizes(names: Any, sizes: np.ndarray) -> None:
 def why_singular(problem: Problem, configuration: str, fit: Fit) -> str:
     """The cause of a singular covariance matrix, in the user's terms."""
     needed = problem.block(configuration) + problem.n_groups
-    if problem.n < needed:
-        return f"it needs at least {needed} units, and has {problem.n}"
+    if problem.n_units < needed:
+        return f"it needs at least {needed} units, and has {problem.n_units}"
     names = [f"the {x} of {label(v)}" for x in ("midpoint", "log-range") for v in problem.variables]
     within = " within groups" if problem.n_groups > 1 else ""
     spread = np.sqrt(np.maximum(np.diag(fit.covariance), 0))
     floor = np.maximum(problem.resolution, 4 * np.finfo(float).eps * np.abs(fit.mean).max(0))
     if (constant := spread <= floor).any():
-        rounded = f" in {problem.where.dtype}" * (problem.where.dtype != "float64")
+        rounded = f" in {problem.dtype}" * (problem.dtype != "float64")
         return f"{names[constant.argmax()]} is constant{within}{rounded}"
     loadings = np.abs(np.linalg.eigh(fit.covariance / np.outer(spread, spread))[1][:, 0])
     involved = [name for name, x in zip(names, loadings, strict=True) if x > 0.05 * loadings.max()]
@@ -124,7 +124,7 @@ def _trimming_reasons(parts: dict[str, Problem], search: FitOptions) -> dict[str
         name: f"singular covariance{where}: trimming leaves {kept} units, and it needs {needed}"
         for where, problem in parts.items()
         for name in CONFIGURATIONS
-        if problem.n > (kept := search.kept(problem.n))
+        if problem.n_units > (kept := search.kept(problem.n_units))
         and kept < (needed := 2 * problem.block(name) + problem.n_groups)
     }
 
@@ -161,7 +161,7 @@ def choose(
         fits, problems = candidates.get(name, []), parts.values()
         likelihood = float(sum(fit.log_likelihood for fit in fits)) if fits else np.nan
         count = sum(problem.n_parameters(search.distribution, name) for problem in problems)
-        return criteria(likelihood, count, sum(problem.n for problem in problems)) | {
+        return criteria(likelihood, count, sum(problem.n_units for problem in problems)) | {
             "converged": bool(fits) and all(fit.converged for fit in fits),
             "at_boundary": any(fit.at_boundary for fit in fits),
             "penalized": any(fit.strength for fit in fits),

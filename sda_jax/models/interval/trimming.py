@@ -72,10 +72,10 @@ def _trim(data: tuple, seed: Any, options: dict[str, Any], n_groups: int, n_init
 
 def trimmed_fit(problem: Problem, configuration: str, search: Trimming) -> Fit:
     """The maximum of the trimmed likelihood. It is singular if every start was."""
-    y, groups, n, medians = problem.y, problem.groups, problem.n, 0
+    y, groups, n, medians = problem.values, problem.groups, problem.n_units, 0
     if groups is not None:
-        medians = pd.DataFrame(y[:n]).groupby(groups[:n]).median().to_numpy()
-        y = y - medians[groups]
+        medians = pd.DataFrame(problem.own_values).groupby(groups[:n]).median().to_numpy()
+        y = np.asarray(y) - medians[groups]
     options = {
         "share": search.kept(n) / n,
         "max_iter": int(search.max_iter),
@@ -100,7 +100,7 @@ def _squares(y: Any, groups: Any, mean: Any, covariance: Any) -> Any:
 
 def squares_of(problem: Problem, fit: Fit) -> np.ndarray:
     """Each unit's squared distance from its mean, with the padding."""
-    return compute(_squares, problem.y, problem.groups, fit.mean, fit.covariance)
+    return compute(_squares, problem.values, problem.groups, fit.mean, fit.covariance)
 
 
 def _scaled(fit: Fit, factor: float) -> Fit:
@@ -110,7 +110,7 @@ def _scaled(fit: Fit, factor: float) -> Fit:
 def _reweighted(problem: Problem, configuration: str, raw: Fit, limit: float) -> Fit:
     """The fit to the units within the squared distance `limit` of `raw`."""
     weights = problem.weights * (squares_of(problem, raw) <= limit)
-    data = problem.y, weights, problem.mask(configuration), problem.groups
+    data = problem.values, weights, problem.mask(configuration), problem.groups
     found = compute(core.fit_gaussian, *data, n_groups=problem.n_groups)
     if found.singular:
         return raw
@@ -147,7 +147,7 @@ def _freedom(near: Problem, configuration: str) -> float:
     spread = np.sqrt(np.diag(covariance))
     correlation, d = covariance / np.outer(spread, spread), len(mask)
     missed = np.linalg.solve(mask * correlation, ~mask * correlation)
-    entries, n = np.count_nonzero(~mask), near.n**2 / (near.weights**2).sum()
+    entries, n = np.count_nonzero(~mask), near.n_units**2 / (near.weights**2).sum()
     chance = (entries - 4 * np.sqrt(entries)) / n
     return d**2 / (d + max(np.trace(missed @ missed) - chance, 0))
 
@@ -162,10 +162,19 @@ def _simulated(
     `level` of the fitted units, and of new ones.
     """
     padded, rng = np.frombuffer(weights), np.random.default_rng(0)
-    design = Problem(np.empty(0), padded, n, n, list(range(p)), np.zeros(2 * p))
-    design = design if groups is None else design.grouped(np.frombuffer(groups, np.int64))
+    design = Problem(
+        values=np.empty(0),
+        weights=padded,
+        n_own=n,
+        n_units=n,
+        variables=list(range(p)),
+        resolution=np.zeros(2 * p),
+    )
+    if groups is not None:
+        codes = np.frombuffer(groups, np.int64)
+        design = design.grouped(codes, int(codes.max()) + 1)
     count = min(max(-(-SIMULATED_UNITS // n), 2), MOST_SIMULATED_TABLES)
-    tables = [replace(design, y=y) for y in rng.normal(size=(count, len(padded), 2 * p))]
+    tables = [replace(design, values=y) for y in rng.normal(size=(count, len(padded), 2 * p))]
     # With many variables a start is costly, and on clean data one is nearly as good as another.
     quick = search.quick() if p >= WIDE else search
     fits = run_jobs(lambda x: trimmed_fit(x, configuration, quick), tables)
@@ -193,7 +202,7 @@ def corrected(
 
     `freedom` is that of the squared distances: the number of coordinates, or their `_freedom`.
     """
-    n, weights, p = problem.n, problem.weights, len(problem.variables)
+    n, weights, p = problem.n_units, problem.weights, len(problem.variables)
     large = _asymptotic(n, 2 * p, search, freedom)
     if n**2 / (weights**2).sum() >= LARGE * (problem.block(configuration) + problem.n_groups):
         found = large
@@ -216,7 +225,7 @@ def corrected(
 def _only(problem: Problem, kept: np.ndarray) -> Problem:
     weights = problem.weights * kept
     n = int(np.count_nonzero(weights))
-    return replace(problem, weights=weights * n / weights.sum(), n=n)
+    return replace(problem, weights=weights * n / weights.sum(), n_units=n)
 
 
 def _without_far_units(problem: Problem, search: Trimming, raw: Fit) -> Problem:
@@ -227,11 +236,13 @@ def _without_far_units(problem: Problem, search: Trimming, raw: Fit) -> Problem:
     """
     if not search.trimming:
         return problem
-    d = problem.y.shape[1]
+    d = problem.width
     limit = 2 * chi2.isf(search.level, d)
-    kept = squares_of(problem, raw) <= limit * consistency(search.kept(problem.n) / problem.n, d)
+    kept = squares_of(problem, raw) <= limit * consistency(
+        search.kept(problem.n_units) / problem.n_units, d
+    )
     near = _only(problem, kept)
-    if near.n == problem.n or (unrestricted := gaussian_fits(near)["C1"]).singular:
+    if near.n_units == problem.n_units or (unrestricted := gaussian_fits(near)["C1"]).singular:
         return near
     return _only(problem, kept | (squares_of(problem, unrestricted) <= limit))
 
@@ -259,6 +270,6 @@ def choose_robust(
     found = []
     for (where, problem), raw in zip(parts.items(), choice.fits, strict=True):
         doubtful = configuration in CRITERIA and not problem.mask(best).all()
-        freedom = _freedom(near[where], best) if doubtful else problem.y.shape[1]
+        freedom = _freedom(near[where], best) if doubtful else problem.width
         found.append(corrected(problem, best, search, raw, freedom))
     return choice._replace(candidates={best: [each.fit for each in found]}), found

@@ -269,7 +269,7 @@ def test_scores_are_those_of_scikit_learn(monkeypatch):
 
 
 def test_starts_compared_on_a_sample_are_finished_on_all_units(monkeypatch):
-    monkeypatch.setattr(sda.models.clustering.partition, "TRIAL_SAMPLES", 1)
+    monkeypatch.setattr(sda.core.clustering.kmeans, "CONTEST_SAMPLES", 1)
     rng, n = np.random.default_rng(0), 33_000
     groups = np.searchsorted([40, 9000], np.arange(n), side="right")
     values = rng.normal(size=(n, 40)) * 0.5 ** np.arange(40) + 30 * np.eye(3, 40)[groups]

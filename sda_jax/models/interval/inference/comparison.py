@@ -13,12 +13,11 @@ from sda_jax.models.interval.distributions import IntervalDistribution
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, FitOptions, Penalized
 from sda_jax.models.interval.inference.ratio import LikelihoodRatio, resample
 from sda_jax.models.interval.inference.wilks import exact_pvalue, n_regressors
-from sda_jax.models.interval.problem import problem_of
+from sda_jax.models.interval.problem import in_memory_table, problem_of
 from sda_jax.models.interval.selection import CRITERIA, best_of, choose
 from sda_jax.runtime import check_choice, compute
 from sda_jax.tables.coordinates import draw
-from sda_jax.tables.pytrees import table_of
-from sda_jax.tables.targets import split_weights
+from sda_jax.tables.source import open_source
 
 
 def compare_models(
@@ -37,8 +36,8 @@ def compare_models(
     default it is replaced by the `penalized` one. The parameters are those of `IntervalSkewNormal`.
     """
     check_choice("criterion", criterion, CRITERIA)
-    table, sample_weight = split_weights(table, sample_weight)
-    problem, _ = problem_of(table_of(table), min_range, sample_weight)
+    with open_source(in_memory_table(table), sample_weight) as source:
+        problem = problem_of(source, min_range)
     searches = (
         FitOptions(),
         FitOptions("skew_normal", n_init, penalized, seed=seed_of(random_state)),
@@ -66,7 +65,10 @@ def _nested(a: IntervalDistribution, b: IntervalDistribution) -> tuple[Any, Any]
             raise ValueError("A penalised fit is not at the maximum. Fit it with penalized=False.")
     one: Any = a._problem
     other: Any = b._problem
-    if not (np.array_equal(one.y, other.y) and np.array_equal(one.weights, other.weights)):
+    if not (
+        np.array_equal(one.own_values, other.own_values)
+        and np.array_equal(one.weights, other.weights)
+    ):
         raise ValueError(
             "The models were fitted to different data or weights. Fit both to the same."
         )
@@ -113,18 +115,22 @@ def likelihood_ratio_test(
     statistic = 2 * max(likelihood - smaller.log_likelihood_, 0)
 
     def statistics(size: int, first: bool) -> np.ndarray:
-        y = compute(draw, seed_of(rng), smaller._free, shape=(size, len(problem.y))).copy()
+        y = compute(draw, seed_of(rng), smaller._free, shape=(size, len(problem.values))).copy()
         if first:
-            y[0] = problem.y
+            y[0] = problem.values
         null, alternative = (
-            fit_one(replace(problem, y=y), model.configuration_, search.quick())
+            fit_one(replace(problem, values=y), model.configuration_, search.quick())
             for model, search in zip((smaller, larger), searches, strict=True)
         )
         return 2 * (alternative.log_likelihood - null.log_likelihood)
 
-    if larger.distribution == "gaussian" and np.ptp(problem.weights[: problem.n]) == 0:
+    if larger.distribution == "gaussian" and np.ptp(problem.weights[: problem.n_units]) == 0:
         fewer, more = (n_regressors(problem.mask(x.configuration_)) for x in (smaller, larger))
-        method, pvalue, values = "exact", exact_pvalue(statistic, problem.n, fewer, more), None
+        method, pvalue, values = (
+            "exact",
+            exact_pvalue(statistic, problem.n_units, fewer, more),
+            None,
+        )
     else:
         method = "parametric bootstrap"
         pvalue, values = resample(statistics, problem, larger._fitted_search, n_resamples)

@@ -72,7 +72,9 @@ def resample(
     """
     gaussian = search.distribution == "gaussian"
     count = count_of(n_resamples, costly=not gaussian)
-    size = min(count + 1, 1000 if gaussian else 4, max(1, 2**22 // problem.y.size))
+    size = min(
+        count + 1, 1000 if gaussian else 4, max(1, 2**22 // (len(problem.values) * problem.width))
+    )
     stacks = [statistics(size, first == 0) for first in range(0, count + 1, size)]
     values = np.concatenate(stacks)[: count + 1]
     # A resample with a singular covariance has an unbounded likelihood.

@@ -20,6 +20,7 @@ from sda_jax.stats.resampling.welch import equal_means
 from sda_jax.tables.frames import check_not_empty
 from sda_jax.tables.grouping import Groups, groups_of, keys_of, without_columns
 from sda_jax.tables.pytrees import table_of
+from sda_jax.tables.source import local_source
 from sda_jax.variables import cell_namer, refuse
 
 # Beyond this many units, choosing the configuration no longer disturbs Wilks' distribution.
@@ -84,8 +85,8 @@ def manova(
     table, (codes, names) = _variables_and_groups(table, groups)
     rng = np.random.default_rng(random_state)
     search = FitOptions(distribution, n_init, seed=seed_of(rng))
-    pooled, _ = problem_of(table, min_range)
-    apart = pooled.grouped(codes)
+    pooled = problem_of(local_source(table), min_range)
+    apart = pooled.grouped(codes, len(names))
     choice = choose({"": pooled}, configuration, search, also=apart)
     chosen, (null,) = choice.configuration, choice.fits
     alternative = fit_one(apart, chosen, search, null)
@@ -93,28 +94,28 @@ def manova(
 
     def permuted_ratios(size: int, first: bool) -> np.ndarray:
         labels = np.zeros((size, len(apart.weights)), codes.dtype)
-        labels[:, : apart.n] = permuted(codes, None, size, rng)
+        labels[:, : apart.n_units] = permuted(codes, None, size, rng)
         if first:
-            labels[0, : apart.n] = codes
+            labels[0, : apart.n_units] = codes
         fits = fit_one(replace(apart, groups=labels), chosen, search.quick(), null)
         return 2 * (fits.log_likelihood - null.log_likelihood)
 
     values: np.ndarray | None
     if not equal_covariances:
         whiten = partial(_whitened, mask=apart.mask(chosen))
-        y, count = apart.y[: apart.n], count_of(n_resamples)
+        y, count = apart.own_values, count_of(n_resamples)
         pvalue, values, method = equal_means(y, codes, count, rng, whiten=whiten)
     elif distribution == "gaussian" and (
-        configuration not in CRITERIA or apart.n > _PERMUTED_UNITS
+        configuration not in CRITERIA or apart.n_units > _PERMUTED_UNITS
     ):
         fewer, more = (n_regressors(apart.mask(chosen), k) for k in (1, len(names)))
-        method, pvalue, values = "exact", exact_pvalue(statistic, apart.n, fewer, more), None
+        method, pvalue, values = "exact", exact_pvalue(statistic, apart.n_units, fewer, more), None
     else:
         method = "permutation"
         pvalue, values = resample(permuted_ratios, apart, search, n_resamples)
     return LikelihoodRatio(
         statistic,
-        apart.y.shape[1] * (len(names) - 1),
+        apart.width * (len(names) - 1),
         pvalue,
         method,
         chosen,

@@ -10,18 +10,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from sda_jax import core
-from sda_jax.core.likelihoods import joint_logpdf
+from sda_jax.core.likelihoods import EM, MixtureStart, joint_logpdf
+from sda_jax.core.solvers import Status, statistics_of
 from sda_jax.models.interval.fitting import FitOptions
-from sda_jax.models.interval.mixture.candidates import Candidate, MixtureSearch, few_of
-from sda_jax.models.interval.mixture.passes import EM, Model
+from sda_jax.models.interval.mixture.candidates import (
+    Candidate,
+    MixtureContest,
+    few_of,
+    mixture_units,
+)
 from sda_jax.models.interval.mixture.rounding import Grid, coarse_grid
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import CRITERIA, best_of
-from sda_jax.runtime import DiskMatrix, blank_rows, by_rows, spans, with_progress
+from sda_jax.runtime import Passes, by_rows, spans, with_progress
 
 SWEEPS = 20
 
@@ -61,30 +67,49 @@ def _sweep(
     return z
 
 
+def _following(
+    em: EM, mixture: core.Mixture, found: core.MixtureStatistics
+) -> tuple[core.Mixture, Status]:
+    state, status = em.update(em.start(MixtureStart(mixture, jnp.zeros((), int))), found)
+    return em.trial(state), status
+
+
 def _redrawn(problem: Problem, grid: Grid, results: Results, search: FitOptions) -> Problem:
-    """The units with bounds drawn from the best model, which is refitted to each draw."""
-    (n_components, pooled, configuration), d = results.best, problem.y.shape[1]
-    model = Model(n_components, problem.mask(configuration), bool(pooled))
-    mixture = core.Mixture(*(x[:n_components] for x in results.fits[results.best].mixture))
-    rng = np.random.default_rng([search.seed, n_components, problem.where.processes.index])
-    z = blank_rows(problem.held, d, isinstance(problem.y, DiskMatrix))
-    for span in spans(problem.held, d):
-        bounds = grid.bounds(problem.y[span])
-        z[span] = np.where(np.tile(bounds.step > 0, 2), bounds.draw(rng), problem.y[span])
+    """Give the units bounds drawn from the best model, which is refitted to each draw."""
+    k, pooled, configuration = results.best
+    em = EM(
+        problem.mask(configuration),
+        np.bool_(pooled),
+        np.ones(k, bool),
+        problem.resolution,
+        0.0,
+        None,
+    )
+    mixture = core.Mixture(*(x[:k] for x in results.fits[results.best].mixture))
+    rng = np.random.default_rng(problem.distinct_seed(search.seed, k))
+
+    def first_draw(y: np.ndarray) -> np.ndarray:
+        bounds = grid.bounds(y)
+        return np.where(np.tile(bounds.step > 0, 2), bounds.draw(rng), y)
+
+    rounded, drawn = problem.host_values, problem.mapped(first_draw, problem.width).host_values
     for _ in with_progress(range(SWEEPS), "Rounding" if search.progress else None):
-        for span in spans(problem.held, d):
-            z[span] = _sweep(np.asarray(z[span]), problem.y[span], grid, mixture, rng)
-        following, _, score = EM(replace(problem, y=z), model, None, search).step(mixture)
-        if np.isnan(score):
+        for span in spans(problem.n_own, problem.width):
+            drawn[span] = _sweep(drawn[span], rounded[span], grid, mixture, rng)
+        passes = Passes(replace(problem, values=drawn), mixture_units)
+        following, status = passes.call(
+            _following, em, mixture, passes.total(statistics_of, em, mixture)
+        )
+        if np.isnan(status.score):
             break
         mixture = following
-    return replace(problem, y=z)
+    return replace(problem, values=drawn)
 
 
 def _searched(
     problem: Problem, candidates: Sequence[Candidate], search: FitOptions, criterion: str
 ) -> Results:
-    selection, fits = MixtureSearch(problem, candidates, search).run(criterion)
+    selection, fits = MixtureContest(problem, candidates, search).run(criterion)
     return Results(selection, fits, Candidate(*best_of(selection[criterion])))
 
 
@@ -118,10 +143,10 @@ def search_mixtures(
     problem: Problem, candidates: Sequence[Candidate], search: FitOptions, criterion: str
 ) -> Results:
     """Fit candidates, which come in order of their components, and choose by the `criterion`."""
-    grid = coarse_grid(few_of(problem), problem.n)
+    grid = coarse_grid(few_of(problem), problem.n_units)
     if grid is not None and candidates[-1].n_components > 1:
         selection, fits, _ = _searched_on_redrawn(problem, grid, candidates, search, criterion)
-        as_given = MixtureSearch(problem, candidates, search)
+        as_given = MixtureContest(problem, candidates, search)
         while selection[criterion].notna().any():
             best = Candidate(*best_of(selection[criterion]))
             fit = as_given.continued(best, fits[best].mixture, selection["n_starts"][best])

@@ -11,7 +11,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.models.base import by_batch, in_parts, seed_of
+from sda_jax.models.base import seed_of
 from sda_jax.models.interval.estimator import Density, Posterior
 from sda_jax.models.interval.fitting import Fit, FitOptions, gaussian_fit
 from sda_jax.models.interval.mixture.candidates import Candidate
@@ -19,8 +19,10 @@ from sda_jax.models.interval.mixture.choice import search_mixtures
 from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, Choice, configurations_of
 from sda_jax.models.summary import Summary, brief
-from sda_jax.runtime import check_count
+from sda_jax.runtime import Units, check_count
 from sda_jax.tables.coordinates import draw_table, table_at
+from sda_jax.tables.grouping import Groups
+from sda_jax.tables.source import open_source
 
 MOST_COMPONENTS = 1000
 
@@ -116,24 +118,24 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
         `sample_weight` is relative: the criteria count the units.
         """
-        X, sample_weight = self._split_weights(X, sample_weight)
-        with in_parts(X, self.dtype) as parts:
+        with open_source(X, sample_weight, dtype=self.dtype) as source:
             search = FitOptions(
                 **{name: getattr(self, name) for name in ("n_init", "max_iter", "tol", "progress")},
-                seed=seed_of(self.random_state, parts.processes),
-                memory=self._memory_for(list(parts.columns)),
+                seed=source.seed(self.random_state),
+                memory=self._memory_for(list(source.names)),
             )
             candidates = self._candidates()
-            problem, _ = problem_of(parts, self.min_range, sample_weight)
+            problem = problem_of(source, self.min_range)
             criterion = self.configuration if self.configuration in CRITERIA else "bic"
             selection, fits, best = search_mixtures(problem, candidates, search, criterion)
             choice = Choice(best, selection, {best: self._components(best, fits[best])})
-            self._store(X, choice, search, problem)
-            every = problem.held == len(parts)
-            self.labels_ = (
-                self._most_probable(problem.y, problem.held) if every else self._groups(X)
-            )
-            self._sizes = parts.processes.summed(np.bincount(self.labels_, None, best.n_components))
+            self._store(source, choice, search, problem)
+            if problem.n_own == source.n_own:
+                self.labels_ = self._most_probable(problem)
+            else:  # units without a weight get a label too
+                self.labels_ = self._per_unit(source, self._most_probable)
+            components = Groups(self.labels_, pd.RangeIndex(best.n_components))
+            self._sizes = source.grouped(components).group_totals()
         self.cluster_centers_ = table_at(self.means_, self._variables).rename_axis("component")
         choice.warn()
         return self
@@ -150,12 +152,10 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable component of each unit."""
-        return self._groups(X)
+        return self._per_unit(self._new_units(X), self._most_probable)
 
-    @by_batch
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The log-density of each unit's midpoints and log-ranges."""
-        return logsumexp(self._log_joint(X), axis=1)
+    def _log_density(self, units: Units) -> np.ndarray:
+        return logsumexp(self._log_joint(units), axis=1)
 
     def sample(
         self, n_samples: int = 1, random_state: Any = None, return_labels: bool = False

@@ -16,9 +16,8 @@ ON_GRID = 0.01
 
 
 class Rounded(NamedTuple):
-    """Padded distinct units, with the spacing of each coordinate's values around theirs."""
+    """The weights of padded, distinct units, and the spacing of the values around theirs."""
 
-    y: np.ndarray
     weights: np.ndarray
     gaps: np.ndarray
 
@@ -89,7 +88,7 @@ class _Variable(NamedTuple):
 
 
 def _variables(few: Problem) -> list[_Variable]:
-    midpoints, log_ranges = np.vsplit(few.y[: few.n].T, 2)
+    midpoints, log_ranges = np.vsplit(few.own_values.T, 2)
     return [_Variable(*x) for x in zip(midpoints, np.exp(log_ranges), strict=True)]
 
 
@@ -98,9 +97,9 @@ def rounded_units(few: Problem) -> Rounded | None:
     midpoints, log_ranges = zip(*(x.coordinates() for x in _variables(few)), strict=True)
     if not any(x.is_coarse() for x in midpoints + log_ranges):
         return None
-    gaps = np.zeros_like(few.y)
-    gaps[: few.n] = np.column_stack([x.gaps() for x in midpoints + log_ranges])
-    return Rounded(few.y, few.weights, gaps)
+    gaps = np.zeros_like(few.values)
+    gaps[: few.n_units] = np.column_stack([x.gaps() for x in midpoints + log_ranges])
+    return Rounded(few.weights, gaps)
 
 
 class RoundedBounds(NamedTuple):
@@ -157,9 +156,9 @@ def coarse_grid(few: Problem, n: int) -> Grid | None:
 
     `few` holds the distinct ones among them, or among a sample.
     """
-    variables, weights = _variables(few), few.weights[: few.n]
+    variables, weights = _variables(few), few.weights[: few.n_units]
     step, origin = np.transpose([x.grid() for x in variables])
-    lower, upper, steps, _ = Grid(step, origin, np.ones(len(step), bool)).bounds(few.y[: few.n])
+    lower, upper, steps, _ = Grid(step, origin, np.ones(len(step), bool)).bounds(few.own_values)
     found = np.average(steps > 0, 0, weights) > 0.5
     ties = np.array([any(values.is_coarse() for values in x.coordinates()) for x in variables])
     ratios = np.minimum(steps / np.column_stack([x.width for x in variables]), 1)
