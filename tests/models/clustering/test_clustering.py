@@ -185,7 +185,7 @@ def test_divisive_takes_the_best_of_all_questions(seed):
     )
     if seed > 1:  # the numeric variables shrink, so that questions on categories win
         numeric = sda.StandardScaler(with_mean=False).fit(table)
-        numeric.scale_[:3] = 20
+        numeric.scale_[:3], numeric.scale_[3:] = 20, 1
         table, points[:, :-11] = numeric.transform(table), points[:, :-11] / 20
     questions = []
     for name in table:
