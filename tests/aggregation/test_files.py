@@ -196,3 +196,8 @@ def test_numbered_files_come_in_their_natural_order(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(f"g,c,size,x\na,b,1,{i}\n")
     assert categories(tmp_path / "*" / "*.csv")["x"] == list(range(6))
+
+
+def test_a_number_as_a_key_is_a_name_and_not_a_position(tmp_path):
+    (path := tmp_path / "records.csv").write_text("x,1\n2,a\n4,a\n")
+    assert sda.aggregate(path, 1, intervals="x").index.tolist() == ["a"]

@@ -155,3 +155,31 @@ def test_a_table_in_parts_gives_the_same(table, tmp_path):
     parts = sda.scan(paths)
     assert_allclose(sda.describe(parts).loc["std", "place"], np.sqrt(POINTS.var(0).sum()))
     assert_array_equal(sda.KMeans(2).fit(parts).labels_, GROUPS)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        sda.intent,
+        sda.plot.table,
+        sda.plot.rectangles,
+        lambda table: sda.plot.quantiles(table["place"]),
+        lambda table: sda.plot.predictions(table["place"], table["place"]),
+        sda.SymbolicObject({"place": (0, 1)}).extent,
+        sda.SymbolicObject({"place": {1, 2}}).extent,
+        sda.SymbolicObject({"place": {"a"}}).extent,
+        sda.SymbolicObject(sda.events.Median("place", 0)).extent,
+        sda.SymbolicObject(sda.events.Mostly("place", ("a",))).extent,
+    ],
+)
+def test_events_and_plots_refuse_it_by_name(table, use):
+    with pytest.raises(TypeError, match="Variable 'place' holds point"):
+        use(table)
+
+
+@pytest.mark.parametrize("layout", ["bounds", "long", "rsda"])
+def test_layouts_refuse_it_by_name(table, layout, tmp_path):
+    with pytest.raises(
+        TypeError, match=f"Variable 'place' .* point values, which layout='{layout}'"
+    ):
+        sda.write(table, tmp_path / "table.csv", layout=layout)

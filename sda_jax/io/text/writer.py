@@ -15,7 +15,7 @@ from sda_jax.tables.layouts import is_bound, to_long
 from sda_jax.tables.text.delimited import last_record
 from sda_jax.tables.text.guards import guarded
 from sda_jax.tables.text.totals import is_label, totals_row
-from sda_jax.variables import HISTOGRAM, INTERVAL, column_of, ends, label
+from sda_jax.variables import HISTOGRAM, INTERVAL, column_of, ends, label, type_of
 
 # A spreadsheet may split at any of the usual delimiters, so all of them need quotes.
 _SPECIAL = re.compile(r'[",;|\t\n]')
@@ -73,7 +73,7 @@ def _variable_columns(series: pd.Series, layout: str) -> list[TextColumn]:
     if layout == "rsda":
         return rsda_columns(series)
     if layout == "bounds":
-        variable_type = type_for_layout(series)
+        variable_type = type_of(series)
         if variable_type == INTERVAL:
             stem = guarded(str(series.name))
             lower, upper = ends(column_of(series).cells)
