@@ -165,7 +165,7 @@ CASES = {
 
 
 def arguments(dtype):
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), (pytree(A), pytree(B), W))
+    return jax.tree.map(lambda leaf: np.asarray(leaf, dtype), (pytree(A), pytree(B), W))
 
 
 def loss(function):
@@ -180,17 +180,20 @@ def loss(function):
 def test_values_and_gradients_in_both_precisions(name):
     function, expected = CASES[name]
     gradients = []
+
+    @jax.jit
+    @jax.vmap
+    def values_and_gradient(*args):
+        return function(*args), jax.grad(loss(function), (0, 1, 2))(*args)
+
     for dtype, tolerance in ((np.float64, 1e-10), (np.float32, 2e-4)):
         with jax.enable_x64(dtype is np.float64):
-            twice = jax.tree.map(lambda leaf: jnp.stack([leaf, leaf]), arguments(dtype))
-            values, gradient = jax.jit(
-                jax.vmap(lambda *x: (function(*x), jax.grad(loss(function), (0, 1, 2))(*x))),
-                compiler_options={"xla_backend_optimization_level": 0},
-            )(*twice)
+            twice = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), arguments(dtype))
+            values, gradient = jax.tree.map(np.asarray, values_and_gradient(*twice))
             chex.assert_type([values, *jax.tree.leaves(gradient)], dtype)
             chex.assert_tree_all_finite(gradient)
             assert_allclose(values[1], expected(), rtol=tolerance, atol=tolerance)
-            gradients.append(jax.tree.map(lambda leaf: np.asarray(leaf)[0], gradient))
+            gradients.append(jax.tree.map(lambda leaf: leaf[0], gradient))
     chex.assert_trees_all_close(*gradients, rtol=1e-2, atol=1e-2)
 
     # A step that keeps the cells valid: each is moved and stretched, and its weights are changed.
@@ -202,10 +205,9 @@ def test_values_and_gradients_in_both_precisions(name):
         return core.Histograms(*bounds, h.weight * rng.normal(size=h.weight.shape))
 
     step = direction(args[0]), direction(args[1]), rng.normal(size=N)
-    compiled = jax.jit(loss(function))
-    ahead, behind = (
-        compiled(*jax.tree.map(lambda x, dx, h=h: x + h * dx, args, step)) for h in (1e-6, -1e-6)
-    )
+    either_side = jax.tree.map(lambda x, dx: np.stack([x + 1e-6 * dx, x - 1e-6 * dx]), args, step)
+    values = np.asarray(values_and_gradient(*either_side)[0]).reshape(2, -1)
+    ahead, behind = values @ np.cos(np.arange(values.shape[1]))
     slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, gradients[0], step)))
     assert slope == pytest.approx(float(ahead - behind) / 2e-6, rel=1e-5, abs=1e-6)
 

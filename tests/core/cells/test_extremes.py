@@ -16,10 +16,6 @@ from tests import definitions as d
 KEY = jax.random.key(0)
 
 
-def quickly(function, *args):
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})(*args)
-
-
 def cells_of_all_scales(sign, n=12, k=9):
     """Edges over 250 orders of magnitude, with point masses of weight 1e-9 at both ends."""
     rng = np.random.default_rng(0)
@@ -54,7 +50,7 @@ def test_a_barycenter_keeps_small_quantiles_beside_huge_ones(sign, few_bins, mon
     groups, t = np.arange(12) % 3, np.linspace(0.013, 0.987, 15)
     h = core.scale(cells_of_all_scales(sign), np.array([1e60, 1, 1e-60])[groups])
     own = np.array([d.quantile(cell, t) for cell in rows_of(h)])
-    centres = quickly(lambda h, g: core.group_barycenters.__wrapped__(h, g, 3), h, groups)
+    centres = jax.jit(lambda h, g: core.group_barycenters.__wrapped__(h, g, 3))(h, groups)
     for g, cell in enumerate(rows_of(centres)):
         assert_allclose(d.quantile(cell, t), own[groups == g].mean(0), rtol=1e-9)
 
@@ -71,7 +67,7 @@ def test_gradients_of_sums_in_very_light_bins(dtype, reach, error):
 
     total = weight.sum(1, keepdims=True)
     expected = (centres - (weight * centres).sum(1, keepdims=True) / total) / total / 40
-    assert_allclose(quickly(jax.grad(mean), weight.astype(dtype)), expected, atol=error)
+    assert_allclose(jax.jit(jax.grad(mean))(weight.astype(dtype)), expected, atol=error)
 
 
 def test_a_unit_of_weight_zero_has_its_influence():
@@ -87,7 +83,7 @@ def test_a_unit_of_weight_zero_has_its_influence():
     residual = y[:, 0] - y[:4000, 0].mean()
     squares = residual**2 - y[:4000, 0].var()
     expected = np.stack([residual, residual, squares, squares]) / 4000
-    assert_allclose(quickly(jax.jacrev(estimates), weights), expected, atol=1e-12)
+    assert_allclose(jax.jit(jax.jacrev(estimates))(weights), expected, atol=1e-12)
 
 
 def test_samplers_draw_anew_for_each_set_of_parameters():
@@ -95,10 +91,10 @@ def test_samplers_draw_anew_for_each_set_of_parameters():
     skewness = core.free_to_centered(*one).skewness
     for batched in range(3):
         some = [np.stack([x] * 4000) if i == batched else x for i, x in enumerate(one)]
-        draws = quickly(core.sample_skew_normal, KEY, *some)
+        draws = core.sample_skew_normal(KEY, *some)
         assert_allclose(np.cov(draws.T), np.eye(2), atol=0.1)
         assert_allclose(stats.skew(draws), skewness, atol=0.15)
-    draws = quickly(core.sample_gaussian, KEY, np.zeros((50, 1, 2)), np.stack([np.eye(2)] * 80))
+    draws = core.sample_gaussian(KEY, np.zeros((50, 1, 2)), np.stack([np.eye(2)] * 80))
     assert len(np.unique(draws)) == 8000
 
 
@@ -119,4 +115,4 @@ def test_groups_are_never_ignored():
             core.mean(core.group_barycenters(cells, groups, 2)),
         )
 
-    assert all(np.isnan(x).all() for x in quickly(too_few_groups, y, cells))
+    assert all(np.isnan(x).all() for x in jax.jit(too_few_groups)(y, cells))

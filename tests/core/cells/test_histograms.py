@@ -153,6 +153,7 @@ def test_matrix_in_tiles_adds_variables():
 def test_embedded_and_knots_agree():
     h, w, groups = pytree(sharing(9, 5), 4), np.arange(1.0, 10), np.arange(9) % 3
 
+    @jax.jit
     def everything(cells):
         total = cells.sums(w)
         huygens = core.huygens(cells, w, groups, n_groups=4)

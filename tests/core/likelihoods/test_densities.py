@@ -1,5 +1,7 @@
 """ln Φ, the Gaussian and Skew-Normal densities, their charts and their samplers."""
 
+from functools import cache
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -23,19 +25,32 @@ def parameters(seed, size=4):
     return core.FreeParameters(rng.normal(size=size), cholesky, 3 * rng.normal(size=size))
 
 
+def exact_log_ndtr(x):
+    """ln Φ and two derivatives, with enough digits for what cancels in the second."""
+    with mp.workdps(40 + 4 * int(np.log10(1 + abs(x)))):
+        x = mp.mpf(x)
+        tail = mp.ncdf(-abs(x))
+        value, cdf = (mp.log(tail), tail) if x < 0 else (mp.log1p(-tail), 1 - tail)
+        ratio = mp.npdf(x) / cdf
+        return value, ratio, -ratio * (x + ratio)
+
+
+@jax.jit
+@jax.vmap
+def log_ndtr_and_derivatives(x):
+    first = jax.grad(core.log_ndtr)
+    return jnp.stack([f(x) for f in (core.log_ndtr, first, jax.grad(first))])
+
+
 @PRECISIONS
 def test_log_ndtr_and_two_derivatives_in_both_tails(x64, tolerance):
     far = 10.0 ** np.arange(2, 150 if x64 else 18, 3)
     x = np.r_[-far, np.linspace(-40, 37 if x64 else 12, 309), -4.5 - 1e-6, -2 - 1e-6]
     x = x.astype(np.float64 if x64 else np.float32)
     with jax.enable_x64(x64):
-        first = jax.grad(core.log_ndtr)
-        found = [np.asarray(jax.vmap(f)(x)) for f in (core.log_ndtr, first, jax.grad(first))]
-        assert [float(f(1e4)) for f in (core.log_ndtr, first, jax.grad(first))] == [0, 0, 0]
-    with mp.workdps(700):
-        ratios = [(v, mp.npdf(v) / mp.ncdf(v)) for v in map(mp.mpf, x.tolist())]
-        expected = [(mp.log(mp.ncdf(v)), r, -r * (v + r)) for v, r in ratios]
-    assert_allclose(np.transpose(found), np.array(expected, float), tolerance)
+        found = np.asarray(log_ndtr_and_derivatives(np.r_[x, x.dtype.type(1e4)]))
+    assert found[-1].tolist() == [0, 0, 0]
+    assert_allclose(found[:-1], np.array(list(map(exact_log_ndtr, x.tolist())), float), tolerance)
 
 
 def exact_logpdf(y, mean, l00, l10, l11, a0, a1):
@@ -50,28 +65,35 @@ def exact_logpdf(y, mean, l00, l10, l11, a0, a1):
     return mp.log(2) + gaussian + mp.log(mp.ncdf((slope.T * e)[0]))
 
 
-@PRECISIONS
-@pytest.mark.parametrize("y", [-1000, -30, -1, 0.5, 30, 1000])
-def test_log_density_and_two_derivatives_in_both_tails(x64, tolerance, y):
-    point = [y, 0.25, 1.5, 0.5, 0.75, 3, -1]
+@cache
+def exact_logpdf_and_derivatives(*point):
+    orders, hessian = np.eye(7, dtype=int), np.zeros((7, 7))
+    with mp.workdps(40):
+        gradient = [mp.diff(exact_logpdf, point, i.tolist()) for i in orders]
+        for i, j in zip(*np.tril_indices(7), strict=True):
+            order = (orders[i] + orders[j]).tolist()
+            hessian[i, j] = hessian[j, i] = mp.diff(exact_logpdf, point, order)
+        return exact_logpdf(*map(mp.mpf, point)), gradient, hessian
 
+
+@jax.jit
+def logpdf_and_derivatives(point):
     def logpdf(x):
         factor = jnp.array([[x[2], 0], [x[3], x[4]]])
         return core.skew_normal_logpdf_free(
             jnp.array([x[0], x[0] / 2]), jnp.array([x[1], 0]), factor, x[5:]
         )
 
+    return [f(point) for f in (logpdf, jax.grad(logpdf), jax.hessian(logpdf))]
+
+
+@PRECISIONS
+@pytest.mark.parametrize("y", [-1000, -30, -1, 0.5, 30, 1000])
+def test_log_density_and_two_derivatives_in_both_tails(x64, tolerance, y):
+    point = [y, 0.25, 1.5, 0.5, 0.75, 3, -1]
     with jax.enable_x64(x64):
-        found = [
-            np.asarray(f(jnp.array(point, float)))
-            for f in (logpdf, jax.grad(logpdf), jax.hessian(logpdf))
-        ]
-    orders = np.eye(7, dtype=int)
-    with mp.workdps(40):
-        gradient = [mp.diff(exact_logpdf, point, i.tolist()) for i in orders]
-        hessian = [[mp.diff(exact_logpdf, point, (i + j).tolist()) for i in orders] for j in orders]
-        expected = exact_logpdf(*map(mp.mpf, point)), gradient, hessian
-    for value, truth in zip(found, expected, strict=True):
+        found = jax.tree.map(np.asarray, logpdf_and_derivatives(jnp.array(point, float)))
+    for value, truth in zip(found, exact_logpdf_and_derivatives(*point), strict=True):
         truth = np.array(truth, float)
         assert_allclose(value, truth, tolerance, tolerance * np.abs(truth).max() / 10)
 
@@ -100,7 +122,7 @@ def test_zero_skewness_is_gaussian_and_smooth():
     expected = stats.multivariate_normal(mean, covariance).logpdf(y)
     assert_allclose(core.gaussian_logpdf(y, mean, covariance), expected)
     assert_allclose(core.skew_normal_logpdf(y, mean, covariance, 0 * a), expected)
-    hessian = jax.hessian(lambda x: core.skew_normal_logpdf_free(y, *x).sum())(
+    hessian = jax.jit(jax.hessian(lambda x: core.skew_normal_logpdf_free(y, *x).sum()))(
         (mean, cholesky, 0 * a)
     )
     chex.assert_tree_all_finite(hessian)

@@ -1,11 +1,12 @@
 """The Gaussian and Skew-Normal fits of the core."""
 
+from functools import partial
+
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
@@ -98,20 +99,35 @@ def test_weights_are_frequencies(fit):
     y = skewed(2)
     repeated = y.repeat(WEIGHTS.astype(int), 0)
     chex.assert_trees_all_close(
-        fit(y, WEIGHTS, mask("C3"))[:4], fit(repeated, None, mask("C3"))[:4], atol=1e-6
+        fit(y, WEIGHTS, mask("C3"))[:4], fit(repeated, np.ones(N), mask("C3"))[:4], atol=1e-6
     )
+
+
+@partial(jax.jit, static_argnums=0)
+def projection_and_gradient(fit, y, weights, used):
+    """A random combination of the numbers of a fit to the `used` units, and its gradient."""
+
+    def projection(y, weights):
+        options = {"tol": 0.0} if fit is core.fit_skew_normal else {}
+        found, rng = fit(y, weights * used, mask("C3"), **options), np.random.default_rng(0)
+        return sum(jnp.vdot(x, rng.normal(size=x.shape)) for x in found[:4])
+
+    return jax.value_and_grad(projection, (0, 1))(y, weights)
 
 
 @pytest.mark.parametrize(
     ("fit", "n"), [(core.fit_gaussian, 20), (core.fit_skew_normal, N), (core.fit_skew_normal, 20)]
 )
 def test_derivatives_in_data_and_weights(fit, n):
-    """With 20 units, the Skew-Normal fit is on the bound."""
-    function = jax.jit(lambda y, w: fit(y, w, mask("C3"), **options)[:4])
-    options = {"tol": 0.0} if fit is core.fit_skew_normal else {}
-    check_grads(
-        function, (skewed(3, n), 1 + WEIGHTS[:n]), 1, ["rev"], atol=1e-3, rtol=1e-3, eps=1e-5
+    y, weights, used, rng = skewed(3), 1 + WEIGHTS, np.arange(N) < n, np.random.default_rng(1)
+    if fit is core.fit_skew_normal:
+        assert fit(y, weights * used, mask("C3")).at_boundary == (n == 20)
+    dy, dw = rng.normal(size=y.shape), rng.normal(size=N)
+    (ahead, _), (behind, _), (_, gradient) = (
+        projection_and_gradient(fit, y + h * dy, weights + h * dw, used) for h in (1e-5, -1e-5, 0)
     )
+    slope = np.vdot(gradient[0], dy) + np.vdot(gradient[1], dw)
+    assert slope == pytest.approx(float(ahead - behind) / 2e-5, rel=1e-3, abs=1e-3)
 
 
 def test_a_thousand_data_sets_in_one_call():

@@ -173,8 +173,5 @@ def test_the_search_finds_a_cluster_that_its_sample_misses():
     y = np.random.default_rng(0).normal(size=(20_000, 2))
     rows = np.setdiff1d(np.arange(20_000), even_sample(jnp.ones(20_000), 4096))[:10]
     y[rows] += 9
-    fit = jax.jit(
-        lambda y: core.fit_mixture(y, n_components=2, key=jax.random.key(0), n_init=16),
-        compiler_options={"xla_backend_optimization_level": 0},
-    )(y)
+    fit = core.fit_mixture(y, n_components=2, key=jax.random.key(0), n_init=16)
     assert_allclose(fit.mixture.means[fit.mixture.weights.argmin()], y[rows].mean(0), 1e-6)
