@@ -94,7 +94,32 @@ def kmeans(table):
     }
 
 
-FITS = [statistics, regressions, gaussians, skew_normal, mixture, kmeans]
+def summaries(table):
+    """The parts have different groups, and "gaps" has no cell in the first."""
+    X, options = table[["gaps", "kind", "group", "w"]], {"weights": "w"}
+    centres, parts = sda.barycenter(X, "group", **options), sda.inertia(X, "group", **options)
+    pooled = sda.pool(table[["kind", "w"]], table["group"], **options)["kind"]
+    assert list(centres.index) == list(parts.by_group.index) == list(pooled.index) == list("abc")
+    return {
+        "describe": sda.describe(X, **options),
+        "centres": centres["gaps"].sda.quantile([0.1, 0.8]),
+        "pooled": np.c_[pooled.sda.weights()[["a", "other"]], pooled.sda.mass()],
+        "inertia": parts.by_group_and_variable,
+    }
+
+
+def transformers(table):
+    X = table[[*CELLS, "w"]]
+    scaler, pca = (x.fit(X, sample_weight="w") for x in (sda.StandardScaler(), sda.PCA(3)))
+    return {
+        "scaler": [scaler.mean_, scaler.scale_],
+        "each scaled": scaler.transform(X)["x0"].sda.mean(),
+        "components": [pca.explained_variance_ratio_, *pca.effects().to_numpy()[:, 1:]],
+        "each score": pca.transform(X),
+    }
+
+
+FITS = [statistics, summaries, transformers, regressions, gaussians, skew_normal, mixture, kmeans]
 
 
 def assert_same(found, expected, rows=slice(None)):
@@ -108,7 +133,14 @@ def assert_same(found, expected, rows=slice(None)):
 def small_fits(table):
     """Tables no larger than a sample, and cells with own weights, are collected."""
     model = sda.KMeans(2, n_init=1).fit(table[["own"]])
-    return {"inertia": [model.inertia_, model.decomposition().total], "each label": model.labels_}
+    own = table.to_pandas() if isinstance(table, sda.TableParts) else table
+    bands = pd.cut(own["w"], [0, 1, 3])  # a weight of 0 has none
+    return {
+        "inertia": [model.inertia_, model.decomposition().total],
+        "each label": model.labels_,
+        "each score": sda.PCA(1).fit_transform(table[["own"]]),
+        "pooled": sda.pool(table[["own", "group"]], ["group", bands])["own"].sda.quantile(0.1),
+    }
 
 
 def core_sums(table):

@@ -65,13 +65,33 @@ def joined_column(parts: Sequence[GroupedColumn], processes: Processes) -> Group
     return GroupedColumn.of_cells(parts[0].column, cells, *processes.joined(own))
 
 
-def _plain_frames(frame: pd.DataFrame, processes: Processes) -> list[pd.DataFrame]:
-    """Each process's frame of plain columns. They travel in Arrow's form, never as pickles."""
-    table, sink = pa.Table.from_pandas(frame, preserve_index=False), pa.BufferOutputStream()
+def _packed(values: pd.Series | pd.Index) -> np.ndarray:
+    """Plain values as bytes in Arrow's form, so that nothing is ever unpickled."""
+    table = pa.Table.from_pandas(pd.DataFrame({"values": values.array}), preserve_index=False)
+    sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as stream:
         stream.write(table)
-    found = processes.each(np.frombuffer(sink.getvalue(), np.uint8))
-    return [pa.ipc.open_stream(data.tobytes()).read_pandas() for data in found]
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+def _joined_key(values: pd.Series, processes: Processes) -> pd.Series:
+    """The values of one key in all processes.
+
+    Categories travel apart from their codes, since Arrow cannot restore those of `pd.cut`.
+    """
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        own = _packed(values.cat.categories), values.array.codes, values.cat.ordered
+    else:
+        own = _packed(values), np.zeros(0, int), False
+    parts = []
+    for data, codes, ordered in processes.each(own):
+        found = pa.ipc.open_stream(data.tobytes()).read_pandas()["values"]
+        if len(codes):
+            found = pd.Series(
+                pd.Categorical.from_codes(codes, pd.Index(found.array), bool(ordered))
+            )
+        parts.append(found)
+    return pd.concat(parts, ignore_index=True)
 
 
 def shared_groups(frame: pd.DataFrame, keys: list[Keys], processes: Processes) -> Groups:
@@ -84,10 +104,12 @@ def shared_groups(frame: pd.DataFrame, keys: list[Keys], processes: Processes) -
     examples = np.empty(len(distinct.names), np.int64)
     examples[distinct.codes] = np.arange(len(own))
     # All processes group the very same frame, and so agree on the groups' order.
-    frames = _plain_frames(own.iloc[examples], processes)
+    every = pd.DataFrame(
+        {name: _joined_key(x.iloc[examples], processes) for name, x in own.items()}
+    )
     renamed = [_same_key(key, name) for name, key in zip(own.columns, keys, strict=True)]
-    codes, names = groups_of(pd.concat(frames, ignore_index=True), renamed)
-    first = sum(map(len, frames[: processes.index]))
+    codes, names = groups_of(every, renamed)
+    first = processes.joined(np.array([len(examples)]))[: processes.index].sum()
     return Groups(codes[first + distinct.codes], names.set_names([x.name for x in values]))
 
 
