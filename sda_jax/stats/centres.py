@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from sda_jax.variables import (
     refuse,
 )
 
-Cell = Histogram | Modal | pd.Interval | float
+Cell: TypeAlias = Histogram | Modal | pd.Interval | float
 OWN_BINS = Refusal(
     "The exact mixture of cells with their own bins",
     "Give them the same bins with .sda.rebin(edges), and store them so.",
@@ -105,8 +106,11 @@ def barycenter(
 
 def _count_masses(batch: Batch) -> int:
     """The number of cells that know their mass."""
-    records = (column.cells.known_records() for column in batch.columns(categorical=True))
-    return sum(np.count_nonzero(~np.isnan(masses)) for _, masses in map(np.transpose, records))
+    count = 0
+    for column in batch.columns(categorical=True):
+        _, masses = column.cells.known_records().T
+        count += int(np.count_nonzero(~np.isnan(masses)))
+    return count
 
 
 def _masses(column: Column) -> np.ndarray:

@@ -84,7 +84,7 @@ def _covariances(source: Source, method: CovarianceMethod) -> Covariances:
     Mallows moments on a common grid are about the barycenters. Without one they are about the
     means, on which batches agree, and the barycenters' products are subtracted.
     """
-    blocks = partial(Batch.usable_blocks, products=method == "mallows")
+    blocks = partial(Batch.blocks, products=method == "mallows")
     total = partial(source.total, blocks=blocks, merge=merge_moments)
     moments: Moments
     if method != "mallows" or source.common_grid() is not None:
@@ -93,7 +93,7 @@ def _covariances(source: Source, method: CovarianceMethod) -> Covariances:
         moments, products = total(cell_moments), _centre_products(source)
     else:  # they also compile at the same time
         moments, products = source.side_by_side(
-            [partial(total, cell_moments), partial(_centre_products, source)]
+            partial(total, cell_moments), partial(_centre_products, source)
         )
     _require_units(moments.count, source)
     matrix, variances = compute(covariance_from_moments, moments, products)
@@ -135,7 +135,7 @@ def _sum_of_means(cells: Cells, weights: Float[Array, " n"], _grid: None) -> tup
 
 def mean_of(variable: Source) -> float:
     """The mean of a source that has one numeric variable."""
-    total, weight = variable.total(_sum_of_means, blocks=Batch.usable_blocks)
+    total, weight = variable.total(_sum_of_means)
     _require_units(weight, variable)
     return float(total / weight)
 

@@ -1,21 +1,22 @@
 """Exact sums over groups of centred cells that have their own weights."""
 
-from typing import Any
-
 import jax
 import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
 
+from sda_jax.core.cells import Bins
 from sda_jax.core.geometry import Shapes, knots_of_bins, shapes_of
 from sda_jax.runtime import aligned, by_group, compute, pad, stable_order
 from sda_jax.variables import Ragged, flat_bins, flat_size
 
 
-def _shapes(bins: Any, order: Any, n: int) -> Shapes:
+def _shapes(bins: Bins, order: Int[Array, " bins"], n: int) -> Shapes:
     return shapes_of(knots_of_bins(bins, n), order)
 
 
 def sorted_shapes(cells: Ragged, n: int, size: int) -> Shapes:
-    """Complete cells, padded to `n` cells and `size` bins."""
+    """Complete cells less their means, with sorted knots, padded to `n` cells and `size` bins."""
     bins = flat_bins(cells, size)
     return compute(_shapes, bins, stable_order(bins.start), n=n)
 
@@ -25,18 +26,24 @@ def stacked_shapes(columns: list[Ragged], n: int) -> Shapes:
     size, stack = max(map(flat_size, columns)), list[np.ndarray]()
     for j, cells in enumerate(columns):
         leaves, tree = jax.tree.flatten(sorted_shapes(cells, n, size))
-        stack = stack or [aligned((len(columns), *leaf.shape), leaf.dtype) for leaf in leaves]
+        if not stack:
+            stack = [aligned((len(columns), *leaf.shape), leaf.dtype) for leaf in leaves]
         for stacked, leaf in zip(stack, leaves, strict=True):
             stacked[j] = leaf
     return jax.tree.unflatten(tree, stack)
 
 
-def _products(shapes: Shapes, weights: Any, groups: Any, order: Any) -> Any:
+def _products(
+    shapes: Shapes,
+    weights: Float[Array, " n"],
+    groups: Int[Array, " n"],
+    order: Int[Array, " bins"],
+) -> Float[Array, " n"]:
     return shapes.reordered(order).products(weights, groups)
 
 
 class GroupedShapes:
-    """One variable's centred cells, and their weights."""
+    """One variable's weighted, centred cells, whose inertia can be divided by any groups."""
 
     def __init__(self, cells: Ragged, weights: np.ndarray) -> None:
         # One number sets both padded sizes, so that few sizes are ever compiled.
@@ -44,6 +51,7 @@ class GroupedShapes:
         self._size = size if 4 * len(cells) > size else size // 4
         self._shapes, self.weights = sorted_shapes(cells, self._size, size), weights
         self._order, self._unit = np.asarray(self._shapes.order), np.asarray(self._shapes.bins.unit)
+        # Each weighted cell's inner product with the weighted sum of all.
         self._with_all = weights * self._products(weights, np.zeros(len(cells), np.int64))
 
     def _products(self, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -53,6 +61,7 @@ class GroupedShapes:
         return compute(_products, self._shapes, *data)[: len(weights)]
 
     def _squared_sums(self, groups: np.ndarray) -> np.ndarray:
+        """The squared norm of each group's weighted sum."""
         return np.bincount(groups, self.weights * self._products(self.weights, groups))
 
     def inertia(self) -> float:

@@ -173,20 +173,7 @@ class Batch:
         columns = self.template if self.is_pytree else self._usable[0]
         return None if columns is None else common_grid([column.cells for column in columns])
 
-    def blocks(self) -> Iterator[Block]:
-        """Complete numeric variables as padded `(n, p)` cells, their weights, and a grid.
-
-        The grid holds all levels of cells that share their weights, and is None otherwise.
-        """
-        if self.is_pytree:
-            yield Block(self.data, self.weights, (None,))
-            return
-        cells = [column.cells for column in self.complete_columns()]
-        grid = common_grid(cells)
-        for padded in padded_batches(cells, shared=grid is not None, pairs=grid is None):
-            yield Block(padded.cells, padded.weights(self.weights), (grid,))
-
-    def usable_blocks(self, products: bool = False) -> Iterator[Block]:
+    def blocks(self, products: bool = False) -> Iterator[Block]:
         """The units that have a weight and all cells, as padded cells, their weights and a grid.
 
         Only inner `products` between the variables need the grid, which is None otherwise. A batch
@@ -207,11 +194,14 @@ class Batch:
     def select(self, positions: Sequence[int]) -> "Batch":
         """The same units, with only the variables at these positions."""
         chosen = list(positions)
-        if isinstance(self.data, pd.DataFrame):
-            data = self.data.take(chosen, axis=1)
-            names = data.columns if self.data.columns is self.names else self.names[chosen]
-            return replace(self, data=data, names=names)
-        return replace(self, data=select_variables(self.data, chosen), names=self.names[chosen])
+        names = self.names.take(chosen)
+        if self.is_pytree:
+            return replace(self, data=select_variables(self.data, chosen), names=names)
+        series = [self._series[j] for j in chosen]
+        data = series[0].to_frame() if len(series) == 1 else self.table.take(chosen, axis=1)
+        batch = replace(self, data=data, names=names)
+        vars(batch)["_series"] = series  # pandas is slow to find them again
+        return batch
 
 
 def count_distinct(batches: Iterable[Batch], enough: int) -> int:

@@ -1,34 +1,34 @@
 """DataFrames as checked tables of variables."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from sda_jax.tables.arguments import Table
 from sda_jax.variables import Column, column_of, label
 
 
-def as_series(column: Any) -> pd.Series:
+def as_series(column: Table) -> pd.Series:
     """One column as a Series."""
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
         return column.iloc[:, 0]
     if getattr(column, "ndim", 1) != 1:
-        raise ValueError(f"Expected one column, not an array of shape {column.shape}.")
+        shape = getattr(column, "shape", ())
+        raise ValueError(f"Expected one column, not an array of shape {shape}.")
     return column if isinstance(column, pd.Series) else pd.Series(column)
 
 
-def as_table(table: Any) -> pd.DataFrame:
+def as_table(table: Table) -> pd.DataFrame:
     """A table, a single column or an array as a DataFrame whose variables have distinct names."""
     if isinstance(table, pd.Series | ExtensionArray) or getattr(table, "ndim", 0) == 1:
         table = as_series(table).to_frame()
     elif isinstance(table, np.ndarray | list):
         table = pd.DataFrame(table)
     if not isinstance(table, pd.DataFrame):
-        remedy = " This takes no table in parts: use .to_pandas()." * hasattr(table, "placement")
-        raise TypeError(
-            f"Expected a pandas DataFrame or Series, not {type(table).__name__}.{remedy}"
-        )
+        message = f"Expected a pandas DataFrame or Series, not {type(table).__name__}."
+        if hasattr(table, "placement"):
+            message += " This takes no table in parts: use .to_pandas()."
+        raise TypeError(message)
     if not table.columns.is_unique:
         name = table.columns[table.columns.duplicated()][0]
         raise ValueError(f"Several variables are named {label(name)}. Rename them.")
@@ -68,7 +68,7 @@ def columns_of(table: pd.DataFrame, categorical: bool = False) -> list[Column]:
 
 
 def complete_columns(table: pd.DataFrame, categorical: bool = False) -> list[Column]:
-    """As `columns_of`, for a table that may not have missing cells."""
+    """The checked variables of a table, in which a missing cell is an error."""
     columns = columns_of(table, categorical)
     for column in columns:
         column.require_complete()

@@ -1,7 +1,7 @@
 """Groups of rows from pandas' kinds of key, and values given for each unit."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pyarrow as pa
 from pandas.arrays import DatetimeArray, PeriodArray, TimedeltaArray
 
 from sda_jax.runtime import ALONE, Processes
+from sda_jax.tables.arguments import Keys
 from sda_jax.variables import LARGEST, cell_namer, is_name, label, numbers, per_row, refuse
 
 
@@ -19,31 +20,36 @@ class Groups(NamedTuple):
     names: pd.Index
 
 
-def keys_of(by: Any, frame: pd.DataFrame, other_columns: Iterable[Hashable] = ()) -> list[Any]:
+def keys_of(by: Keys, frame: pd.DataFrame, other_columns: Iterable[Hashable] = ()) -> list[Keys]:
     """`by` as a list of keys. A list with a label for each row of `frame` is one key."""
     names, n = [*frame.columns, *other_columns, *frame.index.names], len(frame)
     if not isinstance(by, list | tuple) or (is_name(by) and by in names):
         return [by]
     if not by:
         raise ValueError("by is empty. Name at least one key.")
-    if len(by) == n and all(map(is_name, by)) and (len(set(by)) < n or set(by).isdisjoint(names)):
-        return [pd.Index(list(by), tupleize_cols=False)]
+    if len(by) == n and all(map(is_name, by)):
+        # Keys would be distinct, and would name columns or levels.
+        are_labels = len(set(by)) < n or set(by).isdisjoint(names)
+        if are_labels:
+            return [pd.Index(list(by), tupleize_cols=False)]
     return list(by)
 
 
-def named_column(key: Any) -> Hashable:
+def named_column(key: Keys | None) -> Hashable:
     """The column that a key names, or None."""
-    return key.key if isinstance(key, pd.Grouper) else key if is_name(key) else None
+    if isinstance(key, pd.Grouper):
+        return key.key
+    return key if isinstance(key, Hashable) and is_name(key) else None
 
 
-def without_columns(table: pd.DataFrame, keys: list[Any]) -> pd.DataFrame:
+def without_columns(table: pd.DataFrame, keys: list[Keys]) -> pd.DataFrame:
     """`table` without the columns that these keys name."""
     names = [name for key in keys if (name := named_column(key)) is not None]
     return table.drop(columns=names, errors="ignore") if names else table
 
 
 def weights_of(
-    frame: pd.DataFrame, weights: Any, what: str = "weights", processes: Processes = ALONE
+    frame: pd.DataFrame, weights: Keys | None, what: str = "weights", processes: Processes = ALONE
 ) -> np.ndarray:
     """The units' checked weights, which are equal by default."""
     if weights is None:
@@ -79,7 +85,8 @@ def _distinct(values: pd.Series) -> Groups:
     """Each value's rank among the distinct ones, or −1 where it is missing."""
     if values.dtype == np.int64 and len(values):
         array = values.to_numpy()
-        if int(array.max()) - (low := int(array.min())) < len(array):  # counting beats hashing
+        low = int(array.min())
+        if int(array.max()) - low < len(array):  # counting beats hashing
             offsets = array - low
             seen = np.zeros(offsets.max() + 1, bool)
             seen[offsets] = True
@@ -89,7 +96,7 @@ def _distinct(values: pd.Series) -> Groups:
     return Groups(codes, names.to_flat_index().set_names([values.name]))
 
 
-def key_values(frame: pd.DataFrame, key: Any) -> pd.Series:
+def key_values(frame: pd.DataFrame, key: Keys) -> pd.Series:
     """Each row's value of one key."""
     if not isinstance(key, pd.Grouper):
         return per_row(frame, key, "by")
@@ -98,18 +105,20 @@ def key_values(frame: pd.DataFrame, key: Any) -> pd.Series:
     return pd.Series(frame.index.get_level_values(key.level or 0))
 
 
-def _factorize(frame: pd.DataFrame, key: Any) -> Groups:
+def _factorize(frame: pd.DataFrame, key: Keys) -> Groups:
+    """The groups of one key. Rows where it is missing form the last."""
     values = key_values(frame, key)
     periodic = isinstance(key, pd.Grouper) and key.freq is not None
     codes, names = _periods(values, key) if periodic else _distinct(values)
-    if (missing := codes < 0).any():
+    missing = codes < 0
+    if missing.any():
         codes = np.where(missing, len(names), codes)
         array = pd.array(names) if names.dtype.kind in "iub" else names.array
         names = pd.Index(array.take([*range(len(names)), -1], allow_fill=True), name=names.name)
     return Groups(codes, names)
 
 
-def groups_of(frame: pd.DataFrame, keys: list[Any]) -> Groups:
+def groups_of(frame: pd.DataFrame, keys: list[Keys]) -> Groups:
     """The groups that occur in `frame`."""
     (codes, first), *others = (_factorize(frame, key) for key in keys)
     levels = [first]

@@ -1,17 +1,22 @@
 """A table in parts: the batches of its files, the devices of a mesh, or several processes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from jax.sharding import Mesh
 
-from sda_jax.runtime import ALONE, HERE, Placement, Processes, require_memory
-from sda_jax.tables.frames import as_table, check_not_empty, columns_of
+from sda_jax.runtime import HERE, Placement, Processes
+from sda_jax.tables.arguments import Table
+from sda_jax.tables.frames import as_table, check_not_empty
 from sda_jax.tables.grouping import weights_of
-from sda_jax.variables import Ragged, is_name, label
+from sda_jax.variables import is_name, label
+
+# The name of one variable, or those of several.
+Names = Hashable | Iterable[Hashable]
 
 
 class StoredBatches(ABC):
@@ -43,9 +48,9 @@ class TableParts:
 
     source: pd.DataFrame | StoredBatches
     placement: Placement = HERE
-    mesh: Any = None
+    mesh: Mesh | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"mesh": None}  # devices cannot be pickled
 
     @property
@@ -55,7 +60,7 @@ class TableParts:
 
     @property
     def processes(self) -> Processes:
-        """Those that hold a part."""
+        """The processes that each hold a part of the table."""
         return self.placement.processes
 
     @property
@@ -73,36 +78,64 @@ class TableParts:
 
     def __repr__(self) -> str:
         devices, count = len(self.placement.devices), self.processes.count
-        where = ["in files"] * self.stored + [f"on {devices} devices"] * (devices > 1)
-        where += [f"in process {self.processes.index} of {count}"] * (count > 1)
-        return f"<TableParts: {', '.join([f'{len(self):,} units', *where])}; {list(self.columns)}>"
+        facts = [f"{len(self):,} units"]
+        if self.stored:
+            facts.append("in files")
+        if devices > 1:
+            facts.append(f"on {devices} devices")
+        if count > 1:
+            facts.append(f"in process {self.processes.index} of {count}")
+        return f"<TableParts: {', '.join(facts)}; {list(self.columns)}>"
 
-    def _known(self, key: Any) -> list[Hashable]:
-        names = [key] if is_name(key) else list(key)
+    def _known(self, key: Names) -> list[Hashable]:
+        names = [cast(Hashable, key)] if is_name(key) else list(cast(Iterable[Hashable], key))
         if unknown := [name for name in names if name not in self.columns]:
             raise KeyError(f"There is no variable {label(unknown[0])} in {list(self.columns)}.")
         if len(set(names)) < len(names):
             raise ValueError(f"{names} names a variable twice.")
         return names
 
-    def __getitem__(self, key: Any) -> "TableParts":
+    def __getitem__(self, key: Names) -> "TableParts":
         if isinstance(key, slice):
             raise TypeError("A table in parts selects variables. Select its units beforehand.")
         return replace(self, source=self.source[self._known(key)])
 
-    def drop(self, *, columns: Any) -> "TableParts":
-        """The table without these variables."""
+    def drop(self, *, columns: Names) -> "TableParts":
+        """Leave out some variables.
+
+        Parameters
+        ----------
+        columns
+            A variable's name, or a list of names.
+
+        Returns
+        -------
+        TableParts
+            The same units, with the other variables.
+        """
         return self[self.columns.drop(self._known(columns))]
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self.columns)
 
     def batches(self) -> Iterator[pd.DataFrame]:
-        """This process's units, as one DataFrame after another."""
+        """Read this process's units a batch at a time.
+
+        Returns
+        -------
+        iterator of DataFrame
+            A table that is in memory is one batch.
+        """
         return iter(self.source if self.stored else [self.source])
 
     def to_pandas(self) -> pd.DataFrame:
-        """This process's units, in memory."""
+        """Read all of this process's units into memory.
+
+        Returns
+        -------
+        DataFrame
+            The batches, joined.
+        """
         return pd.concat(self.batches()) if self.stored else self.source
 
 
@@ -113,8 +146,8 @@ def located(parts: TableParts) -> Iterator[tuple[slice, pd.DataFrame]]:
         yield slice(first, first := first + len(batch)), batch
 
 
-def parts_of(table: Any) -> TableParts:
-    """Any table that is not empty as `TableParts`."""
+def parts_of(table: Table) -> TableParts:
+    """A table in parts as it is, or any other as one part. It may not be empty."""
     parts = table if isinstance(table, TableParts) else TableParts(as_table(table))
     check_not_empty(len(parts), len(parts.columns))
     return parts
@@ -143,35 +176,3 @@ def unit_weights(parts: TableParts, weights: Any, what: str = "sample_weight") -
     weights = in_memory(weights)
     frame = pd.DataFrame(index=unit_names(parts)) if parts.stored else parts.source
     return weights_of(frame, weights, what, parts.processes)
-
-
-def require_collectable(n_bytes: float) -> None:
-    """Refuse to collect cells that, with their sorted knots, would not fit in memory."""
-    remedy = "Give them shared weights with .sda.rebin(20, keep_mean=True), and store them so."
-    require_memory(int(n_bytes), "The exact barycenter of cells with their own weights", remedy)
-
-
-def joined_table(table: pd.DataFrame, processes: Processes) -> pd.DataFrame:
-    """The cells of all processes' tables, without their units' names."""
-    if processes.count == 1:
-        return table
-    columns = columns_of(table, categorical=True)
-    joined = processes.joined([(x.cells.lengths, x.cells.fields) for x in columns])
-    arrays = [
-        column.array_of(Ragged.of_lengths(*cells))
-        for column, cells in zip(columns, joined, strict=True)
-    ]
-    return pd.DataFrame(dict(enumerate(arrays))).set_axis(table.columns, axis=1)
-
-
-def collected(parts: TableParts, weights: np.ndarray) -> tuple[TableParts, np.ndarray, slice]:
-    """All units and their weights in this process's memory, and the positions of its own."""
-    if parts.whole:
-        return parts, weights, slice(None)
-    processes = parts.processes
-    lengths, batch = processes.joined(np.array([len(parts)])), next(parts.batches())
-    require_collectable(batch.memory_usage(index=False).sum() / len(batch) * lengths.sum())
-    first = int(lengths[: processes.index].sum())
-    table = joined_table(parts.to_pandas(), processes)
-    here = TableParts(table, replace(parts.placement, processes=ALONE))
-    return here, processes.joined(weights), slice(first, first + len(parts))

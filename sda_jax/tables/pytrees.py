@@ -1,7 +1,7 @@
 """Cells in the core's form, as estimators take them in place of a table."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from sda_jax.core import Histograms, Intervals
 from sda_jax.core.cells import Cells, Normalized, expanded, group_shares, normalized
 from sda_jax.core.numerics import level_tolerance
 from sda_jax.runtime import compute, launch, padded_size
+from sda_jax.tables.arguments import Frame, Table
 from sda_jax.tables.frames import as_table, complete_columns
 from sda_jax.variables import (
     LARGEST,
@@ -27,19 +28,20 @@ from sda_jax.variables import (
 )
 
 
-def is_pytree(x: Any) -> bool:
+def is_pytree(x: object) -> TypeGuard[Cells]:
     """Whether `x` holds cells in the core's form."""
     return isinstance(x, core.Histograms | core.Intervals)
 
 
-def pytree_shape(cells: Any) -> tuple[int, ...]:
+def pytree_shape(cells: Cells) -> tuple[int, ...]:
     """The leading shape of core cells."""
     return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
 
 
 def names_of_cells(cells: Cells) -> pd.Index:
     """The names x0, x1, … of the variables of core cells, which must have the shape `(n, p)`."""
-    if len(shape := pytree_shape(cells)) != 2:
+    shape = pytree_shape(cells)
+    if len(shape) != 2:
         raise ValueError(f"Core cells must have the shape (n, p), not {shape}.")
     return pd.Index([f"x{j}" for j in range(shape[1])])
 
@@ -62,19 +64,23 @@ def with_variable_axis(cells: Cells) -> Cells:
     return launch(_with_variable_axis, cells)
 
 
-def table_of(X: Any, names: list[str] | None = None) -> pd.DataFrame:
+def _bins(lower: np.ndarray, upper: np.ndarray, weight: np.ndarray) -> Ragged:
+    """The bins of `(n, k)` arrays, without the empty ones."""
+    return Ragged.of_blocks(lower, upper, weight).filter(weight.ravel() != 0)
+
+
+def table_of(X: Table, names: list[str] | None = None) -> pd.DataFrame:
     """A table, or core cells of shape `(n, p)` with these `names` or x0, x1, …, as a DataFrame."""
-    if not is_pytree(X):
+    if not isinstance(X, Cells):
         return as_table(X)
     leaves, columns = np.broadcast_arrays(*(np.asarray(leaf) for leaf in X)), {}
     for j, name in enumerate(names or names_of_cells(X)):
         fields = [leaf[:, j].astype(float) for leaf in leaves]
         if isinstance(X, core.Intervals):
-            columns[name] = intervals(pd.Series(fields[0], name=name), fields[1])
+            lower, upper = fields
+            columns[name] = intervals(pd.Series(lower, name=name), upper)
         else:
-            bins = Ragged.of_blocks(*fields)
-            bins = clean(bins.filter(bins.fields[2] != 0), cell_namer(None, name))
-            columns[name] = HistogramArray(bins)
+            columns[name] = HistogramArray(clean(_bins(*fields), cell_namer(None, name)))
     return pd.DataFrame(columns)
 
 
@@ -120,8 +126,7 @@ def group_means(
     n_groups = padded_size(int(groups.max()) + 1)
     means, scatter = compute(_group_means, cells, weights, groups, n_groups=n_groups)
     leaves = [leaf[wanted].swapaxes(0, 1) for leaf in np.broadcast_arrays(*means)]
-    columns = [Ragged.of_blocks(*fields) for fields in zip(*leaves, strict=True)]
-    return [in_order(bins.filter(bins.fields[2] > 0)) for bins in columns], scatter[wanted]
+    return [in_order(_bins(*fields)) for fields in zip(*leaves, strict=True)], scatter[wanted]
 
 
 def _count_distinct_units(cells: Cells, weights: jax.Array, enough: jax.Array) -> jax.Array:
@@ -145,11 +150,6 @@ def count_distinct_units(cells: Cells, weights: np.ndarray, enough: int) -> int:
     return int(compute(_count_distinct_units, cells, weights, enough))
 
 
-def as_one_variable(cells: Any) -> Any:
-    """Core cells of shape `(n,)` as those of shape `(n, 1)`, on the host."""
-    return type(cells)(*(leaf[:, None] for leaf in np.broadcast_arrays(*cells)))
-
-
 def _all_valid(cells: core.Histograms | core.Intervals) -> jax.Array:
     """Whether all cells have a weight, and bounds that are finite and in order."""
     if isinstance(cells, core.Intervals):
@@ -163,7 +163,7 @@ def _all_valid(cells: core.Histograms | core.Intervals) -> jax.Array:
     return sound.all() & increasing.all() & (weight > 0).any(-1).all()
 
 
-def checked_cells(cells: Any, name: str | None = None) -> Any:
+def checked_cells(cells: Cells, name: str | None = None) -> Cells:
     """Core cells of shape `(n, p)`, or those of the one variable `name`, checked as tables are.
 
     Valid cells stay on their device. Any others go through a table, which sorts bins and names a
@@ -172,30 +172,49 @@ def checked_cells(cells: Any, name: str | None = None) -> Any:
     if compute(_all_valid, cells):
         return cells
     columns = complete_columns(
-        table_of(cells) if name is None else table_of(as_one_variable(cells), [name])
+        table_of(cells) if name is None else table_of(with_variable_axis(cells), [name])
     )
     found = padded_cells([column.cells for column in columns], cells.lower.shape[-1])
     return found if name is None else core.Histograms(*(leaf[:, 0] for leaf in found))
 
 
-def _on_device(x: Any, leaves: Sequence[np.ndarray]) -> list[jax.Array]:
-    return [jnp.asarray(leaf if x.ndim == 2 else leaf[:, 0]) for leaf in leaves]
+def _on_device(x: Frame, leaves: Sequence[np.ndarray]) -> list[jax.Array]:
+    return [jnp.asarray(leaf if getattr(x, "ndim", 1) == 2 else leaf[:, 0]) for leaf in leaves]
 
 
-def as_histograms(x: Any) -> Histograms:
+def as_histograms(x: Frame) -> Histograms:
     """A column as `(n, k)` core histograms, or a table as `(n, p, k)`, in JAX's current precision.
 
-    Cells are padded to the longest. Missing cells are refused.
+    Parameters
+    ----------
+    x : Series, array or DataFrame
+        Numeric cells, of which none may be missing.
+
+    Returns
+    -------
+    Histograms
+        Cells are padded to the longest.
     """
     cells = [column.cells for column in complete_columns(as_table(x))]
     k = max(int(column.lengths.max(initial=1)) for column in cells)
     return Histograms(*_on_device(x, padded_cells(cells, k)))
 
 
-def as_intervals(x: Any) -> Intervals:
-    """A column as `(n,)` core intervals, or a table as `(n, p)`, in JAX's current precision."""
+def as_intervals(x: Frame) -> Intervals:
+    """A column as `(n,)` core intervals, or a table as `(n, p)`, in JAX's current precision.
+
+    Parameters
+    ----------
+    x : Series, array or DataFrame
+        Intervals or numbers, of which none may be missing.
+
+    Returns
+    -------
+    Intervals
+        The cells' bounds.
+    """
     columns = complete_columns(as_table(x))
     for column in columns:
         refuse(column.cells.lengths > 1, column.where, "it has several bins. Use as_histograms.")
-    bounds = [np.column_stack([column.cells.fields[i] for column in columns]) for i in (0, 1)]
-    return Intervals(*_on_device(x, bounds))
+    lower, upper, _ = zip(*(column.cells.fields for column in columns), strict=True)
+    return Intervals(*_on_device(x, [np.column_stack(lower), np.column_stack(upper)]))

@@ -1,7 +1,5 @@
 """Tables on the devices of a mesh, in one process or in several."""
 
-from typing import Any
-
 import jax
 import numpy as np
 import pandas as pd
@@ -9,22 +7,23 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sda_jax import core
 from sda_jax.runtime import Placement, Processes, padded_units
+from sda_jax.tables.arguments import PerUnit, Table
 from sda_jax.tables.frames import complete_columns
-from sda_jax.tables.parts import TableParts, parts_of, unit_weights
-from sda_jax.variables import is_categorical, kind_of, order_and_scale, padded_cells
+from sda_jax.tables.parts import TableParts, parts_of
+from sda_jax.tables.source import open_source, weights_of_units
+from sda_jax.variables import padded_cells, type_of
 
 
 def _variables(table: pd.DataFrame) -> str:
-    kinds = {
-        name: f"categories{order_and_scale(x.dtype)}"
-        if is_categorical(x)
-        else kind_of(x) or str(x.dtype)
-        for name, x in table.items()
-    }
-    return str(kinds)
+    """The variables' names and types in words, on which all processes must agree."""
+    words = {}
+    for name, series in table.items():
+        found = type_of(series)
+        words[name] = str(series.dtype) if found is None else found.in_words(series.dtype)
+    return str(words)
 
 
-def shard(table: Any, mesh: Mesh | None = None) -> TableParts:
+def shard(table: Table, mesh: Mesh | None = None) -> TableParts:
     """A table whose units are divided over the devices of a mesh.
 
     Under `jax.distributed`, each process passes its own units, and then makes the same calls as
@@ -37,6 +36,11 @@ def shard(table: Any, mesh: Mesh | None = None) -> TableParts:
         A DataFrame, or a stored table from `scan`.
     mesh
         By default, all devices of all processes. Units are divided over all of its axes.
+
+    Returns
+    -------
+    TableParts
+        A table that the statistics and estimators take in place of a DataFrame.
 
     Examples
     --------
@@ -56,7 +60,8 @@ def shard(table: Any, mesh: Mesh | None = None) -> TableParts:
         parts = parts_of(table)
         first = next(parts.batches())
         found = processes.joined(np.array([_variables(first)], object))
-        if (differs := found != found[0]).any():
+        differs = found != found[0]
+        if differs.any():
             raise ValueError(
                 f"Process 0 has the variables {found[0]}, and process {differs.argmax()} has "
                 f"{found[differs.argmax()]}. Give all the same, in the same order."
@@ -66,23 +71,38 @@ def shard(table: Any, mesh: Mesh | None = None) -> TableParts:
     return TableParts(source, Placement(ids, processes), mesh)
 
 
-def as_sharded(table: TableParts, weights: Any = None) -> tuple[core.Histograms, jax.Array]:
+def as_sharded(
+    table: TableParts, weights: PerUnit | None = None
+) -> tuple[core.Histograms, jax.Array]:
     """A table from `shard` as `(n, p, k)` core histograms on its mesh, and the units' weights.
 
-    The arrays span all processes, in JAX's current precision. Padding has the weight 0.
+    Parameters
+    ----------
+    table : TableParts
+        A table of numeric variables without missing cells.
+    weights : optional
+        A column's name, a Series, or an array with a weight for each of this process's units.
+
+    Returns
+    -------
+    cells : Histograms
+    weights : Array
+        Both span all processes, in JAX's current precision. Padding has the weight 0.
     """
-    if getattr(table, "mesh", None) is None:
+    mesh = getattr(table, "mesh", None)
+    if mesh is None:
         raise TypeError("Pass a table from sda.shard.")
-    processes, local = table.processes, len(table.placement.devices)
-    with processes.together():
-        cells = [column.cells for column in complete_columns(table.to_pandas())]
-        needs = -(-len(table) // local), max(x.lengths.max() for x in cells)
-        each, k = processes.joined(np.array([needs])).max(0)
-        data = padded_cells(cells, int(k)), unit_weights(table, weights, "weights")
-    sharding = NamedSharding(table.mesh, PartitionSpec(table.mesh.axis_names))
-    return jax.tree.map(
-        lambda leaf: jax.make_array_from_process_local_data(
-            sharding, leaf, (int(each) * table.mesh.size, *leaf.shape[1:])
-        ),
-        padded_units(*data, int(each) * local),
-    )
+    n_devices = len(table.placement.devices)
+    with open_source(table) as source:
+        columns = [column.cells for column in complete_columns(table.to_pandas())]
+        needs = -(-len(table) // n_devices), max(cells.lengths.max() for cells in columns)
+        per_device, n_bins = source.joined(np.array([needs])).max(0).tolist()
+        cells = padded_cells(columns, n_bins)
+        unit_weights = weights_of_units(source, weights, "weights")
+    sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+
+    def on_mesh(leaf: np.ndarray) -> jax.Array:
+        shape = per_device * mesh.size, *leaf.shape[1:]
+        return jax.make_array_from_process_local_data(sharding, leaf, shape)
+
+    return jax.tree.map(on_mesh, padded_units(cells, unit_weights, per_device * n_devices))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import jax
 import numpy as np
@@ -29,9 +29,9 @@ from sda_jax.tables.exchange import (
     require_collectable,
     shared_groups,
 )
-from sda_jax.tables.frames import as_table, check_not_empty
+from sda_jax.tables.frames import check_not_empty
 from sda_jax.tables.grouping import Groups, keys_of, named_column, weights_of
-from sda_jax.tables.parts import StoredBatches, TableParts
+from sda_jax.tables.parts import StoredBatches, TableParts, parts_of
 from sda_jax.tables.pytrees import (
     checked_cells,
     is_pytree,
@@ -112,7 +112,7 @@ class Source:
         """A context for later work on all units, in which an error is raised by all processes."""
         return self.placement.processes.together()
 
-    def side_by_side(self, jobs: list[Callable[[], Result]]) -> list[Result]:
+    def side_by_side(self, *jobs: Callable[[], PyTree]) -> list[PyTree]:
         """The results of jobs on all units, which run in threads where that is safe."""
         return run_jobs(lambda job: job(), jobs, threaded=self.placement.threaded)
 
@@ -145,7 +145,8 @@ class Source:
 
     def select(self, positions: Iterable[int]) -> Self:
         """The same units, with only the variables at these positions."""
-        if (chosen := list(positions)) == list(range(len(self.names))):
+        chosen = list(positions)
+        if chosen == list(range(len(self.names))):
             return self
         if isinstance(self.data, StoredBatches):
             files = self.data[list(self.data.columns[chosen])]
@@ -191,12 +192,15 @@ class Source:
         if not self.stored:
             yield self._only_batch
             return
-        targets, first = self.target.batches() if self.target and self.target.stored else None, 0
+        stored_targets = self.target.batches() if self.target and self.target.stored else None
+        span = slice(0, 0)
         for table in self.data:
-            span = slice(first, first := first + len(table))
-            target = next(targets) if targets else self._target_at(span)
-            if targets and target:
-                target_of(target.table, table.index)
+            span = slice(span.stop, span.stop + len(table))
+            if stored_targets is None:
+                target = self._target_at(span)
+            else:
+                target = next(stored_targets)
+                target_of(target.table, table.index)  # which refuses other units
             yield self._batch(table, span, target)
 
     @cached_property
@@ -220,7 +224,7 @@ class Source:
         *args: PyTree,
         blocks: Callable[[Batch], Iterable[Block]] = Batch.blocks,
         merge: Callable[[Result, Result], Result] = add_up,
-        **static: Any,
+        **static: Hashable,
     ) -> Result:
         """Merge a core function's sums over all units, on their devices.
 
@@ -293,7 +297,7 @@ class Source:
         return [joined_column(parts, processes) for parts in zip(*summaries, strict=True)]
 
     def collected(self) -> tuple["Source", slice]:
-        """All units in this process's memory, and the positions of its own among them."""
+        """All weighted cells in this process's memory, and the positions of its own among them."""
         if self.in_memory:
             return self, slice(None)
         processes, first = self.placement.processes, next(self.batches()).table
@@ -303,7 +307,7 @@ class Source:
         placement = replace(self.placement, processes=ALONE)
         whole = Source(table, self.names, processes.joined(self.weights), placement)
         start = int(lengths[: processes.index].sum())
-        return replace(whole, weight_column=self.weight_column), slice(start, start + self.n_own)
+        return whole, slice(start, start + self.n_own)
 
 
 def local_source(table: Table) -> Source:
@@ -312,13 +316,9 @@ def local_source(table: Table) -> Source:
         names, n_units = names_of_cells(table), pytree_shape(table)[0]
         check_not_empty(n_units, len(names))
         return Source(checked_cells(table), names, np.ones(n_units))
-    data, placement = (
-        (table.source, table.placement)
-        if isinstance(table, TableParts)
-        else (as_table(table), HERE)
-    )
-    check_not_empty(len(data), len(data.columns))
-    return Source(data, data.columns, np.ones(len(data)), replace(placement, processes=ALONE))
+    parts = parts_of(table)
+    placement = replace(parts.placement, processes=ALONE)
+    return Source(parts.source, parts.columns, np.ones(len(parts)), placement)
 
 
 @contextmanager
@@ -353,11 +353,12 @@ def open_source(
         keys = [] if by is None else keys_of(by, _frame_of(whole, []), whole.names)
         source = _without_columns(whole, [*keys, weights])
         if weights is not None:
-            frame, given = _frame_of(whole, [weights]), like_the_table(one_variable(weights), table)
+            given = like_the_table(one_variable(weights), table)
+            named = [] if whole.is_pytree else _named_by([weights], whole.names)
             source = replace(
                 source,
-                weights=weights_of(frame, given, weights_name, placement.processes),
-                weight_column=next(iter(_named_by([weights], frame.columns)), None),
+                weights=weights_of_units(whole, given, weights_name),
+                weight_column=named[0] if named else None,
             )
         if by is not None:
             keys = [like_the_table(one_variable(key), table) for key in keys]
@@ -367,6 +368,12 @@ def open_source(
         if target is not None:
             source = replace(source, target=_target_of(source, like_the_table(target, table)))
         yield source
+
+
+def weights_of_units(source: Source, weights: PerUnit | None, what: str) -> np.ndarray:
+    """The checked weights of this process's units, which errors call `what`."""
+    frame = _frame_of(source, [weights])
+    return weights_of(frame, one_variable(weights), what, source.placement.processes)
 
 
 def _named_by(keys: list[Keys | None], names: pd.Index) -> list[Hashable]:

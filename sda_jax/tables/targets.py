@@ -1,22 +1,25 @@
 """A response or other values for the units of a table, matched to them by index."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 import pandas as pd
 
+from sda_jax.tables.arguments import Keys, Table, Target
 from sda_jax.tables.frames import as_series
 from sda_jax.tables.parts import TableParts, in_memory
 from sda_jax.variables import is_name, label
 
+Values = TypeVar("Values")
 
-def one_variable(values: Any) -> Any:
+
+def one_variable(values: Keys | None) -> Keys | None:
     """A value for each of this process's units on the host, from wherever they were given."""
     return np.asarray(values) if isinstance(values, jax.Array) else in_memory(values)
 
 
-def like_the_table(values: Any, table: Any) -> Any:
+def like_the_table(values: Values, table: Table) -> Values:
     """`values`, numbered by position if the `table` is an array or a pytree and so has no index."""
     indexed = isinstance(table, pd.DataFrame | pd.Series | TableParts)
     if isinstance(values, pd.Series | pd.DataFrame) and not indexed:
@@ -37,14 +40,16 @@ def split_weights(table: Any, weights: Any) -> tuple[Any, Any]:
     return table, like_the_table(weights, table)
 
 
-def target_of(y: Any, units: pd.Index, names: tuple[str, str] = ("X", "y")) -> pd.Series:
+def target_of(y: Target | None, units: pd.Index, names: tuple[str, str] = ("X", "y")) -> pd.Series:
     """`y` as a Series over the `units`. If it has an index, that must be theirs.
 
     `names` are those of the table and of `y`, for errors.
     """
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    series, (table, target) = as_series(y := in_memory(y)), names
+    table, target = names
+    y = in_memory(y)
+    series = as_series(y)
     if len(series) != len(units):
         raise ValueError(
             f"{table} has {len(units):,} units and {target} has {len(series):,}. They must match."
@@ -53,7 +58,8 @@ def target_of(y: Any, units: pd.Index, names: tuple[str, str] = ("X", "y")) -> p
         series = series.set_axis(units)
     elif not series.index.equals(units):
         own, wanted = (index.to_flat_index().astype(object) for index in (series.index, units))
-        if (differs := (own != wanted) & ~(own.isna() & wanted.isna())).any():
+        differs = (own != wanted) & ~(own.isna() & wanted.isna())
+        if differs.any():
             i = int(np.argmax(differs))
             raise ValueError(
                 f"Row {i} is unit {label(units[i])} in {table} but {label(series.index[i])} in "

@@ -29,7 +29,7 @@ from sda_jax.runtime import (
     spans,
 )
 from sda_jax.tables.batch import Batch
-from sda_jax.tables.pytrees import widened
+from sda_jax.tables.pytrees import is_pytree, widened
 from sda_jax.tables.source import Source
 from sda_jax.variables import Basis, Column, QuantileBasis
 
@@ -109,7 +109,7 @@ def units_of(source: Source, bases: Sequence[Basis]) -> tuple[Units, list[Column
     Only the bases of a DataFrame in memory may be inexact, so other tables give no columns.
     """
     no_distances = np.zeros((0, len(bases)))
-    if source.is_pytree and next(source.batches()).template is not None:
+    if is_pytree(source.data) and next(source.batches()).template is not None:
         numeric = cast(Sequence[QuantileBasis], bases)
         return source.units(_device_vectors(source.data, numeric)), [], no_distances
     vectors = _room(source.n_own, bases, source.stored)

@@ -52,7 +52,6 @@ from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse
 from sda_jax.variables.notation.reading import is_number, looks_like_cell, notation_of
 from sda_jax.variables.notation.writing import exactly, write_label, write_range
 from sda_jax.variables.registry import column_of, is_notation, known_types, parse, type_of
-from sda_jax.variables.superseded import is_categorical, kind_of
 from sda_jax.variables.types.base import Entry, VariableType, common_type
 from sda_jax.variables.types.basis import RESOLUTION, Basis
 from sda_jax.variables.types.category import CATEGORY
@@ -134,11 +133,9 @@ __all__ = [
     "in_order",
     "interval_array",
     "intervals",
-    "is_categorical",
     "is_name",
     "is_notation",
     "is_number",
-    "kind_of",
     "known_types",
     "label",
     "labels_of",

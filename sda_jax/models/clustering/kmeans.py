@@ -45,6 +45,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     random_state: RandomState
     dtype: DTypeLike
     progress: bool
+    _inertia: Inertia | None
 
     def _fuzziness(self) -> float | None:
         return None

@@ -42,7 +42,7 @@ class _OnGrid(NamedTuple):
     grid: Float[Leaf, " levels"]
 
 
-def _memberships(squares: Float[Array, "n k"], fuzziness: float) -> Float[Array, "n k"]:
+def _memberships(squares: Float[Array, "n k"], fuzziness: Leaf) -> Float[Array, "n k"]:
     return memberships(squares.T, fuzziness).T
 
 
