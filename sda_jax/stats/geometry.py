@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from sda_jax import core
 from sda_jax.core.numerics import Leaf
-from sda_jax.runtime import Matrix, Placement, Units, pad
+from sda_jax.runtime import Units, pad
 from sda_jax.stats.shapes import stacked_shapes
 from sda_jax.tables.source import Source
 from sda_jax.tables.vectors import (
@@ -70,22 +70,6 @@ class Geometry:
     spread: np.ndarray
     columns: list[Column]
     missed: np.ndarray
-
-    @property
-    def n(self) -> int:
-        return self.units.n_own
-
-    @property
-    def weights(self) -> np.ndarray:
-        return self.units.weights
-
-    @property
-    def vectors(self) -> Matrix:
-        return self.units.values if self.units.stored else np.asarray(self.units.values)
-
-    @property
-    def where(self) -> Placement:
-        return self.units.placement
 
     @property
     def own(self) -> list[int]:

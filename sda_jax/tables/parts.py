@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -67,11 +67,6 @@ class TableParts:
     def stored(self) -> bool:
         """Whether the units are in files."""
         return not isinstance(self.source, pd.DataFrame)
-
-    @property
-    def whole(self) -> bool:
-        """Whether all units are in this process's memory."""
-        return not self.stored and self.processes.count == 1
 
     def __len__(self) -> int:
         return len(self.source)
@@ -139,13 +134,6 @@ class TableParts:
         return pd.concat(self.batches()) if self.stored else self.source
 
 
-def located(parts: TableParts) -> Iterator[tuple[slice, pd.DataFrame]]:
-    """Each batch, after its positions among this process's units."""
-    first = 0
-    for batch in parts.batches():
-        yield slice(first, first := first + len(batch)), batch
-
-
 def parts_of(table: Table) -> TableParts:
     """A table in parts as it is, or any other as one part. It may not be empty."""
     parts = table if isinstance(table, TableParts) else TableParts(as_table(table))
@@ -158,21 +146,12 @@ def unit_names(parts: TableParts) -> pd.Index:
     return (parts[[]] if parts.stored else parts).to_pandas().index
 
 
-def in_memory(values: Any) -> Any:
-    """A value for each of this process's units, even if it is a variable of `TableParts`."""
-    if not isinstance(values, TableParts):
-        return values
-    if len(values.columns) != 1:
-        raise ValueError(f"Expected one variable, not {list(values.columns)}.")
-    return values.to_pandas().iloc[:, 0]
-
-
 def unit_weights(parts: TableParts, weights: Any, what: str = "sample_weight") -> np.ndarray:
     """`weights_of` this process's units. Only those of all processes may not be all zero."""
     if weights is None:
         return np.ones(len(parts))
     if parts.stored and is_name(weights) and weights in parts.columns:
         weights = parts[weights]
-    weights = in_memory(weights)
+    weights = weights.to_pandas().iloc[:, 0] if isinstance(weights, TableParts) else weights
     frame = pd.DataFrame(index=unit_names(parts)) if parts.stored else parts.source
     return weights_of(frame, weights, what, parts.processes)

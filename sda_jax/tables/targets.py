@@ -8,7 +8,7 @@ import pandas as pd
 
 from sda_jax.tables.arguments import Keys, Table, Target
 from sda_jax.tables.frames import as_series
-from sda_jax.tables.parts import TableParts, in_memory
+from sda_jax.tables.parts import TableParts
 from sda_jax.variables import is_name, label
 
 Values = TypeVar("Values")
@@ -16,7 +16,13 @@ Values = TypeVar("Values")
 
 def one_variable(values: Keys | None) -> Keys | None:
     """A value for each of this process's units on the host, from wherever they were given."""
-    return np.asarray(values) if isinstance(values, jax.Array) else in_memory(values)
+    if isinstance(values, jax.Array):
+        return np.asarray(values)
+    if not isinstance(values, TableParts):
+        return values
+    if len(values.columns) != 1:
+        raise ValueError(f"Expected one variable, not {list(values.columns)}.")
+    return values.to_pandas().iloc[:, 0]
 
 
 def like_the_table(values: Values, table: Table) -> Values:
@@ -48,13 +54,13 @@ def target_of(y: Target | None, units: pd.Index, names: tuple[str, str] = ("X", 
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     table, target = names
-    y = in_memory(y)
-    series = as_series(y)
+    values = one_variable(y)
+    series = as_series(values)
     if len(series) != len(units):
         raise ValueError(
             f"{table} has {len(units):,} units and {target} has {len(series):,}. They must match."
         )
-    if not isinstance(y, pd.Series | pd.DataFrame):
+    if not isinstance(values, pd.Series | pd.DataFrame):
         series = series.set_axis(units)
     elif not series.index.equals(units):
         own, wanted = (index.to_flat_index().astype(object) for index in (series.index, units))

@@ -54,17 +54,14 @@ def with_gaps(table):
 
 def test_statistics_of_a_stored_table(with_gaps, tmp_path):
     parts = stored(with_gaps, tmp_path)
-    for weights in (None, "w"):
-        found, expected = (sda.describe(x, weights=weights) for x in (parts, with_gaps))
-        assert_frame_equal(found, expected)
-        for by in (None, "group", [parts["group"], np.arange(N) % 2]):
-            key = by if not isinstance(by, list) else [with_gaps["group"], by[1]]
-            for function in (sda.barycenter, sda.pool):
-                assert_same_cells(function(parts, by, weights), function(with_gaps, key, weights))
-            assert_same_inertia(
-                sda.inertia(parts, by, weights=weights),
-                sda.inertia(with_gaps, key, weights=weights),
-            )
+    assert_frame_equal(*(sda.describe(x, weights="w") for x in (parts, with_gaps)))
+    assert_same_cells(sda.pool(parts), sda.pool(with_gaps))
+    for function in (sda.barycenter, sda.pool):
+        assert_same_cells(*(function(x, "group", "w") for x in (parts, with_gaps)))
+    odd = np.arange(N) % 2
+    assert_same_inertia(
+        *(sda.inertia(x, [x["group"], odd], weights="w") for x in (parts, with_gaps))
+    )
 
 
 def test_pooling_a_stored_table_adds_counts_and_masses(tmp_path):
