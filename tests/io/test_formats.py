@@ -1,5 +1,6 @@
 """Files as other programs and people write them."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -300,3 +301,10 @@ def test_low_and_high_that_are_not_numbers_stay(read):
 
 def test_sodas_spells_continuous_in_two_ways(read):
     assert read(SDS.replace("(2, continue", "(2, continu"), "t.sds")["age"].iloc[0] == 3
+
+
+def test_an_empty_number_in_asso_is_named_and_not_read_as_zero(read):
+    text, count = re.subn("<val_conti>[^<]*", "<val_conti>", XML)
+    assert count
+    with pytest.raises(ValueError, match="Unit '007', variable 'age'.* is no number"):
+        read(text, "t.xml")

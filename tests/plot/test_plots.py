@@ -41,7 +41,9 @@ def test_the_lessons_tables_are_typed_printed_plotted_and_stored(tmp_path):
         "Shares": ["{British (0.25), Lufthansa (0.4), Air France (0.35)}", None, "{Iberia (1)}"],
     }
     lesson = pd.DataFrame({name: sda.parse(x) for name, x in typed.items()}, list("ABC"))
-    assert all(typed[name][0] in lesson.to_string() for name in ("Companies", "Delay", "Shares"))
+    assert all(typed[name][0] in lesson.to_string() for name in ("Companies", "Delay"))
+    assert str(lesson.loc["A", "Shares"]) == typed["Shares"][0]
+    assert "{Lufthansa (0.4), Air France (0.35), … 1 more}" in lesson.to_string()
     assert {"Lufthansa", "27800", "60"} <= set(rendered(plot.table(lesson)).split("\n"))
     for name in ("t.csv", "t.parquet"):
         sda.write(lesson, tmp_path / name)

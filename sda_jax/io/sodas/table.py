@@ -65,7 +65,10 @@ def _value(entries: list[list[str]], content: str, categories: Mapping[int, str]
     if content == "category":
         (number,) = words
         return categories[int(number)]
-    return float(*words) if content == "number" else str(*words)
+    if content == "number":
+        (number,) = words
+        return float(number)
+    return str(*words)
 
 
 def _read_variable(

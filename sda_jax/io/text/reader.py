@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from sda_jax.io.fields import bounds_from, holds_numbers, names_from, names_units, values_from
 from sda_jax.io.reading import IndexColumns, ReadOptions, VariableReader, assemble
+from sda_jax.io.text.fields import bounds_from, holds_numbers, names_from, names_units, values_from
 from sda_jax.io.text.layout import has_unit_mark, without_unit_mark
 from sda_jax.io.text.rsda_reader import first_marker, has_markers, rsda_variables
 from sda_jax.tables.layouts import LONG, bound_pairs, from_long

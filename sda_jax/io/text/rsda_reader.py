@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from sda_jax.io.fields import bounds_from, values_from
 from sda_jax.io.reading import ColumnArray, ReadOptions, VariableReader
+from sda_jax.io.text.fields import bounds_from, values_from
 from sda_jax.tables.columns.conversions import to_histograms
 from sda_jax.tables.text.delimited import TextFile
 from sda_jax.tables.text.guards import unguarded

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sda_jax.io.fields import fields_of, names_from, number_fields
+from sda_jax.io.text.fields import fields_of, names_from, number_fields
 from sda_jax.io.text.layout import TextColumn, type_for_layout
 from sda_jax.tables.text.guards import guarded, unguarded
 from sda_jax.tables.text.header import MARKERS

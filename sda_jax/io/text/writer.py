@@ -7,7 +7,7 @@ from typing import TextIO
 import pandas as pd
 import pyarrow as pa
 
-from sda_jax.io.fields import fields_of, names_units, number_fields
+from sda_jax.io.text.fields import fields_of, names_units, number_fields
 from sda_jax.io.text.layout import LAYOUTS, UNIT_MARK, TextColumn, has_unit_mark, type_for_layout
 from sda_jax.io.text.rsda_writer import r_would_convert, rsda_columns, rsda_unit_fields
 from sda_jax.runtime import check_choice
