@@ -36,7 +36,12 @@ from sda_jax.core.likelihoods.skew_fit import (
     skew_fit_of,
     skew_newton,
 )
-from sda_jax.core.likelihoods.skew_information import information, information_sums, standard_errors
+from sda_jax.core.likelihoods.skew_information import (
+    InformationSums,
+    information,
+    information_sums,
+    standard_errors,
+)
 from sda_jax.core.likelihoods.skew_normal import (
     CenteredParameters,
     DirectParameters,
@@ -77,6 +82,7 @@ __all__ = [
     "DirectParameters",
     "FreeParameters",
     "GaussianFit",
+    "InformationSums",
     "Mixture",
     "MixtureFit",
     "MixtureStart",

@@ -1,10 +1,11 @@
 """Discriminant analysis of interval data (Duarte Silva and Brito, 2015)."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Hashable, Mapping
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
@@ -12,13 +13,19 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax.models.interval.estimator import Posterior, weighted_mean
 from sda_jax.models.interval.fitting import FitOptions, Penalized
 from sda_jax.models.interval.problem import Problem, problem_of
-from sda_jax.models.interval.selection import check_group_sizes, choose
-from sda_jax.models.interval.trimming import Trimming, choose_robust
+from sda_jax.models.interval.robust_selection import choose_robust
+from sda_jax.models.interval.selection import Problems, check_group_sizes, choose
+from sda_jax.models.interval.trimming import TrimmingOptions
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import padded_size
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.coordinates import MinRange
 from sda_jax.tables.source import Source, open_source
 from sda_jax.variables import cell_namer, label, refuse
 
+# Groups are padded to the size of their table if it is this small, and else to that of the largest
+# group, up to `SHARED_SIZE`. Groups and folds of one size compile once.
+SMALL_TABLE = 256
 SHARED_SIZE = 4096
 
 
@@ -35,6 +42,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
     Parameters
     ----------
     distribution : {"gaussian", "skew_normal"}
+        The distribution of the midpoints and log-ranges in each group.
     pooled : bool
         Whether groups differ only in location. That gives the linear rule (10) or the location
         rule (12) of Brito (2018); otherwise the quadratic rule (11) or the general rule (13).
@@ -43,24 +51,27 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
     robust, trimming
         Whether Gaussian rules use the estimates of `RobustIntervalGaussian`, and its `trimming`.
     penalized : "auto" or bool
-        Whether Skew-Normal fits are penalised. By default, those are that would otherwise end on
+        Whether Skew-Normal fits are penalised. By default, only those that would otherwise end on
         the bound of their skewness, where a rule is sure and wrong.
-    dtype, warm_start, progress
-        As for `IntervalSkewNormal`.
-    configuration, min_range, n_init, max_iter, tol, random_state
-        As for `IntervalSkewNormal`. All groups have the same configuration.
+    configuration : {"bic", "aic", "C1", "C2", "C3", "C4"}
+        The pattern of zeros in all groups' covariances, or the criterion that chooses it.
+    min_range : float or mapping by variable, optional
+        Smaller ranges are raised to this. Without it, a zero range is an error.
+    n_init, max_iter, tol, random_state, dtype, warm_start, progress
+        The settings of the search, which `IntervalSkewNormal` describes.
 
     Attributes
     ----------
     classes_, priors_ : ndarray
+        The sorted classes, and their prior probabilities.
     means_, covariances_, skewness_ : ndarray
         One for each class, over `coordinates_`.
     log_likelihood_ : float
-        Given the groups, without the priors.
+        The likelihood given the groups, without the priors.
     configuration_, n_parameters_, bic_, aic_, selection_, converged_, n_iter_
-        As for `IntervalSkewNormal`.
+        The chosen model, its rivals and its status, as in `IntervalSkewNormal`.
     at_boundary_, penalized_ : bool
-        Whether any group's fit is so.
+        Whether any group's fit is on the bound of its skewness, and whether any is penalised.
 
     Examples
     --------
@@ -77,16 +88,16 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         pooled: bool = True,
         configuration: str = "bic",
         *,
-        priors: Any = None,
+        priors: ArrayLike | Mapping[Hashable, float] | None = None,
         robust: bool = False,
         trimming: float = 0.25,
-        min_range: Any = None,
+        min_range: MinRange = None,
         penalized: Penalized = "auto",
         n_init: int = 64,
         max_iter: int = 200,
         tol: float = 1e-8,
-        random_state: Any = 0,
-        dtype: Any = "float64",
+        random_state: RandomState = 0,
+        dtype: DTypeLike = "float64",
         warm_start: bool = False,
         progress: bool = True,
     ) -> None:
@@ -106,17 +117,21 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         self.warm_start = warm_start
         self.progress = progress
 
-    def _search(self, source: Source, *model: Any) -> FitOptions:
+    def _options(self, source: Source, *model: object) -> FitOptions:
         if not self.robust:
-            return super()._search(source, *model)
+            return super()._options(source, *model)
         if not source.in_memory:
             raise ValueError("robust=True needs a table that is in one process's memory.")
         if self.distribution != "gaussian":
             raise ValueError(
                 f"robust=True needs distribution='gaussian', not {self.distribution!r}."
             )
-        options = {name: getattr(self, name) for name in ("trimming", "n_init", "max_iter")}
-        return Trimming(**options, seed=source.seed(self.random_state))
+        return TrimmingOptions(
+            trimming=self.trimming,
+            n_init=self.n_init,
+            max_iter=self.max_iter,
+            seed=source.seed(self.random_state),
+        )
 
     def _priors(self, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
         given = totals if self.priors is None else self.priors
@@ -130,21 +145,37 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
             )
         return priors / priors.sum()
 
-    def _parts(self, problem: Problem, codes: np.ndarray, names: np.ndarray) -> dict[str, Problem]:
-        """The problems that are modelled separately."""
+    def _problems(self, problem: Problem, codes: np.ndarray, names: np.ndarray) -> Problems:
+        """Give one problem with a mean for each class if `pooled`, and else one for each class."""
         if self.pooled:
             return {"": problem.grouped(codes, len(names))}
         sizes = np.bincount(codes, minlength=len(names))
         members = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
-        # Small groups share one size, and in small tables so do all folds, which compiles once.
-        small = problem.n_own if problem.n_own <= 256 else min(int(sizes.max()), SHARED_SIZE)
+        least = min(int(sizes.max()), SHARED_SIZE)
+        if problem.n_own <= SMALL_TABLE:
+            least = problem.n_own
         return {
-            f" in group {label(name)}": problem.select(rows, padded_size(max(len(rows), small)))
+            f" in group {label(name)}": problem.select(rows, padded_size(max(len(rows), least)))
             for name, rows in zip(names, members, strict=True)
         }
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table of intervals, or to core `Intervals`, and each unit's class."""
+    def fit(self, X: Table, y: Target, sample_weight: PerUnit | None = None) -> Self:
+        """Estimate each class's distribution and prior probability.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            A table of intervals, or cells of shape `(n, p)`.
+        y : Series or array
+            Each unit's class.
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with open_source(X, sample_weight, target=y, dtype=self.dtype) as source:
             labels = _classes_of(source)
             refuse(pd.isna(labels), cell_namer(source.index), "it has no class. Leave it out.")
@@ -156,28 +187,54 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
             names = np.array(source.groups.names, labels.dtype)[present]
             sizes, totals = sizes[present], source.group_totals(source.weights)[present]
             check_group_sizes(names, sizes)
-            priors, parts = self._priors(names, totals), self._parts(problem, codes, names)
-            search = self._search(source, list(names), "pooled" if self.pooled else "separate")
-            if isinstance(search, Trimming):
-                choice = choose_robust(parts, self.configuration, search)[0]
+            priors, problems = self._priors(names, totals), self._problems(problem, codes, names)
+            options = self._options(source, list(names), "pooled" if self.pooled else "separate")
+            if isinstance(options, TrimmingOptions):
+                choice = choose_robust(problems, self.configuration, options).choice
             else:
-                choice = choose(parts, self.configuration, search)
-        self._store(source, choice, search, problem)
+                choice = choose(problems, self.configuration, options)
+        self._store(source, choice, options, problem)
         self.classes_, self.priors_, self._shares = names, priors, priors
-        fits = choice.fits * (len(names) if self.pooled else 1)
+        fits = choice.fits * len(names) if self.pooled else choice.fits
         self.means_ = np.vstack([fit.mean for fit in choice.fits])
         self.covariances_ = np.stack([fit.covariance for fit in fits])
         self.skewness_ = np.stack([fit.skewness for fit in fits])
         choice.warn()
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each unit."""
+    def predict(self, X: Table) -> np.ndarray:
+        """Assign each unit to its most probable class.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            One of the `classes_` for each unit.
+        """
         best = self._per_unit(self._new_units(X), self._most_probable)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted share of the units whose class is predicted."""
+    def score(self, X: Table, y: Target, sample_weight: PerUnit | None = None) -> float:
+        """Compute the accuracy of the predictions.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+        y : Series or array
+            Each unit's class.
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+
+        Returns
+        -------
+        float
+            The weighted share of the units whose class is predicted.
+        """
         if isinstance(y, np.ndarray | list):
             y = np.ravel(y)
         with self._scored_units(X, sample_weight, y) as source:
@@ -187,7 +244,13 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
             return weighted_mean(source, predicted == given)
 
     def summary(self) -> Summary:
-        """Each class's prior and means, and the candidates."""
+        """Summarise the fit.
+
+        Returns
+        -------
+        Summary
+            Each class's prior and means, and the candidates.
+        """
         check_is_fitted(self)
         rows = ["prior", *self.coordinates_]
         table = pd.DataFrame(np.vstack([self.priors_, self.means_.T]), rows, self.classes_)

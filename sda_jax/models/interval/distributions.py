@@ -1,15 +1,19 @@
 """One Gaussian or Skew-Normal distribution for a whole table of intervals."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from jax import Array
+from numpy.typing import DTypeLike
 from scipy.linalg import solve_triangular
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.likelihoods import (
+    InformationSums,
     gaussian_standard_errors,
     information,
     information_sums,
@@ -18,17 +22,18 @@ from sda_jax.core.likelihoods import (
 from sda_jax.models.base import seed_of
 from sda_jax.models.interval.estimator import Density
 from sda_jax.models.interval.fitting import Penalized
-from sda_jax.models.interval.problem import mask_of, problem_of
+from sda_jax.models.interval.problem import Problem, mask_of, problem_of
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.models.summary import Summary
-from sda_jax.runtime import check_count, compute, require_memory
-from sda_jax.tables.coordinates import draw_table
+from sda_jax.runtime import UnitRows, check_count, compute, require_memory
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.coordinates import MinRange, draw_table
 from sda_jax.tables.source import open_source
 from sda_jax.tables.text.screen import table_text
 
 
-def _information_sums(data: Any, weights: Any, fit: core.FreeParameters) -> Any:
-    return information_sums(data[0], weights, fit)
+def _information_sums(rows: UnitRows, weights: Array, fit: core.FreeParameters) -> InformationSums:
+    return information_sums(rows.values, weights, fit)
 
 
 class OneDistribution(Density):
@@ -39,10 +44,23 @@ class OneDistribution(Density):
     @property
     def _free(self) -> core.FreeParameters:
         (fit,) = self._fits
-        return core.FreeParameters(fit.mean[0], fit.cholesky, fit.a)
+        return fit.free_parameters()
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> pd.DataFrame:
-        """A table of intervals, drawn from the fitted distribution."""
+    def sample(self, n_samples: int = 1, random_state: RandomState = None) -> pd.DataFrame:
+        """Draw units from the fitted distribution.
+
+        Parameters
+        ----------
+        n_samples : int
+            The number of units.
+        random_state : int, Generator or None
+            The seed of the draws.
+
+        Returns
+        -------
+        DataFrame
+            A table of intervals with the fitted variables.
+        """
         check_is_fitted(self)
         check_count("n_samples", n_samples)
         return draw_table(self._free, n_samples, self._variables, seed_of(random_state))
@@ -57,48 +75,75 @@ class IntervalDistribution(OneDistribution):
     """The methods of `IntervalGaussian` and `IntervalSkewNormal`."""
 
     configuration: str
-    dtype: Any
+    dtype: DTypeLike
+    # Standard errors need the units, or else the sums that were taken while they were at hand.
+    _problem: Problem | None
+    _sums: InformationSums | None
 
-    def _information_sums(self, problem: Any) -> Any:
+    def _information_sums(self, problem: Problem) -> InformationSums:
         return problem.total(_information_sums, self._free)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
+    def fit(self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None) -> Self:
+        """Estimate the distribution of the units' midpoints and log-ranges.
 
-        `sample_weight` is relative: criteria and standard errors count the units. The model keeps
-        the coordinates of a table that is in memory, for standard errors and tests.
+        The model keeps the coordinates of a table that is in memory, for standard errors and tests.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            A table of intervals, or cells of shape `(n, p)`.
+        y : ignored
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+            Weights are relative: criteria and standard errors count the units.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         with open_source(X, sample_weight, dtype=self.dtype) as source:
-            search, problem = self._search(source), problem_of(source, self.min_range)
-            choice = choose({"": problem}, self.configuration, search)
-            self._store(source, choice, search, problem)
-            (fit,), self._problem = choice.fits, replace(problem) if source.in_memory else None
+            options, problem = self._options(source), problem_of(source, self.min_range)
+            choice = choose({"": problem}, self.configuration, options)
+            self._store(source, choice, options, problem)
             skewed = self.distribution == "skew_normal"
-            self._sums = (
-                self._information_sums(problem) if skewed and not source.in_memory else None
-            )
+            self._problem, self._sums = None, None
+            if source.in_memory:
+                self._problem = replace(problem)  # a copy holds no blocks on devices
+            elif skewed:
+                self._sums = self._information_sums(problem)
+        (fit,) = choice.fits
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
         if skewed:
             self.skewness_, self.alpha_star_ = fit.skewness.copy(), float(np.linalg.norm(fit.a))
         choice.warn()
         return self
 
-    def _skew_errors(self, entries: Any) -> Any:
-        size = 4 * self.n_features_in_ + len(entries[0])
+    def _skew_errors(self, mask: np.ndarray) -> Sequence[np.ndarray]:
+        """Give the errors of the mean, covariance and skewness, or NaN if there are none."""
+        entries = np.nonzero(np.tril(mask))
+        size = 4 * self.n_features_in_ + int(np.tril(mask).sum())
         require_memory(8 * size**2, f"The information of {size:,} parameters", "Use C2 or C4.")
-        sums = self._sums or self._information_sums(replace(self._problem))  # type: ignore[type-var]
-        options = entries, self._free.a, self._fits[0].strength
-        matrix = compute(information, sums, *options, heavy=size > 100)
+        sums = self._sums
+        if self._problem is not None:
+            sums = self._information_sums(replace(self._problem))
+        (fit,) = self._fits
+        matrix = compute(information, sums, entries, fit.a, fit.strength, heavy=size > 100)
         try:
             spread = solve_triangular(np.linalg.cholesky(matrix), np.eye(size), lower=True)
         except ValueError:  # it is not finite, or not positive definite
-            return [np.nan]
+            return [np.array(np.nan)]
         return compute(standard_errors, spread, entries, self._free)
 
-    def standard_errors(self) -> dict[str, Any]:
-        """The labelled standard errors of `"mean"`, `"covariance"` and any `"skewness"`.
+    def standard_errors(self) -> dict[str, pd.Series | pd.DataFrame]:
+        """Compute standard errors from the observed information.
 
-        They come from the observed information. A Skew-Normal fit on the bound has none.
+        A Skew-Normal fit on the bound of its skewness has none, and raises a `ValueError`.
+
+        Returns
+        -------
+        dict
+            The errors of `"mean"`, `"covariance"` and any `"skewness"`, over `coordinates_`.
         """
         check_is_fitted(self)
         names, mask = self.coordinates_, mask_of(self.configuration_, self.n_features_in_)
@@ -109,7 +154,7 @@ class IntervalDistribution(OneDistribution):
                 gaussian_standard_errors, self._fits[0].covariance, self.n_units_, mask
             )
         else:
-            errors = self._skew_errors(np.nonzero(np.tril(mask)))
+            errors = self._skew_errors(mask)
         if not all(np.isfinite(error).all() for error in errors):
             raise ValueError(
                 "The information is singular, as it is without skewness, so there are no "
@@ -121,18 +166,26 @@ class IntervalDistribution(OneDistribution):
         return dict(zip(["mean", "covariance", "skewness"], labelled, strict=False))
 
     def summary(self) -> Summary:
-        """Each coordinate's mean, spread and skewness, the correlations, and the candidates."""
+        """Summarise the fit.
+
+        Returns
+        -------
+        Summary
+            Each coordinate's mean, spread and skewness, the correlations, and the candidates.
+        """
         check_is_fitted(self)
         spread, notes, errors = np.sqrt(np.diag(self.covariance_)), [], {}
-        try:
-            errors = {} if self.at_boundary_ else self.standard_errors()
-        except ValueError as reason:
-            notes.append(str(reason))
+        if not self.at_boundary_:
+            try:
+                errors = self.standard_errors()
+            except ValueError as reason:
+                notes.append(str(reason))
         columns = {"mean": self.mean_, "mean_se": errors.get("mean"), "std": spread}
         if self.distribution == "skew_normal":
             columns |= {"skewness": self.skewness_, "skewness_se": errors.get("skewness")}
             notes.append(f"α* = {self.alpha_star_:.4g}")
-        table = pd.DataFrame({k: v for k, v in columns.items() if v is not None}, self.coordinates_)
+        known = {name: values for name, values in columns.items() if values is not None}
+        table = pd.DataFrame(known, self.coordinates_)
         return Summary(self._heading("model"), table, self._notes(self._correlations(), *notes))
 
 
@@ -153,7 +206,7 @@ class IntervalGaussian(IntervalDistribution):
     mean_, covariance_ : ndarray
         Over `coordinates_`: all midpoints, and then all log-ranges.
     configuration_, log_likelihood_, n_parameters_, bic_, aic_
-        Those of the chosen model.
+        The chosen model's configuration, likelihood, size and criteria.
     selection_ : DataFrame
         Every candidate, with its criteria or the reason why it could not be fitted.
 
@@ -168,7 +221,11 @@ class IntervalGaussian(IntervalDistribution):
     distribution = "gaussian"
 
     def __init__(
-        self, configuration: str = "bic", *, min_range: Any = None, dtype: Any = "float64"
+        self,
+        configuration: str = "bic",
+        *,
+        min_range: MinRange = None,
+        dtype: DTypeLike = "float64",
     ) -> None:
         self.configuration = configuration
         self.min_range = min_range
@@ -179,11 +236,12 @@ class IntervalSkewNormal(IntervalDistribution):
     """A Skew-Normal for the midpoints and log-ranges of intervals (Brito and Duarte Silva, 2012).
 
     In small samples the skewness often ends on its bound, α* = √999, and the fit then predicts new
-    units badly. `penalized="auto"` prevents that. The other parameters and attributes are those of
-    `IntervalGaussian`.
+    units badly. `penalized="auto"` prevents that. It has the attributes of `IntervalGaussian` too.
 
     Parameters
     ----------
+    configuration, min_range, dtype
+        The pattern of zeros, the least range and the precision, as in `IntervalGaussian`.
     penalized : bool or "auto"
         Whether to use the penalty of Azzalini and Arellano-Valle (2013). With "auto", it is used
         only if the fit would otherwise end on the bound, and is doubled, at most twice, while α*
@@ -217,9 +275,9 @@ class IntervalSkewNormal(IntervalDistribution):
         n_init: int = 64,
         max_iter: int = 200,
         tol: float = 1e-8,
-        min_range: Any = None,
-        random_state: Any = 0,
-        dtype: Any = "float64",
+        min_range: MinRange = None,
+        random_state: RandomState = 0,
+        dtype: DTypeLike = "float64",
         warm_start: bool = False,
         progress: bool = True,
     ) -> None:

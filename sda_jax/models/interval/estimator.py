@@ -1,21 +1,24 @@
 """What the estimators of interval models share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
 from scipy.special import log_softmax
 from sklearn.base import DensityMixin
 
 from sda_jax import core
+from sda_jax.core.numerics import Leaf
 from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, FitOptions
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
 from sda_jax.runtime import Units
 from sda_jax.tables.arguments import PerUnit, Table
-from sda_jax.tables.coordinates import batch_coordinates, coordinate_names
+from sda_jax.tables.coordinates import MinRange, batch_coordinates, coordinate_names
 from sda_jax.tables.source import Source
 from sda_jax.tables.text.screen import table_text
 
@@ -23,19 +26,29 @@ Rows = TypeVar("Rows")
 LISTED_CANDIDATES = 8
 
 
-def _log_densities(y: Any, parameters: Any, skewed: bool) -> Any:
-    mean, cholesky, a, covariance = parameters
+class _Densities(NamedTuple):
+    """The parameters of several fitted distributions, stacked along the first axis."""
+
+    mean: Float[Leaf, "k d"]
+    cholesky: Float[Leaf, "k d d"]
+    a: Float[Leaf, "k d"]
+    covariance: Float[Leaf, "k d d"]
+
+
+def _log_densities(y: Float[Array, "n d"], fits: _Densities, skewed: bool) -> Float[Array, "n k"]:
     if skewed:
-        return core.skew_normal_logpdf_free(y[:, None], mean, cholesky, a)
-    return core.gaussian_logpdf(y[:, None], mean, covariance)
+        return core.skew_normal_logpdf_free(y[:, None], fits.mean, fits.cholesky, fits.a)
+    return core.gaussian_logpdf(y[:, None], fits.mean, fits.covariance)
 
 
-def _most_probable(y: Any, parameters: Any, shares: Any, skewed: bool) -> Any:
-    return (_log_densities(y, parameters, skewed) + jnp.log(shares)).argmax(-1)
+def _most_probable(
+    y: Float[Array, "n d"], fits: _Densities, shares: Float[Array, " k"], skewed: bool
+) -> Int[Array, " n"]:
+    return (_log_densities(y, fits, skewed) + jnp.log(shares)).argmax(-1)
 
 
 def weighted_mean(source: Source, values: np.ndarray) -> float:
-    """Give the weighted mean over all units of `values`, which are those of this process's."""
+    """Give the weighted mean over all units of `values`, given for this process's units."""
     total, weight = source.weighted_sum(np.column_stack([values, np.ones(len(values))]))
     return float(total / weight)
 
@@ -43,24 +56,28 @@ def weighted_mean(source: Source, values: np.ndarray) -> float:
 class IntervalEstimator(SymbolicEstimator):
     """An estimator that fits one configuration, or chooses among them."""
 
-    min_range: Any
+    min_range: MinRange
     distribution: str
 
-    def _search(self, source: Source, *model: Any) -> FitOptions:
-        """The options. A warm start needs the same variables, and the same `model`."""
+    def _options(self, source: Source, *model: object) -> FitOptions:
+        """Check the options of a fit. A warm start needs the same variables and `model`."""
         if self.distribution == "gaussian":
             return FitOptions()
-        names = "n_init", "penalized", "max_iter", "tol", "progress"
         return FitOptions(
             self.distribution,
-            **{name: getattr(self, name) for name in names},
+            n_init=self.n_init,
+            penalized=self.penalized,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=self.progress,
             seed=source.seed(self.random_state),
             memory=self._memory_for(list(source.names), *model),
         )
 
-    def _store(self, source: Source, choice: Choice, search: FitOptions, problem: Problem) -> None:
+    def _store(self, source: Source, choice: Choice, options: FitOptions, problem: Problem) -> None:
+        """Keep the chosen fits, and set the attributes that all interval models have."""
         self._remember(source)
-        self._fits, self._fitted_search, self.n_units_ = choice.fits, search, problem.n_units
+        self._fits, self._fitted_options, self.n_units_ = choice.fits, options, problem.n_units
         self.coordinates_ = coordinate_names(self._variables)
         self.configuration_, self.selection_ = choice.configuration, choice.table
         row = choice.table.loc[choice.best]
@@ -75,18 +92,26 @@ class IntervalEstimator(SymbolicEstimator):
         """Give the rows that a function of their coordinates has for this process's units."""
         return source.per_unit(lambda batch: function(batch_coordinates(batch, self.min_range)))
 
-    def _under_each_fit(self, function: Any, units: Units, *args: Any) -> np.ndarray:
-        parameters = [np.vstack([fit.mean for fit in self._fits])]
-        parameters += map(np.stack, zip(*(fit[1:4] for fit in self._fits), strict=True))
-        skewed = self._fitted_search.distribution != "gaussian"
-        return units.per_unit(function, parameters, *args, skewed=skewed)
+    def _under_each_fit(
+        self, function: Callable[..., Array], units: Units, *args: np.ndarray
+    ) -> np.ndarray:
+        """Give each unit's row of `function(y, fits, *args, skewed)`."""
+        fits = _Densities(
+            mean=np.vstack([fit.mean for fit in self._fits]),
+            cholesky=np.stack([fit.cholesky for fit in self._fits]),
+            a=np.stack([fit.a for fit in self._fits]),
+            covariance=np.stack([fit.covariance for fit in self._fits]),
+        )
+        skewed = self._fitted_options.distribution != "gaussian"
+        return units.per_unit(function, fits, *args, skewed=skewed)
 
     def _log_densities(self, units: Units) -> np.ndarray:
-        """Each unit's log-density under each fitted mean."""
+        """Give each unit's log-density under each fitted mean."""
         return self._under_each_fit(_log_densities, units)
 
     def _heading(self, what: str) -> str:
-        model = DISTRIBUTIONS[self._fitted_search.distribution]
+        """Write the first lines of a summary, which call the model `what`."""
+        model = DISTRIBUTIONS[self._fitted_options.distribution]
         if self.penalized_:
             model = f"Penalised {model}"
         return (
@@ -96,6 +121,7 @@ class IntervalEstimator(SymbolicEstimator):
         )
 
     def _notes(self, *tables: str) -> str:
+        """Write the end of a summary: these `tables`, the candidates, and any warnings."""
         notes = list(tables)
         if len(self.selection_) > LISTED_CANDIDATES:
             best = self.selection_.nsmallest(LISTED_CANDIDATES, "bic").drop(columns="reason")
@@ -118,11 +144,36 @@ class Density(DensityMixin, IntervalEstimator):
         return self._log_densities(units)[:, 0]
 
     def score_samples(self, X: Table) -> np.ndarray:
-        """The log-density of each unit's midpoints and log-ranges."""
+        """Compute the log-density of each unit's midpoints and log-ranges.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The log-densities.
+        """
         return self._per_unit(self._new_units(X), self._log_density)
 
     def score(self, X: Table, y: None = None, sample_weight: PerUnit | None = None) -> float:
-        """The mean of `score_samples`."""
+        """Compute the mean log-density of the units' midpoints and log-ranges.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+        y : ignored
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+
+        Returns
+        -------
+        float
+            The weighted mean of `score_samples`.
+        """
         with self._scored_units(X, sample_weight) as source:
             return weighted_mean(source, self._per_unit(source, self._log_density))
 
@@ -141,11 +192,33 @@ class Posterior(IntervalEstimator):
         return self._under_each_fit(_most_probable, units, self._shares)
 
     def predict_log_proba(self, X: Table) -> np.ndarray:
-        """The logarithm of `predict_proba`."""
+        """Compute the logarithms of each unit's posterior probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A column for each of the `classes_`, or for each component.
+        """
         return self._per_unit(
             self._new_units(X), lambda units: log_softmax(self._log_joint(units), axis=1)
         )
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each unit's posterior probability of each of the `classes_`, or of each component."""
+    def predict_proba(self, X: Table) -> np.ndarray:
+        """Compute each unit's posterior probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            A column for each of the `classes_`, or for each component.
+        """
         return np.exp(self.predict_log_proba(X))

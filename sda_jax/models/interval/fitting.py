@@ -1,17 +1,22 @@
 """The options and the result of any fit, and the Gaussian fits of a problem or of a stack."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
 
 from sda_jax.core.likelihoods import (
     CONFIGURATIONS,
+    FreeParameters,
     GaussianFit,
+    MixtureFit,
     Scatter,
+    TrimmedFit,
     merge_scatters,
     scatter_of,
 )
@@ -40,7 +45,7 @@ class FitOptions:
     # A penalised fit subtracts this multiple of the published penalty.
     multiple: float = 1.0
     # The latest parameters of each model. A fit continues from any that it finds here.
-    memory: dict[Any, Any] = field(default_factory=dict, compare=False)
+    memory: dict[Hashable, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         check_choice("distribution", self.distribution, list(DISTRIBUTIONS))
@@ -56,39 +61,55 @@ class FitOptions:
         return self.multiple if self.penalized else 0.0
 
     def kept(self, n: int) -> int:
-        """How many of `n` units a fit uses."""
+        """Count the units that a fit uses, out of `n`."""
         return n
 
     def quick(self) -> Self:
-        """The same search from fewer starts."""
+        """Give the same options with fewer starts."""
         return replace(self, n_init=min(self.n_init, QUICK_STARTS))
 
 
 class Fit(NamedTuple):
-    """A fit with a row of `mean` for each group. A Gaussian has `a = 0`.
+    """A fitted distribution and its status. Leading axes stack the fits of resamples.
 
-    `strength` is the multiple of the penalty on the skewness that the search subtracted.
+    `mean` has a row for each group. `mean`, `cholesky` and `a` are `core.FreeParameters`, and a
+    Gaussian has `a = 0`. `strength` is the multiple of the penalty that the search subtracted.
     """
 
-    mean: Any
-    cholesky: Any
-    a: Any
-    covariance: Any
-    skewness: Any
-    log_likelihood: Any
-    singular: Any
-    at_boundary: Any
-    converged: Any
-    n_iter: Any
-    strength: Any = 0.0
+    mean: Float[np.ndarray, "... groups d"]
+    cholesky: Float[np.ndarray, "... d d"]
+    a: Float[np.ndarray, "... d"]
+    covariance: Float[np.ndarray, "... d d"]
+    skewness: Float[np.ndarray, "... d"]
+    log_likelihood: Float[np.ndarray, "..."]
+    singular: Bool[np.ndarray, "..."]
+    at_boundary: Bool[np.ndarray, "..."]
+    converged: Bool[np.ndarray, "..."]
+    n_iter: Int[np.ndarray, "..."]
+    strength: float = 0.0
+
+    def free_parameters(self) -> FreeParameters:
+        """Give the parameters of a fit that has one mean."""
+        return FreeParameters(self.mean[0], self.cholesky, self.a)
 
 
-def gaussian_fit(mean: Any, covariance: Any, likelihood: Any, converged: Any, n_iter: Any) -> Fit:
-    """The result of a search for a Gaussian, which is singular if the likelihood is NaN."""
-    zero, singular = np.zeros(len(covariance)), np.isnan(likelihood)
-    cholesky = covariance if singular else np.linalg.cholesky(covariance)
-    parameters = np.atleast_2d(mean), cholesky, zero, covariance, zero
-    return Fit(*parameters, likelihood, singular, False, converged, n_iter)
+def gaussian_fit(
+    mean: ArrayLike, covariance: np.ndarray, found: Fit | TrimmedFit | MixtureFit
+) -> Fit:
+    """Give a Gaussian the likelihood and status that a search `found`. NaN makes it singular."""
+    singular = np.isnan(found.log_likelihood)
+    return Fit(
+        mean=np.atleast_2d(mean),
+        cholesky=covariance if singular else np.linalg.cholesky(covariance),
+        a=np.zeros(len(covariance)),
+        covariance=covariance,
+        skewness=np.zeros(len(covariance)),
+        log_likelihood=np.asarray(found.log_likelihood),
+        singular=singular,
+        at_boundary=np.array(False),
+        converged=np.asarray(found.converged),
+        n_iter=np.asarray(found.n_iter),
+    )
 
 
 def each_resample(fit: Callable[[UnitRows], Result], rows: UnitRows) -> Result:
@@ -109,11 +130,11 @@ def _stacked_gaussians(rows: UnitRows, weights: Array, masks: Array, n_groups: i
 def gaussian_fits(
     problem: Problem, configurations: Sequence[str] = (*CONFIGURATIONS,)
 ) -> dict[str, Fit]:
-    """The Gaussian fits, from one pass over the data."""
+    """Fit a Gaussian in each configuration, from one pass over the data."""
     masks = np.stack([problem.mask(name) for name in configurations])
     if problem.stacked:
-        data = UnitRows(problem.values, problem.groups), problem.weights
-        found = compute(_stacked_gaussians, *data, masks, n_groups=problem.n_groups)
+        rows = UnitRows(problem.values, problem.groups)
+        found = compute(_stacked_gaussians, rows, problem.weights, masks, n_groups=problem.n_groups)
     else:
         scatter = problem.total(_scatter, merge=merge_scatters, n_groups=problem.n_groups)
         # The precision of the sums decides whether they are singular.
@@ -123,9 +144,16 @@ def gaussian_fits(
         cholesky, covariance = found.cholesky[..., i, :, :], found.covariance[..., i, :, :]
         unexplained = np.diagonal(cholesky, axis1=-2, axis2=-1)
         singular = found.singular[..., i] | (unexplained <= problem.resolution).any(-1)
-        likelihood = np.where(singular, np.nan, found.log_likelihood[..., i])
-        zero, no = np.zeros(unexplained.shape), np.zeros(singular.shape, bool)
         fits[name] = Fit(
-            found.mean, cholesky, zero, covariance, zero, likelihood, singular, no, ~no, no * 0
+            mean=found.mean,
+            cholesky=cholesky,
+            a=np.zeros(unexplained.shape),
+            covariance=covariance,
+            skewness=np.zeros(unexplained.shape),
+            log_likelihood=np.where(singular, np.nan, found.log_likelihood[..., i]),
+            singular=singular,
+            at_boundary=np.zeros(singular.shape, bool),
+            converged=np.ones(singular.shape, bool),
+            n_iter=np.zeros(singular.shape, int),
         )
     return fits

@@ -8,10 +8,7 @@ import numpy as np
 
 from sda_jax.core.likelihoods import free_entries
 from sda_jax.runtime import Units
-from sda_jax.tables.arguments import Table
 from sda_jax.tables.coordinates import MinRange, coordinates_of
-from sda_jax.tables.frames import as_table
-from sda_jax.tables.pytrees import is_pytree
 from sda_jax.tables.source import Source
 
 
@@ -55,11 +52,6 @@ class Problem(Units):
         covariances = (int(self.mask(configuration).sum()) + self.width) // 2
         skewness = self.width if distribution == "skew_normal" else 0
         return self.width * self.n_groups + covariances + skewness
-
-
-def in_memory_table(table: Table) -> Table:
-    """Refuse a table in parts."""
-    return table if is_pytree(table) else as_table(table)
 
 
 def problem_of(source: Source, min_range: MinRange) -> Problem:

@@ -1,29 +1,40 @@
 """Robust estimates and outliers for interval data (Duarte Silva, Filzmoser and Brito, 2018)."""
 
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
 import pandas as pd
+from jax import Array
 from scipy.stats import chi2
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.core.likelihoods import blame
+from sda_jax.models.base import has_names
 from sda_jax.models.interval.distributions import OneDistribution
-from sda_jax.models.interval.problem import in_memory_table, problem_of
-from sda_jax.models.interval.trimming import Trimming, choose_robust
+from sda_jax.models.interval.problem import problem_of
+from sda_jax.models.interval.robust_selection import choose_robust
+from sda_jax.models.interval.trimming import TrimmingOptions
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import Units, by_rows
-from sda_jax.tables.coordinates import batch_coordinates
-from sda_jax.tables.source import open_source
+from sda_jax.stats.whole import whole_source
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.coordinates import MinRange, batch_coordinates
 from sda_jax.tables.text.screen import table_text
 
 LISTED_OUTLIERS = 10
 
 
-def _blame(y: Any, mean: Any, covariance: Any) -> Any:
+class _Outliers(NamedTuple):
+    """The coordinates and the names of flagged units."""
+
+    coordinates: np.ndarray
+    names: pd.Index
+
+
+def _blame(y: Array, mean: Array, covariance: Array) -> tuple[Array, Array, Array]:
     return jax.vmap(blame, (0, None))(y - mean, covariance)
 
 
@@ -41,8 +52,8 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
     Parameters
     ----------
-    configuration, min_range
-        As for `IntervalGaussian`.
+    configuration : {"bic", "aic", "C1", "C2", "C3", "C4"}
+        The pattern of zeros in the covariance matrix, or the criterion that chooses it.
     trimming : float
         The share of units to trim, from 0 to 0.5. It must exceed the share of outliers.
     level : float
@@ -50,6 +61,8 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         and fewer of its own are flagged.
     n_init, max_iter, random_state
         The number of starts, the most concentration steps for each, and their seed.
+    min_range : float or mapping by variable, optional
+        Smaller ranges are raised to this. Without it, a zero range is an error.
 
     Attributes
     ----------
@@ -58,7 +71,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
     distances_, threshold_, outliers_
         Each unit's robust distance, the limit, and whether the unit is beyond it.
     configuration_, log_likelihood_, n_parameters_, bic_, aic_, selection_
-        As for `IntervalGaussian`, on the units that are not far outliers.
+        The chosen model and its rivals, judged on the units that are not far outliers.
     trimmed_log_likelihood_, converged_, n_iter_
         The maximum that the search found, and its status.
 
@@ -81,8 +94,8 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         level: float = 0.025,
         n_init: int = 256,
         max_iter: int = 200,
-        min_range: Any = None,
-        random_state: Any = 0,
+        min_range: MinRange = None,
+        random_state: RandomState = 0,
     ) -> None:
         self.configuration = configuration
         self.trimming = trimming
@@ -92,79 +105,156 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         self.min_range = min_range
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
+    def fit(self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None) -> Self:
+        """Estimate the mean and covariance robustly, and flag the outliers.
 
-        With `sample_weight`, `trimming` is a share of the weights.
+        Parameters
+        ----------
+        X : DataFrame or core Intervals
+            A table of intervals in memory, or cells of shape `(n, p)`.
+        y : ignored
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+            `trimming` is then a share of the weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
-        options = {
-            name: getattr(self, name) for name in ("trimming", "level", "n_init", "max_iter")
-        }
-        with open_source(in_memory_table(X), sample_weight) as source:
-            search = Trimming(**options, seed=source.seed(self.random_state))
-            problem = problem_of(source, self.min_range)
-        choice, ((raw, fit, threshold),) = choose_robust({"": problem}, self.configuration, search)
-        self._store(source, choice, search, problem)
+        source = whole_source(X, sample_weight)
+        options = TrimmingOptions(
+            trimming=self.trimming,
+            level=self.level,
+            n_init=self.n_init,
+            max_iter=self.max_iter,
+            seed=source.seed(self.random_state),
+        )
+        problem = problem_of(source, self.min_range)
+        choice, (estimates,) = choose_robust({"": problem}, self.configuration, options)
+        raw, fit = estimates.raw, estimates.reweighted
+        self._store(source, choice, options, problem)
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
         self.raw_mean_, self.raw_covariance_ = raw.mean[0].copy(), raw.covariance
         self.trimmed_log_likelihood_ = float(raw.log_likelihood)
-        self.threshold_ = float(np.sqrt(threshold))
-        every = problem.n_own == source.n_own
-        units = problem if every else batch_coordinates(next(source.batches()), self.min_range)
+        self.threshold_ = float(np.sqrt(estimates.threshold))
+        units: Units = problem
+        if problem.n_own < source.n_own:  # units without a weight get a distance too
+            units = batch_coordinates(next(source.batches()), self.min_range)
         self.distances_ = self._distances(units)
         self.outliers_ = self.distances_ > self.threshold_
-        self._flagged = _rows_of(units, self.outliers_), source.index[self.outliers_]
+        self._flagged = _Outliers(_rows_of(units, self.outliers_), source.index[self.outliers_])
         choice.warn()
         return self
 
     def _distances(self, units: Units) -> np.ndarray:
         return np.sqrt(units.per_unit(core.squared_mahalanobis, self.mean_, self.covariance_))
 
-    def distances(self, X: Any) -> np.ndarray:
-        """Each unit's Mahalanobis distance from the robust fit."""
+    def distances(self, X: Table) -> np.ndarray:
+        """Measure how far each unit is from the robust fit.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The Mahalanobis distances.
+        """
         return self._per_unit(self._new_units(X), self._distances)
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """`threshold_` less each unit's distance, which is negative for outliers."""
+    def decision_function(self, X: Table) -> np.ndarray:
+        """Measure how far each unit is within the threshold.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            `threshold_` less each unit's distance, which is negative for outliers.
+        """
         distances = self.distances(X)
         return self.threshold_ - distances
 
-    def predict(self, X: Any) -> np.ndarray:
-        """−1 for an outlier and 1 for any other unit, as in scikit-learn."""
+    def predict(self, X: Table) -> np.ndarray:
+        """Tell which units are outliers.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            −1 for an outlier and 1 for any other unit, as in scikit-learn.
+        """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
-    def explain(self, X: Any = None) -> pd.DataFrame:
-        """The outliers of `X`, or of the training units, from the furthest.
+    def explain(self, X: Table | None = None) -> pd.DataFrame:
+        """List the outliers, and say what makes each one.
 
-        `variables` are those without which the unit would be no outlier, with the worst first.
-        `cause` says how each differs from what the unit's other values predict.
+        Parameters
+        ----------
+        X : DataFrame or core Intervals, optional
+            Units with the fitted variables. The default is the training units.
+
+        Returns
+        -------
+        DataFrame
+            A row for each outlier, from the greatest `distance`. `variables` are those without
+            which the unit would be no outlier, with the worst first. `cause` says how each differs
+            from what the unit's other values predict.
         """
         check_is_fitted(self)
-        y, units = self._flagged
-        if X is not None:
-            source = self._new_units(in_memory_table(X))
-            new = batch_coordinates(next(source.batches()), self.min_range)
-            far = self._distances(new) > self.threshold_
-            y, units = _rows_of(new, far), source.index[far]
-        p, names = len(self._variables), pd.Series(self._variables).to_numpy(object)
+        y, names = self._flagged if X is None else self._outliers_of(X)
         worst, high, squares = by_rows(_blame, y, len(y), self.mean_, self.covariance_)
-        limits = chi2.isf(self.level, np.arange(2 * p, 0, -2))
-        guilty = squares > limits / limits[0] * self.threshold_**2
-        guilty[:, 0] = True
-        codes = np.where(np.logical_and.accumulate(guilty, axis=1), 2 * worst + high, -1)
-        patterns, which = np.unique(codes, axis=0, return_inverse=True)
-        words = [("low midpoint", "high midpoint"), ("narrow range", "wide range")]
-        causes = [f"{name}: {word}" for pair in words for name in names for word in pair]
-        rows = [
-            (tuple(names[found // 2 % p]), "; ".join(causes[code] for code in found))
-            for found in (pattern[pattern >= 0] for pattern in patterns)
-        ]
-        table = pd.DataFrame(rows, columns=["variables", "cause"]).take(which).set_axis(units)
+        # Variables are left out one by one, for as long as the rest still make an outlier.
+        limits = chi2.isf(self.level, np.arange(2 * self.n_features_in_, 0, -2))
+        still_far = squares > limits / limits[0] * self.threshold_**2
+        still_far[:, 0] = True
+        blamed = np.logical_and.accumulate(still_far, axis=1)
+        table = self._causes(np.where(blamed, 2 * worst + high, -1)).set_axis(names)
         table.insert(0, "distance", np.sqrt(squares[:, 0]))
         return table.sort_values("distance", ascending=False, kind="stable")
 
+    def _outliers_of(self, X: Table) -> _Outliers:
+        """Find the outliers among new units, which must be in memory."""
+        self._check_ready_for(X)
+        source = self._matched(whole_source(X), has_names(X))
+        units = batch_coordinates(next(source.batches()), self.min_range)
+        far = self._distances(units) > self.threshold_
+        return _Outliers(_rows_of(units, far), source.index[far])
+
+    def _causes(self, codes: np.ndarray) -> pd.DataFrame:
+        """Put each row of `codes` into words.
+
+        A code is twice the position of a coordinate, plus 1 if it is too high. Rows end in −1s.
+        """
+        names = pd.Series(self._variables).to_numpy(object)
+        words = [("low midpoint", "high midpoint"), ("narrow range", "wide range")]
+        causes = [f"{name}: {word}" for pair in words for name in names for word in pair]
+        patterns, pattern_of = np.unique(codes, axis=0, return_inverse=True)
+        rows = []
+        for pattern in patterns:
+            found = pattern[pattern >= 0]
+            variables = tuple(names[found // 2 % len(names)])
+            rows.append((variables, "; ".join(causes[code] for code in found)))
+        return pd.DataFrame(rows, columns=["variables", "cause"]).take(pattern_of)
+
     def summary(self) -> Summary:
-        """Each coordinate's mean and spread, the correlations, and the furthest outliers."""
+        """Summarise the fit.
+
+        Returns
+        -------
+        Summary
+            Each coordinate's mean and spread, the correlations, and the furthest outliers.
+        """
         outliers = self.explain().drop(columns="variables")
         count = (
             f"{len(outliers):,} outliers beyond the distance {self.threshold_:.4g}, which "

@@ -1,8 +1,9 @@
 """The choice among configurations, and the reasons why one cannot be fitted."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,15 @@ from sda_jax.runtime import check_choice
 from sda_jax.variables import label
 
 CRITERIA = ("bic", "aic")
+BOUNDARY_NOTE = (
+    "The Skew-Normal fit ended on the bound of its skewness. Such a fit has no standard errors and "
+    "predicts new units badly. Use penalized=True or 'auto', or the Gaussian model."
+)
+# Problems that are modelled separately, each under its scope: the words that place it in a
+# message, as in " in group 'a'". The scope of a whole table is "".
+Problems: TypeAlias = dict[str, Problem]
+# A function that fits a scope's problem in some configurations.
+Fitter: TypeAlias = Callable[[str, Problem, Sequence[str]], dict[str, Fit]]
 
 
 class BoundaryWarning(UserWarning):
@@ -23,16 +33,19 @@ class BoundaryWarning(UserWarning):
 
 
 class Choice(NamedTuple):
-    """Every candidate, and the fits of each: one for each part of the data."""
+    """The `best` candidate, the criteria of all, and their fits: one for each problem.
 
-    best: Any
+    A candidate is the name of a configuration, or a mixture's `Candidate`.
+    """
+
+    best: Hashable
     table: pd.DataFrame
-    candidates: dict[Any, list[Fit]]
+    candidates: dict[Hashable, list[Fit]]
 
     @property
     def configuration(self) -> str:
         """The chosen candidate's configuration."""
-        return getattr(self.best, "configuration", self.best)
+        return str(getattr(self.best, "configuration", self.best))
 
     @property
     def fits(self) -> list[Fit]:
@@ -48,13 +61,7 @@ class Choice(NamedTuple):
             warnings.warn(BOUNDARY_NOTE, BoundaryWarning, stacklevel=3)
 
 
-BOUNDARY_NOTE = (
-    "The Skew-Normal fit ended on the bound of its skewness. Such a fit has no standard errors and "
-    "predicts new units badly. Use penalized=True or 'auto', or the Gaussian model."
-)
-
-
-def check_group_sizes(names: Any, sizes: np.ndarray) -> None:
+def check_group_sizes(names: np.ndarray | pd.Index, sizes: np.ndarray) -> None:
     """Refuse fewer than two groups, and a group of one unit."""
     if len(names) < 2:
         raise ValueError(f"All units are in the one class {label(names[0])}. Give two or more.")
@@ -66,29 +73,34 @@ def check_group_sizes(names: Any, sizes: np.ndarray) -> None:
 
 
 def why_singular(problem: Problem, configuration: str, fit: Fit) -> str:
-    """The cause of a singular covariance matrix, in the user's terms."""
+    """Give the cause of a singular covariance matrix, in the user's terms."""
     needed = problem.block(configuration) + problem.n_groups
     if problem.n_units < needed:
         return f"it needs at least {needed} units, and has {problem.n_units}"
-    names = [f"the {x} of {label(v)}" for x in ("midpoint", "log-range") for v in problem.variables]
+    names = [
+        f"the {coordinate} of {label(variable)}"
+        for coordinate in ("midpoint", "log-range")
+        for variable in problem.variables
+    ]
     within = " within groups" if problem.n_groups > 1 else ""
     spread = np.sqrt(np.maximum(np.diag(fit.covariance), 0))
     floor = np.maximum(problem.resolution, 4 * np.finfo(float).eps * np.abs(fit.mean).max(0))
     if (constant := spread <= floor).any():
-        rounded = f" in {problem.dtype}" * (problem.dtype != "float64")
+        rounded = "" if problem.dtype == "float64" else f" in {problem.dtype}"
         return f"{names[constant.argmax()]} is constant{within}{rounded}"
-    loadings = np.abs(np.linalg.eigh(fit.covariance / np.outer(spread, spread))[1][:, 0])
+    _, axes = np.linalg.eigh(fit.covariance / np.outer(spread, spread))
+    loadings = np.abs(axes[:, 0])  # on the axis of least variance
     involved = [name for name, x in zip(names, loadings, strict=True) if x > 0.05 * loadings.max()]
     return f"{' and '.join(involved)} are collinear{within}"
 
 
-def singular_reasons(parts: dict[str, Problem], gaussians: list[dict[str, Fit]]) -> dict[str, str]:
-    """Why each configuration that is singular in some part is so."""
+def singular_reasons(problems: Problems, gaussians: list[dict[str, Fit]]) -> dict[str, str]:
+    """Give the cause for each configuration whose Gaussian is singular in some problem."""
     reasons: dict[str, str] = {}
-    for (where, problem), fits in zip(parts.items(), gaussians, strict=True):
+    for (scope, problem), fits in zip(problems.items(), gaussians, strict=True):
         for name, fit in fits.items():
             if fit.singular and name not in reasons:
-                reasons[name] = f"singular covariance{where}: {why_singular(problem, name, fit)}"
+                reasons[name] = f"singular covariance{scope}: {why_singular(problem, name, fit)}"
     return reasons
 
 
@@ -103,13 +115,13 @@ def _refuse_unless_possible(wanted: Sequence[str], reasons: dict[str, str]) -> N
 
 
 def configurations_of(configuration: str) -> list[str]:
-    """The one that is named, or all for a criterion."""
+    """List the configurations to try: the one that is named, or all for a criterion."""
     check_choice("configuration", configuration, [*CONFIGURATIONS, *CRITERIA])
     return list(CONFIGURATIONS) if configuration in CRITERIA else [configuration]
 
 
-def criteria(likelihood: float, count: int, n: int) -> dict[str, Any]:
-    """The first columns of a candidate that has `count` parameters and `n` units."""
+def criteria(likelihood: float, count: int, n: int) -> dict[str, float]:
+    """Give the likelihood and criteria of a candidate with `count` parameters and `n` units."""
     return {
         "log_likelihood": likelihood,
         "n_parameters": count,
@@ -118,50 +130,62 @@ def criteria(likelihood: float, count: int, n: int) -> dict[str, Any]:
     }
 
 
-def _trimming_reasons(parts: dict[str, Problem], search: FitOptions) -> dict[str, str]:
-    """Trimming few units down to nearly a plane would make any of the others an outlier."""
-    return {
-        name: f"singular covariance{where}: trimming leaves {kept} units, and it needs {needed}"
-        for where, problem in parts.items()
-        for name in CONFIGURATIONS
-        if problem.n_units > (kept := search.kept(problem.n_units))
-        and kept < (needed := 2 * problem.block(name) + problem.n_groups)
-    }
+def _trimming_reasons(problems: Problems, options: FitOptions) -> dict[str, str]:
+    """Give a reason against each configuration for which trimming leaves too few units.
+
+    Trimming few units down to nearly a plane would make any of the others an outlier.
+    """
+    reasons = {}
+    for scope, problem in problems.items():
+        kept = options.kept(problem.n_units)
+        for name in CONFIGURATIONS:
+            needed = 2 * problem.block(name) + problem.n_groups
+            if kept < min(problem.n_units, needed):
+                cause = f"trimming leaves {kept} units, and it needs {needed}"
+                reasons[name] = f"singular covariance{scope}: {cause}"
+    return reasons
 
 
 def choose(
-    parts: dict[str, Problem],
+    problems: Problems,
     configuration: str,
-    search: FitOptions,
-    also: Problem | None = None,
-    fitter: Callable[..., dict[str, Fit]] | None = None,
+    options: FitOptions,
+    also_possible_for: Problem | None = None,
+    fitter: Fitter | None = None,
 ) -> Choice:
-    """Fit one configuration, or choose by a criterion, for parts that are modelled separately.
+    """Fit one configuration to all problems, or choose the one that a criterion prefers.
 
-    Each part's key says where it is, as in " in group 'a'". A configuration must `also` be
-    possible for that further problem, if it is given. A `fitter` replaces `fit_configurations`.
+    A configuration is skipped if it is singular for one of them, or for `also_possible_for`. A
+    `fitter` replaces the maximum likelihood fits of the options' distribution.
     """
     wanted = configurations_of(configuration)
-    gaussians = [gaussian_fits(problem) for problem in parts.values()]
-    reasons = _trimming_reasons(parts, search) | singular_reasons(parts, gaussians)
-    if also is not None:
-        reasons = singular_reasons({"": also}, [gaussian_fits(also)]) | reasons
+    gaussians = [gaussian_fits(problem) for problem in problems.values()]
+    reasons = _trimming_reasons(problems, options) | singular_reasons(problems, gaussians)
+    if also_possible_for is not None:
+        further = [gaussian_fits(also_possible_for)]
+        reasons = singular_reasons({"": also_possible_for}, further) | reasons
     _refuse_unless_possible(wanted, reasons)
     possible = [name for name in wanted if name not in reasons]
-    found = [{name: fits[name] for name in possible} for fits in gaussians]
-    if fitter or search.distribution != "gaussian":
-        found = [(fitter or fit_configurations)(*part, possible, search) for part in parts.items()]
-    for where, fits in zip(parts, found, strict=True):
-        flat = f"singular covariance{where}: the untrimmed units share a value or lie in a plane"
+    if fitter is None and options.distribution == "gaussian":
+        found = [{name: fits[name] for name in possible} for fits in gaussians]
+    else:
+        fitter = fitter or partial(fit_configurations, options=options)
+        found = [fitter(scope, problem, possible) for scope, problem in problems.items()]
+    for scope, fits in zip(problems, found, strict=True):
+        flat = f"singular covariance{scope}: the untrimmed units share a value or lie in a plane"
         reasons |= {name: flat for name, fit in fits.items() if fit.singular}
     _refuse_unless_possible(wanted, reasons)
-    candidates = {name: [fits[name] for fits in found] for name in wanted if name not in reasons}
+    candidates: dict[Hashable, list[Fit]] = {
+        name: [fits[name] for fits in found] for name in wanted if name not in reasons
+    }
+    n_units = sum(problem.n_units for problem in problems.values())
 
-    def row(name: str) -> dict[str, Any]:
-        fits, problems = candidates.get(name, []), parts.values()
+    def row(name: str) -> dict[str, float | str]:
+        fits = candidates.get(name, [])
         likelihood = float(sum(fit.log_likelihood for fit in fits)) if fits else np.nan
-        count = sum(problem.n_parameters(search.distribution, name) for problem in problems)
-        return criteria(likelihood, count, sum(problem.n_units for problem in problems)) | {
+        count = sum(each.n_parameters(options.distribution, name) for each in problems.values())
+        return {
+            **criteria(likelihood, count, n_units),
             "converged": bool(fits) and all(fit.converged for fit in fits),
             "at_boundary": any(fit.at_boundary for fit in fits),
             "penalized": any(fit.strength for fit in fits),
@@ -169,12 +193,11 @@ def choose(
         }
 
     table = pd.DataFrame(map(row, wanted), pd.Index(wanted, name="configuration"))
-    return Choice(
-        best_of(table[configuration]) if len(wanted) > 1 else configuration, table, candidates
-    )
+    best = best_of(table[configuration]) if len(wanted) > 1 else configuration
+    return Choice(best, table, candidates)
 
 
 def best_of(criterion: pd.Series) -> Any:
-    """The first candidate that has the lowest criterion. Rounding does not break ties."""
+    """Give the first candidate that has the lowest criterion. Rounding does not break ties."""
     values = criterion.to_numpy()
     return criterion.index[np.argmax(values <= np.nanmin(values) + 1e-6)]

@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 import sda_jax as sda
 from benchmarks.outliers import detected, flagged
-from sda_jax.models.interval.trimming import consistency
+from sda_jax.models.interval.corrections import consistency
 from tests import definitions
 from tests.samples import interval_table
 

@@ -1,7 +1,6 @@
 """Choosing among the eight models of a table, by a criterion or by a test."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,36 +12,54 @@ from sda_jax.models.interval.distributions import IntervalDistribution
 from sda_jax.models.interval.fitting import DISTRIBUTIONS, FitOptions, Penalized
 from sda_jax.models.interval.inference.ratio import LikelihoodRatio, resample
 from sda_jax.models.interval.inference.wilks import exact_pvalue, n_regressors
-from sda_jax.models.interval.problem import in_memory_table, problem_of
+from sda_jax.models.interval.problem import Problem, problem_of
 from sda_jax.models.interval.selection import CRITERIA, best_of, choose
 from sda_jax.runtime import check_choice, compute
-from sda_jax.tables.coordinates import draw
-from sda_jax.tables.source import open_source
+from sda_jax.stats.whole import whole_source
+from sda_jax.tables.arguments import PerUnit, RandomState, Table
+from sda_jax.tables.coordinates import MinRange, draw
 
 
 def compare_models(
-    table: Any,
+    table: Table,
     criterion: str = "bic",
     *,
     penalized: Penalized = "auto",
     n_init: int = 64,
-    min_range: Any = None,
-    sample_weight: Any = None,
-    random_state: Any = 0,
+    min_range: MinRange = None,
+    sample_weight: PerUnit | None = None,
+    random_state: RandomState = 0,
 ) -> pd.DataFrame:
-    """Both distributions in all four configurations, with `best` marking the lowest `criterion`.
+    """Fit the Gaussian and the Skew-Normal in all four configurations.
 
-    A Skew-Normal fit on the bound of its skewness could win and yet predict new units badly, so by
-    default it is replaced by the `penalized` one. The parameters are those of `IntervalSkewNormal`.
+    Parameters
+    ----------
+    table : DataFrame or core Intervals
+        A table of intervals in memory.
+    criterion : {"bic", "aic"}
+        The criterion that marks the best model.
+    penalized : "auto" or bool
+        Whether Skew-Normal fits are penalised. A fit on the bound of its skewness could win and yet
+        predict new units badly, so by default the penalised fit replaces it.
+    n_init, random_state
+        The number of starts for each Skew-Normal, and their seed.
+    min_range : float or mapping by variable, optional
+        Smaller ranges are raised to this. Without it, a zero range is an error.
+    sample_weight : optional
+        A column's name, a Series, or an array with a weight for each unit.
+
+    Returns
+    -------
+    DataFrame
+        A row for each distribution and configuration. `best` marks the lowest `criterion`.
     """
     check_choice("criterion", criterion, CRITERIA)
-    with open_source(in_memory_table(table), sample_weight) as source:
-        problem = problem_of(source, min_range)
-    searches = (
-        FitOptions(),
-        FitOptions("skew_normal", n_init, penalized, seed=seed_of(random_state)),
-    )
-    tables = {x.distribution: choose({"": problem}, criterion, x).table for x in searches}
+    problem = problem_of(whole_source(table, sample_weight), min_range)
+    skew_normal = FitOptions("skew_normal", n_init, penalized, seed=seed_of(random_state))
+    tables = {
+        options.distribution: choose({"": problem}, criterion, options).table
+        for options in (FitOptions(), skew_normal)
+    }
     models = pd.concat(tables, names=["distribution"])
     return models.assign(best=models.index.isin([best_of(models[criterion])]))
 
@@ -51,20 +68,25 @@ def _name(model: IntervalDistribution) -> str:
     return f"{DISTRIBUTIONS[model.distribution]} {model.configuration_}"
 
 
-def _nested(a: IntervalDistribution, b: IntervalDistribution) -> tuple[Any, Any]:
-    """The two models, the smaller first, if a test can compare them."""
-    for model in (a, b):
-        if not isinstance(model, IntervalDistribution):
-            raise TypeError(f"Pass a fitted IntervalGaussian or IntervalSkewNormal, not {model!r}.")
-        check_is_fitted(model)
-        if model._problem is None:
-            raise ValueError(
-                "A test needs models of a table in one process's memory. Compare their bic_."
-            )
-        if model.penalized_:
-            raise ValueError("A penalised fit is not at the maximum. Fit it with penalized=False.")
-    one: Any = a._problem
-    other: Any = b._problem
+def _tested_problem(model: IntervalDistribution) -> Problem:
+    """Give the units to which a model was fitted. Refuse a model that no test can use."""
+    if not isinstance(model, IntervalDistribution):
+        raise TypeError(f"Pass a fitted IntervalGaussian or IntervalSkewNormal, not {model!r}.")
+    check_is_fitted(model)
+    if model._problem is None:
+        raise ValueError(
+            "A test needs models of a table in one process's memory. Compare their bic_."
+        )
+    if model.penalized_:
+        raise ValueError("A penalised fit is not at the maximum. Fit it with penalized=False.")
+    return model._problem
+
+
+def _nested(
+    a: IntervalDistribution, b: IntervalDistribution
+) -> tuple[IntervalDistribution, IntervalDistribution]:
+    """Put the smaller of two models first. Refuse them unless a test can compare them."""
+    one, other = _tested_problem(a), _tested_problem(b)
     if not (
         np.array_equal(one.own_values, other.own_values)
         and np.array_equal(one.weights, other.weights)
@@ -89,28 +111,43 @@ def likelihood_ratio_test(
     larger: IntervalDistribution,
     *,
     n_resamples: int | None = None,
-    random_state: Any = 0,
+    random_state: RandomState = 0,
 ) -> LikelihoodRatio:
     """Test a fitted model against one that it is nested in, on the same data.
 
     Between Gaussians of unweighted units the p-value is exact. Otherwise it is a parametric
-    bootstrap from the smaller model, of 199 resamples by default, or 999 between Gaussians.
+    bootstrap from the smaller model.
+
+    Parameters
+    ----------
+    smaller, larger : IntervalGaussian or IntervalSkewNormal
+        The two models, fitted without a penalty to a table in memory.
+    n_resamples : int, optional
+        The size of the bootstrap: by default 199, or 999 between Gaussians.
+    random_state : int, Generator or None
+        The seed of the bootstrap.
+
+    Returns
+    -------
+    LikelihoodRatio
+        The statistic, its degrees of freedom and the p-value.
 
     Examples
     --------
     >>> import sda_jax as sda
     >>> weather = sda.datasets.load_weather()[["temperature", "pressure"]]
-    >>> c3, c1 = (sda.IntervalGaussian(c).fit(weather) for c in ("C3", "C1"))
+    >>> c3, c1 = (sda.IntervalGaussian(name).fit(weather) for name in ("C3", "C1"))
     >>> likelihood_ratio_test(c3, c1).df
     4
     """
     smaller, larger = _nested(smaller, larger)
-    problem, rng = replace(smaller._problem), np.random.default_rng(random_state)
-    searches = [replace(model._fitted_search, penalized=False) for model in (smaller, larger)]
+    problem, rng = replace(_tested_problem(smaller)), np.random.default_rng(random_state)
+    smaller_options = replace(smaller._fitted_options, penalized=False)
+    larger_options = replace(larger._fitted_options, penalized=False)
     likelihood = larger.log_likelihood_
     if likelihood < smaller.log_likelihood_ and larger.distribution == "skew_normal":
         # Searched with other settings, it has missed the smaller model's maximum.
-        again = fit_one(problem, larger.configuration_, searches[1], smaller._fits[0])
+        again = fit_one(problem, larger.configuration_, larger_options, smaller._fits[0])
         likelihood = float(again.log_likelihood)
     statistic = 2 * max(likelihood - smaller.log_likelihood_, 0)
 
@@ -118,30 +155,27 @@ def likelihood_ratio_test(
         y = compute(draw, seed_of(rng), smaller._free, shape=(size, len(problem.values))).copy()
         if first:
             y[0] = problem.values
-        null, alternative = (
-            fit_one(replace(problem, values=y), model.configuration_, search.quick())
-            for model, search in zip((smaller, larger), searches, strict=True)
-        )
+        stack = replace(problem, values=y)
+        null = fit_one(stack, smaller.configuration_, smaller_options.quick())
+        alternative = fit_one(stack, larger.configuration_, larger_options.quick())
         return 2 * (alternative.log_likelihood - null.log_likelihood)
 
     if larger.distribution == "gaussian" and np.ptp(problem.weights[: problem.n_units]) == 0:
-        fewer, more = (n_regressors(problem.mask(x.configuration_)) for x in (smaller, larger))
-        method, pvalue, values = (
-            "exact",
-            exact_pvalue(statistic, problem.n_units, fewer, more),
-            None,
-        )
+        method, resampled = "exact", None
+        fewer = n_regressors(problem.mask(smaller.configuration_))
+        more = n_regressors(problem.mask(larger.configuration_))
+        pvalue = exact_pvalue(statistic, problem.n_units, fewer, more)
     else:
         method = "parametric bootstrap"
-        pvalue, values = resample(statistics, problem, larger._fitted_search, n_resamples)
+        pvalue, resampled = resample(statistics, problem, larger_options, n_resamples)
     return LikelihoodRatio(
-        statistic,
-        larger.n_parameters_ - smaller.n_parameters_,
-        pvalue,
-        method,
-        larger.configuration_,
-        f"{_name(smaller)} against {_name(larger)}",
-        smaller.at_boundary_ or larger.at_boundary_,
-        smaller.converged_ and larger.converged_,
-        values,
+        statistic=statistic,
+        df=larger.n_parameters_ - smaller.n_parameters_,
+        pvalue=pvalue,
+        method=method,
+        configuration=larger.configuration_,
+        hypothesis=f"{_name(smaller)} against {_name(larger)}",
+        at_boundary=smaller.at_boundary_ or larger.at_boundary_,
+        converged=smaller.converged_ and larger.converged_,
+        resampled=resampled,
     )

@@ -10,6 +10,9 @@ from sda_jax.models.interval.fitting import FitOptions
 from sda_jax.models.interval.problem import Problem
 from sda_jax.runtime import check_count
 
+# A stack of several resamples holds at most this many coordinates.
+STACK_NUMBERS = 2**22
+
 
 @dataclass(frozen=True)
 class LikelihoodRatio:
@@ -52,7 +55,7 @@ class LikelihoodRatio:
 
 
 def count_of(n_resamples: int | None, costly: bool = False) -> int:
-    """The number of resamples: by default 999, or 199 if each is a `costly` search."""
+    """Check the number of resamples: by default 999, or 199 if each is a `costly` search."""
     if n_resamples is None:
         return 199 if costly else 999
     check_count("n_resamples", n_resamples)
@@ -62,19 +65,18 @@ def count_of(n_resamples: int | None, costly: bool = False) -> int:
 def resample(
     statistics: Callable[[int, bool], np.ndarray],
     problem: Problem,
-    search: FitOptions,
+    options: FitOptions,
     n_resamples: int | None,
 ) -> tuple[float, np.ndarray]:
-    """The p-value, and the statistics of the data and of the resamples.
+    """Give the p-value, and the statistics of the data and of the resamples.
 
     `statistics(size, first)` gives those of a stack of resamples. The first stack must start with
     the data themselves, so that all statistics come from the same search.
     """
-    gaussian = search.distribution == "gaussian"
+    gaussian = options.distribution == "gaussian"
     count = count_of(n_resamples, costly=not gaussian)
-    size = min(
-        count + 1, 1000 if gaussian else 4, max(1, 2**22 // (len(problem.values) * problem.width))
-    )
+    most_in_memory = max(1, STACK_NUMBERS // (len(problem.values) * problem.width))
+    size = min(count + 1, 1000 if gaussian else 4, most_in_memory)
     stacks = [statistics(size, first == 0) for first in range(0, count + 1, size)]
     values = np.concatenate(stacks)[: count + 1]
     # A resample with a singular covariance has an unbounded likelihood.

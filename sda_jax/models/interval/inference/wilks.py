@@ -9,12 +9,12 @@ from scipy import optimize, special
 
 
 def n_regressors(mask: np.ndarray, n_groups: int = 1) -> np.ndarray:
-    """For each coordinate, the number of means and earlier coordinates that explain it."""
+    """Count, for each coordinate, the means and earlier coordinates that explain it."""
     return n_groups + np.tril(mask, -1).sum(1)
 
 
 def exact_pvalue(statistic: float, n: int, fewer: np.ndarray, more: np.ndarray) -> float:
-    """The chance that −2 ln λ exceeds `statistic`, from the two models' `n_regressors`.
+    """Give the chance that −2 ln λ exceeds `statistic`, from the two models' `n_regressors`.
 
     It inverts the moment generating function of −Σ ln Beta on a contour through the saddle point,
     which keeps its relative accuracy far into the tail.

@@ -41,21 +41,21 @@ class Results(NamedTuple):
 
 
 def _sweep(
-    z: np.ndarray, y: np.ndarray, grid: Grid, mixture: core.Mixture, rng: np.random.Generator
+    drawn: np.ndarray, y: np.ndarray, grid: Grid, mixture: core.Mixture, rng: np.random.Generator
 ) -> np.ndarray:
-    """Draw each unit's component, and make a Metropolis step in each variable of `z`.
+    """Draw each unit's component, and make a Metropolis step in each variable of `drawn`.
 
-    `z` are the present draws for the rounded coordinates `y`.
+    `drawn` holds the present draws for the rounded coordinates `y`.
     """
-    logs, p = by_rows(joint_logpdf, z, len(z), mixture), len(grid.step)
+    logs, p = by_rows(joint_logpdf, drawn, len(drawn), mixture), len(grid.step)
     running = np.exp(logs - logs.max(1, keepdims=True)).cumsum(1)
-    labels = (running < rng.random((len(z), 1)) * running[:, -1:]).sum(1)
+    labels = (running < rng.random((len(drawn), 1)) * running[:, -1:]).sum(1)
     bounds = grid.bounds(y)
     proposed, allowed = bounds.draw(rng), rng.exponential(size=bounds.step.shape)
-    z = z.copy()
+    drawn = drawn.copy()
     for k in np.flatnonzero(np.bincount(labels)):
         rows, precision = np.flatnonzero(labels == k), np.linalg.inv(mixture.covariances[k])
-        own, new = z[rows].T.copy(), proposed[rows].T
+        own, new = drawn[rows].T.copy(), proposed[rows].T
         for j in np.flatnonzero(grid.step):
             pair = [j, j + p]
             move = new[pair] - own[pair]
@@ -63,37 +63,38 @@ def _sweep(
             # The density of the bounds is that of the coordinates over the range.
             loss = (move * (pull + precision[np.ix_(pair, pair)] @ move / 2)).sum(0) + move[1]
             own[pair] += move * ((loss < allowed[rows, j]) & (bounds.step[rows, j] > 0))
-        z[rows] = own.T
-    return z
+        drawn[rows] = own.T
+    return drawn
 
 
 def _following(
     em: EM, mixture: core.Mixture, found: core.MixtureStatistics
 ) -> tuple[core.Mixture, Status]:
+    """Give the mixture after one step of EM, from the statistics `found` under this one."""
     state, status = em.update(em.start(MixtureStart(mixture, jnp.zeros((), int))), found)
     return em.trial(state), status
 
 
-def _redrawn(problem: Problem, grid: Grid, results: Results, search: FitOptions) -> Problem:
+def _redrawn(problem: Problem, grid: Grid, results: Results, options: FitOptions) -> Problem:
     """Give the units bounds drawn from the best model, which is refitted to each draw."""
     k, pooled, configuration = results.best
     em = EM(
-        problem.mask(configuration),
-        np.bool_(pooled),
-        np.ones(k, bool),
-        problem.resolution,
-        0.0,
-        None,
+        mask=problem.mask(configuration),
+        pooled=np.bool_(pooled),
+        real=np.ones(k, bool),
+        floor=problem.resolution,
+        tol=0.0,
+        pattern=None,
     )
     mixture = core.Mixture(*(x[:k] for x in results.fits[results.best].mixture))
-    rng = np.random.default_rng(problem.distinct_seed(search.seed, k))
+    rng = np.random.default_rng(problem.distinct_seed(options.seed, k))
 
     def first_draw(y: np.ndarray) -> np.ndarray:
         bounds = grid.bounds(y)
         return np.where(np.tile(bounds.step > 0, 2), bounds.draw(rng), y)
 
     rounded, drawn = problem.host_values, problem.mapped(first_draw, problem.width).host_values
-    for _ in with_progress(range(SWEEPS), "Rounding" if search.progress else None):
+    for _ in with_progress(range(SWEEPS), "Rounding" if options.progress else None):
         for span in spans(problem.n_own, problem.width):
             drawn[span] = _sweep(drawn[span], rounded[span], grid, mixture, rng)
         passes = Passes(replace(problem, values=drawn), mixture_units)
@@ -107,14 +108,15 @@ def _redrawn(problem: Problem, grid: Grid, results: Results, search: FitOptions)
 
 
 def _searched(
-    problem: Problem, candidates: Sequence[Candidate], search: FitOptions, criterion: str
+    problem: Problem, candidates: Sequence[Candidate], options: FitOptions, criterion: str
 ) -> Results:
-    selection, fits = MixtureContest(problem, candidates, search).run(criterion)
+    """Hold the contest of these candidates on the units as they are."""
+    selection, fits = MixtureContest(problem, candidates, options).run(criterion)
     return Results(selection, fits, Candidate(*best_of(selection[criterion])))
 
 
 def _shifted(selection: pd.DataFrame, gain: float) -> pd.DataFrame:
-    """The criteria after one `gain` in all log-likelihoods."""
+    """Add one `gain` to all log-likelihoods, and adjust the criteria."""
     criteria = {name: selection[name] - 2 * gain for name in CRITERIA}
     return selection.assign(log_likelihood=selection["log_likelihood"] + gain, **criteria)
 
@@ -123,30 +125,30 @@ def _searched_on_redrawn(
     problem: Problem,
     grid: Grid,
     candidates: Sequence[Candidate],
-    search: FitOptions,
+    options: FitOptions,
     criterion: str,
 ) -> Results:
     """Choose on bounds drawn from one Gaussian, and again on those from any mixture that wins."""
-    singles = sorted({Candidate(1, False, c.configuration) for c in candidates})
-    single = _searched(problem, singles, search, criterion)
-    first = _searched(_redrawn(problem, grid, single, search), candidates, search, criterion)
+    singles = sorted({Candidate(1, False, each.configuration) for each in candidates})
+    single = _searched(problem, singles, options, criterion)
+    first = _searched(_redrawn(problem, grid, single, options), candidates, options, criterion)
     if first.best.n_components == candidates[0].n_components:
         return first
-    simpler = [c for c in candidates if c.n_components <= first.best.n_components]
-    second = _searched(_redrawn(problem, grid, first, search), simpler, search, criterion)
+    simpler = [each for each in candidates if each.n_components <= first.best.n_components]
+    second = _searched(_redrawn(problem, grid, first, options), simpler, options, criterion)
     gain = (first.selection[criterion].min() - second.selection[criterion].min()) / 2
     larger = _shifted(first.selection.iloc[len(simpler) :], gain)
     return Results(pd.concat([second.selection, larger]), first.fits | second.fits, second.best)
 
 
 def search_mixtures(
-    problem: Problem, candidates: Sequence[Candidate], search: FitOptions, criterion: str
+    problem: Problem, candidates: Sequence[Candidate], options: FitOptions, criterion: str
 ) -> Results:
     """Fit candidates, which come in order of their components, and choose by the `criterion`."""
     grid = coarse_grid(few_of(problem), problem.n_units)
     if grid is not None and candidates[-1].n_components > 1:
-        selection, fits, _ = _searched_on_redrawn(problem, grid, candidates, search, criterion)
-        as_given = MixtureContest(problem, candidates, search)
+        selection, fits, _ = _searched_on_redrawn(problem, grid, candidates, options, criterion)
+        as_given = MixtureContest(problem, candidates, options)
         while selection[criterion].notna().any():
             best = Candidate(*best_of(selection[criterion]))
             fit = as_given.continued(best, fits[best].mixture, selection["n_starts"][best])
@@ -155,4 +157,4 @@ def search_mixtures(
                 return Results(_shifted(selection, gain), {best: fit}, best)
             selection.loc[best, ["log_likelihood", *CRITERIA]] = np.nan
             selection.loc[best, ["converged", "reason"]] = False, fit
-    return _searched(problem, candidates, search, criterion)
+    return _searched(problem, candidates, options, criterion)

@@ -1,10 +1,12 @@
 """Model-based clustering of interval data (Brito, Duarte Silva and Dias, 2015)."""
 
+from collections.abc import Collection
 from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 from pandas.api.types import is_list_like
 from scipy.special import logsumexp
 from sklearn.base import ClusterMixin
@@ -20,7 +22,8 @@ from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, Choice, configurations_of
 from sda_jax.models.summary import Summary, brief
 from sda_jax.runtime import Units, check_count
-from sda_jax.tables.coordinates import draw_table, table_at
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.coordinates import MinRange, draw_table, table_at
 from sda_jax.tables.grouping import Groups
 from sda_jax.tables.source import open_source
 
@@ -36,8 +39,11 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         The number of components, or the numbers among which to choose.
     pooled : {"bic", True, False}
         Whether the components have one covariance matrix, or to try both.
-    configuration, min_range
-        As for `IntervalGaussian`. With `"aic"`, that criterion makes all three choices.
+    configuration : {"bic", "aic", "C1", "C2", "C3", "C4"}
+        The pattern of zeros in the covariance matrices, or the criterion that chooses it. With
+        `"aic"`, that criterion makes all three choices.
+    min_range : float or mapping by variable, optional
+        Smaller ranges are raised to this. Without it, a zero range is an error.
     n_init, random_state
         The starts for the leading candidates, and their seed. Every candidate gets at least 16.
     max_iter, tol
@@ -58,7 +64,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
     labels_ : ndarray
         Each unit's most probable component.
     n_components_, pooled_, configuration_, log_likelihood_, n_parameters_, bic_, aic_
-        Those of the chosen model.
+        The chosen model's form, likelihood, size and criteria.
     selection_ : DataFrame
         Every candidate, with its criteria or the reason why it could not be fitted.
     converged_, n_iter_
@@ -76,16 +82,16 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
     def __init__(
         self,
-        n_components: Any = (1, 2, 3, 4, 5, 6, 7, 8, 9),
+        n_components: int | Collection[int] = (1, 2, 3, 4, 5, 6, 7, 8, 9),
         pooled: bool | str = "bic",
         configuration: str = "bic",
         *,
         n_init: int = 256,
         max_iter: int = 1000,
         tol: float = 1e-6,
-        min_range: Any = None,
-        random_state: Any = 0,
-        dtype: Any = "float64",
+        min_range: MinRange = None,
+        random_state: RandomState = 0,
+        dtype: DTypeLike = "float64",
         warm_start: bool = False,
         progress: bool = True,
     ) -> None:
@@ -104,8 +110,10 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
     def _candidates(self) -> list[Candidate]:
         if self.pooled not in ("bic", True, False):
             raise ValueError(f"pooled must be True, False or 'bic', not {self.pooled!r}.")
-        counts = self.n_components if is_list_like(self.n_components) else [self.n_components]
-        for count in counts if len(counts) else [counts]:
+        counts: Any = self.n_components if is_list_like(self.n_components) else [self.n_components]
+        if not len(counts):
+            counts = [counts]  # the check refuses it, and shows what was given
+        for count in counts:
             check_count("n_components", count, most=MOST_COMPONENTS)
         pooled = [False, True] if self.pooled == "bic" else [bool(self.pooled)]
         models = product(
@@ -113,23 +121,38 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         )
         return [Candidate(*model) for model in models]
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table of intervals, or to core `Intervals` of shape `(n, p)`.
+    def fit(self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None) -> Self:
+        """Fit the candidate mixtures, and keep the one that the criterion prefers.
 
-        `sample_weight` is relative: the criteria count the units.
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            A table of intervals, or cells of shape `(n, p)`.
+        y : ignored
+        sample_weight : optional
+            A column's name, a Series, or an array with a weight for each unit.
+            Weights are relative: the criteria count the units.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         with open_source(X, sample_weight, dtype=self.dtype) as source:
-            search = FitOptions(
-                **{name: getattr(self, name) for name in ("n_init", "max_iter", "tol", "progress")},
+            options = FitOptions(
+                n_init=self.n_init,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                progress=self.progress,
                 seed=source.seed(self.random_state),
                 memory=self._memory_for(list(source.names)),
             )
             candidates = self._candidates()
             problem = problem_of(source, self.min_range)
             criterion = self.configuration if self.configuration in CRITERIA else "bic"
-            selection, fits, best = search_mixtures(problem, candidates, search, criterion)
+            selection, fits, best = search_mixtures(problem, candidates, options, criterion)
             choice = Choice(best, selection, {best: self._components(best, fits[best])})
-            self._store(source, choice, search, problem)
+            self._store(source, choice, options, problem)
             if problem.n_own == source.n_own:
                 self.labels_ = self._most_probable(problem)
             else:  # units without a weight get a label too
@@ -147,33 +170,68 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         self.weights_, self.means_, self.covariances_ = (np.asarray(x)[order] for x in fit.mixture)
         self._shares = self.weights_
         return [
-            gaussian_fit(*x, *fit[1:4]) for x in zip(self.means_, self.covariances_, strict=True)
+            gaussian_fit(mean, covariance, fit)
+            for mean, covariance in zip(self.means_, self.covariances_, strict=True)
         ]
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable component of each unit."""
+    def predict(self, X: Table) -> np.ndarray:
+        """Assign each unit to its most probable component.
+
+        Parameters
+        ----------
+        X : DataFrame, core Intervals or TableParts
+            Units with the fitted variables.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The components' numbers, of which 0 is the heaviest.
+        """
         return self._per_unit(self._new_units(X), self._most_probable)
 
     def _log_density(self, units: Units) -> np.ndarray:
         return logsumexp(self._log_joint(units), axis=1)
 
     def sample(
-        self, n_samples: int = 1, random_state: Any = None, return_labels: bool = False
-    ) -> Any:
-        """A table of intervals drawn from the mixture, and optionally each one's component."""
+        self, n_samples: int = 1, random_state: RandomState = None, return_labels: bool = False
+    ) -> pd.DataFrame | tuple[pd.DataFrame, np.ndarray]:
+        """Draw units from the fitted mixture.
+
+        Parameters
+        ----------
+        n_samples : int
+            The number of units.
+        random_state : int, Generator or None
+            The seed of the draws.
+        return_labels : bool
+            Whether to give each unit's component too.
+
+        Returns
+        -------
+        table : DataFrame
+            A table of intervals with the fitted variables.
+        labels : ndarray of shape (n_samples,)
+            Each unit's component, only with `return_labels`.
+        """
         check_is_fitted(self)
         check_count("n_samples", n_samples)
         rng = np.random.default_rng(random_state)
-        labels, parts = rng.choice(self.n_components_, n_samples, p=self.weights_), []
+        labels, tables = rng.choice(self.n_components_, n_samples, p=self.weights_), []
         for k in np.unique(labels):
-            fit, rows = self._fits[k], np.flatnonzero(labels == k)
-            free = core.FreeParameters(fit.mean[0], fit.cholesky, fit.a)
-            parts.append(draw_table(free, len(rows), self._variables, seed_of(rng)).set_axis(rows))
-        table = pd.concat(parts).sort_index().reset_index(drop=True)
+            parameters, rows = self._fits[k].free_parameters(), np.flatnonzero(labels == k)
+            drawn = draw_table(parameters, len(rows), self._variables, seed_of(rng))
+            tables.append(drawn.set_axis(rows))
+        table = pd.concat(tables).sort_index().reset_index(drop=True)
         return (table, labels) if return_labels else table
 
     def summary(self) -> Summary:
-        """Each component's weight, units and typical intervals, and the best candidates."""
+        """Summarise the fit.
+
+        Returns
+        -------
+        Summary
+            Each component's weight, units and typical intervals, and the best candidates.
+        """
         check_is_fitted(self)
         sizes = {"weight": self.weights_, "units": self._sizes}
         table = pd.concat([pd.DataFrame(sizes), brief(self.cluster_centers_)], axis=1)

@@ -22,7 +22,7 @@ class Rounded(NamedTuple):
     gaps: np.ndarray
 
     def least_deviations(self) -> np.ndarray:
-        """The standard deviations below which one Gaussian would claim a probability above 1."""
+        """Give the deviations below which one Gaussian would claim a probability above 1."""
         return np.average(self.gaps, 0, self.weights) / np.sqrt(2 * np.pi)
 
 
@@ -34,11 +34,12 @@ class _Values(NamedTuple):
     counts: np.ndarray
 
     def is_coarse(self) -> bool:
+        """Tell whether two entries often share a value."""
         n = len(self.codes)
         return bool(self.counts @ (self.counts - 1) > COARSE_TIES * n * (n - 1))
 
     def gaps(self) -> np.ndarray:
-        """Each entry's mean spacing to the next values. One that is not tied shows no rounding."""
+        """Give each entry's mean spacing to the next values, or 0 if no other entry ties it."""
         spacings = np.diff(self.distinct)
         if not len(spacings):
             return np.zeros(len(self.codes))
@@ -55,10 +56,10 @@ class _Variable(NamedTuple):
     width: np.ndarray
 
     def values(self, x: np.ndarray) -> _Values:
-        """Those of its midpoints, ranges or bounds, where floating-point error makes no new one."""
+        """Find the distinct midpoints, ranges or bounds in `x`, up to floating-point error."""
         order, size = np.argsort(x), (np.abs(self.midpoint) + self.width).max()
         ordered, codes = x[order], np.empty(len(x), int)
-        # Decimals may have been stored in float32. If that tolerance runs values together, not so.
+        # Decimals may have been stored in float32. They were not, if its tolerance chains values.
         single = min(4 * float(np.finfo(np.float32).eps) * size, np.median(self.width) / 1000)
         for tolerance in (single, 64 * np.finfo(float).eps * size):
             new = np.diff(ordered, prepend=-np.inf) > tolerance
@@ -68,12 +69,15 @@ class _Variable(NamedTuple):
         return _Values(ordered[new], codes, np.bincount(codes))
 
     def coordinates(self) -> tuple[_Values, _Values]:
-        """The values of its midpoints and of its log-ranges."""
+        """Find the distinct midpoints and the distinct log-ranges."""
         widths = self.values(self.width)
         return self.values(self.midpoint), widths._replace(distinct=np.log(widths.distinct))
 
     def grid(self) -> tuple[float, float]:
-        """Its step, whose error is spread over the span of the values, or 0; and one bound."""
+        """Give the step of the bounds' grid, or 0 if there is none, and one bound on it.
+
+        The step is measured over the span of the values, which makes its error small.
+        """
         wider = self.values(self.width).codes > 0  # the narrowest may have been widened
         if not wider.any():
             return 0.0, 0.0
@@ -93,7 +97,7 @@ def _variables(few: Problem) -> list[_Variable]:
 
 
 def rounded_units(few: Problem) -> Rounded | None:
-    """Distinct units in memory with their gaps, or None if no coordinate is coarse."""
+    """Give the gaps of distinct units in memory, or None if no coordinate is coarse."""
     midpoints, log_ranges = zip(*(x.coordinates() for x in _variables(few)), strict=True)
     if not any(x.is_coarse() for x in midpoints + log_ranges):
         return None
@@ -114,7 +118,7 @@ class RoundedBounds(NamedTuple):
     may_be_point: np.ndarray
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """The coordinates of bounds that are uniform among all that round to these."""
+        """Draw the coordinates of bounds that are uniform among all that round to these."""
         # Half as many pairs of bounds round to a point as to a given interval.
         point = self.may_be_point & (rng.random(self.step.shape) < 1 / 3)
         lower, upper = (
@@ -135,7 +139,7 @@ class Grid(NamedTuple):
     has_points: np.ndarray
 
     def bounds(self, y: np.ndarray) -> RoundedBounds:
-        """The bounds of units that have the coordinates `y`."""
+        """Give the bounds of units that have the coordinates `y`."""
         midpoint, log_range = np.hsplit(y, 2)
         half, step = np.exp(log_range) / 2, np.where(self.step > 0, self.step, np.nan)
         narrow = half < 0.75 * step
@@ -152,7 +156,7 @@ def _is_whole(x: np.ndarray) -> np.ndarray:
 
 
 def coarse_grid(few: Problem, n: int) -> Grid | None:
-    """The grid of the bounds of `n` units, if it is coarse enough to pass for clusters.
+    """Find the grid of the bounds of `n` units, if it is coarse enough to pass for clusters.
 
     `few` holds the distinct ones among them, or among a sample.
     """
@@ -164,6 +168,6 @@ def coarse_grid(few: Problem, n: int) -> Grid | None:
     ratios = np.minimum(steps / np.column_stack([x.width for x in variables]), 1)
     bent = n * np.average(ratios**4, 0, weights)
     coarse = found & (ties | (bent > COARSE_RANGES))
-    return (
-        Grid(np.where(coarse, step, 0), origin, (lower == upper).any(0)) if coarse.any() else None
-    )
+    if not coarse.any():
+        return None
+    return Grid(np.where(coarse, step, 0), origin, has_points=(lower == upper).any(0))
