@@ -39,7 +39,7 @@ def _combined(part: GroupedColumn, combine: Callable[[Ragged, Members], Ragged])
     return GroupedColumn.of_cells(column, combine(cells, members), totals, members.rows)
 
 
-def group_barycenters(part: GroupedColumn) -> GroupedColumn:
+def barycenters_by_group(part: GroupedColumn) -> GroupedColumn:
     """The barycenter and the total weight of each group that has a cell with a weight."""
     return _combined(part.usable(), part.column.type.barycenters)
 
@@ -63,8 +63,8 @@ def _table_or_cell(result: pd.DataFrame, table: Table, by: Keys | None) -> pd.Da
 def barycenters_of(source: Source) -> pd.DataFrame:
     """The barycenter of each group of a source, or of all its units if it has no groups."""
     groups = source.group_names("barycenter")
-    parts = source.condensed(group_barycenters, Batch.averaged_columns)
-    arrays = [x.column.array_of(_in_all_groups(group_barycenters(x), groups)) for x in parts]
+    parts = source.condensed(barycenters_by_group, Batch.averaged_columns)
+    arrays = [x.column.array_of(_in_all_groups(barycenters_by_group(x), groups)) for x in parts]
     return _labelled(arrays, groups, source)
 
 

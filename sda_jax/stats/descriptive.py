@@ -27,7 +27,7 @@ from sda_jax.core.geometry import (
     shape_products,
 )
 from sda_jax.runtime import aligned, check_choice, compute, launch, pad, padded_size, stable_order
-from sda_jax.stats.centres import group_barycenters
+from sda_jax.stats.centres import barycenters_by_group
 from sda_jax.tables.arguments import PerUnit, Table
 from sda_jax.tables.batch import Batch
 from sda_jax.tables.frames import check_not_empty
@@ -60,7 +60,7 @@ def _require_units(total_weight: float | Array, source: Source) -> None:
 
 def _centre_products(source: Source) -> Array:
     """The inner products of the variables' barycenters, each less its mean."""
-    parts = source.condensed(group_barycenters, Batch.usable_columns)
+    parts = source.condensed(barycenters_by_group, Batch.usable_columns)
     columns, weights = [part.column.cells for part in parts], parts[0].weights
     _require_units(weights.sum(), source)
     size = max(map(flat_size, columns))

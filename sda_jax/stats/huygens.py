@@ -7,7 +7,7 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.runtime import compute, pad, padded_size
-from sda_jax.stats.centres import group_barycenters
+from sda_jax.stats.centres import barycenters_by_group
 from sda_jax.tables.arguments import Keys, PerUnit, Table
 from sda_jax.tables.batch import Batch, GroupedColumn
 from sda_jax.tables.source import Source, open_source
@@ -60,7 +60,7 @@ def inertia_of(source: Source) -> Inertia:
     groups = source.group_names("all")
 
     def summarise(part: GroupedColumn) -> GroupedColumn:
-        centres = group_barycenters(part)
+        centres = barycenters_by_group(part)
         _, within = _between_and_within(part, len(groups))
         return centres._replace(scatter=within[centres.groups])
 

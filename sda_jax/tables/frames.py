@@ -48,12 +48,6 @@ def require_variables(found: pd.Index, wanted: pd.Index, what: str) -> None:
         raise ValueError(f"{what} {' and '.join(faults)}. Select the variables {list(wanted)}.")
 
 
-def same_variables(table: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFrame:
-    """`table` with its columns in the order of `names`, which must be exactly its columns."""
-    require_variables(table.columns, names, what)
-    return table if table.columns.equals(names) else table[names]
-
-
 def check_not_empty(n_units: int, n_variables: int) -> None:
     """Refuse a table without units or without variables."""
     if not (n_units and n_variables):

@@ -3,16 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from typing import Self, cast
 
-import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
 
 from sda_jax.runtime import HERE, Placement, Processes
 from sda_jax.tables.arguments import Table
 from sda_jax.tables.frames import as_table, check_not_empty
-from sda_jax.tables.grouping import weights_of
 from sda_jax.variables import is_name, label
 
 # The name of one variable, or those of several.
@@ -139,19 +137,3 @@ def parts_of(table: Table) -> TableParts:
     parts = table if isinstance(table, TableParts) else TableParts(as_table(table))
     check_not_empty(len(parts), len(parts.columns))
     return parts
-
-
-def unit_names(parts: TableParts) -> pd.Index:
-    """The index of this process's units."""
-    return (parts[[]] if parts.stored else parts).to_pandas().index
-
-
-def unit_weights(parts: TableParts, weights: Any, what: str = "sample_weight") -> np.ndarray:
-    """`weights_of` this process's units. Only those of all processes may not be all zero."""
-    if weights is None:
-        return np.ones(len(parts))
-    if parts.stored and is_name(weights) and weights in parts.columns:
-        weights = parts[weights]
-    weights = weights.to_pandas().iloc[:, 0] if isinstance(weights, TableParts) else weights
-    frame = pd.DataFrame(index=unit_names(parts)) if parts.stored else parts.source
-    return weights_of(frame, weights, what, parts.processes)

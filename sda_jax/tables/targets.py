@@ -1,6 +1,6 @@
 """A response or other values for the units of a table, matched to them by index."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from sda_jax.tables.arguments import Keys, Table, Target
 from sda_jax.tables.frames import as_series
 from sda_jax.tables.parts import TableParts
-from sda_jax.variables import is_name, label
+from sda_jax.variables import label
 
 Values = TypeVar("Values")
 
@@ -31,19 +31,6 @@ def like_the_table(values: Values, table: Table) -> Values:
     if isinstance(values, pd.Series | pd.DataFrame) and not indexed:
         return values.reset_index(drop=True)
     return values
-
-
-def names_a_column(value: Any, table: Any) -> bool:
-    """Whether `value` is the name of one of a table's columns."""
-    has_columns = isinstance(table, pd.DataFrame | TableParts)
-    return has_columns and value is not None and is_name(value) and value in table.columns
-
-
-def split_weights(table: Any, weights: Any) -> tuple[Any, Any]:
-    """A table without any column that `weights` names, and the weights of its units."""
-    if names_a_column(weights, table):
-        return table.drop(columns=[weights]), table[weights]
-    return table, like_the_table(weights, table)
 
 
 def target_of(y: Target | None, units: pd.Index, names: tuple[str, str] = ("X", "y")) -> pd.Series:
