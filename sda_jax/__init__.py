@@ -36,9 +36,9 @@ from sda_jax.stats.scores import mean_squared_error, r2_score
 from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
 from sda_jax.tables.columns.accessor import CellAccessor
 from sda_jax.tables.layouts import from_bounds, from_long, to_long
-from sda_jax.tables.parts import TableParts
 from sda_jax.tables.pytrees import as_histograms, as_intervals
-from sda_jax.tables.sharding import as_sharded, shard
+from sda_jax.tables.sources.parts import TableParts
+from sda_jax.tables.sources.sharding import as_sharded, shard
 from sda_jax.variables import (
     CategorySet,
     CategorySetArray,

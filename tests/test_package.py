@@ -70,6 +70,15 @@ def test_the_lower_layers_are_used_through_their_public_names():
             assert below in [[], *([x] for x in folder.__all__)], f"{path} imports {name}"
 
 
+def test_only_the_runtime_and_sources_know_where_units_are():
+    allowed = ROOT / "sda_jax" / "runtime", ROOT / "sda_jax" / "tables" / "sources"
+    for path in (ROOT / "sda_jax").rglob("*.py"):
+        if path.parent not in allowed:
+            nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+            used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+            assert not used & {"placement", "processes", "process_index", "process_count"}, path
+
+
 def test_no_folder_is_crowded():
     files = Counter(
         path.parent for top in ("sda_jax", "tests") for path in ROOT.glob(f"{top}/**/*.py")

@@ -6,7 +6,7 @@ import pandas as pd
 from sda_jax.core import FreeParameters
 from sda_jax.core.likelihoods import free_entries
 from sda_jax.tables.arguments import RandomState
-from sda_jax.tables.coordinates import draw_table
+from sda_jax.tables.sources.coordinates import draw_table
 from sda_jax.variables import histograms
 
 

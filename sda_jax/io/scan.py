@@ -13,7 +13,7 @@ from pandas.api.extensions import ExtensionDtype
 from sda_jax.io.parquet import StoredFile
 from sda_jax.runtime import FilePath, check_count, parquet_paths
 from sda_jax.tables.frames import as_table
-from sda_jax.tables.parts import StoredBatches, TableParts
+from sda_jax.tables.sources.parts import StoredBatches, TableParts
 from sda_jax.variables import order_and_scale
 
 # By default, a batch holds about this many numbers.

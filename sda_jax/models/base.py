@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
 from sda_jax.tables.frames import require_variables
 from sda_jax.tables.pytrees import is_pytree, pytree_shape
-from sda_jax.tables.source import Source, local_source, open_source
+from sda_jax.tables.sources.opening import local_source, open_source
+from sda_jax.tables.sources.source import Source
 
 
 def seed_of(random_state: RandomState) -> int:

@@ -23,10 +23,10 @@ from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_choice, check_count, compute, pad, padded_size
 from sda_jax.stats.geometry import Geometry, embedding_of
 from sda_jax.tables.arguments import PerUnit, Table, Target
-from sda_jax.tables.batch import Batch
-from sda_jax.tables.source import open_source
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.vectors import sum_of, vectors_of
 from sda_jax.tables.text.screen import table_text
-from sda_jax.tables.vectors import sum_of, vectors_of
 from sda_jax.variables import EPS, QuantileBasis, Ragged, flat_bins, intervals, per_cell, type_of
 
 # Up to this many units with own weights, all inner products cost less than an iteration does.

@@ -14,9 +14,10 @@ from sda_jax.stats.descriptive import description_of, mean_of, variance_of
 from sda_jax.stats.geometry import embedding_of
 from sda_jax.stats.huygens import inertia_of
 from sda_jax.tables.arguments import PerUnit, Table, Target
-from sda_jax.tables.batch import Batch
-from sda_jax.tables.source import Source, open_source
-from sda_jax.tables.vectors import vectors_of
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.source import Source
+from sda_jax.tables.sources.vectors import vectors_of
 from sda_jax.variables import column_of, type_of
 
 MOST_RESOLUTION = 4096

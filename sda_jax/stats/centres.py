@@ -9,9 +9,10 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from sda_jax.tables.arguments import Keys, PerUnit, Table
-from sda_jax.tables.batch import Batch, GroupedColumn
-from sda_jax.tables.exchange import Refusal
-from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.sources.batch import Batch, GroupedColumn
+from sda_jax.tables.sources.exchange import Refusal
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import (
     Column,
     Histogram,

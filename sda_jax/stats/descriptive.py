@@ -29,9 +29,10 @@ from sda_jax.core.geometry import (
 from sda_jax.runtime import aligned, check_choice, compute, launch, pad, padded_size, stable_order
 from sda_jax.stats.centres import barycenters_by_group
 from sda_jax.tables.arguments import PerUnit, Table
-from sda_jax.tables.batch import Batch
 from sda_jax.tables.frames import check_not_empty
-from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import Description, flat_bins, flat_size, label, type_of
 
 _DESCRIBED = ["count", "mean", "std", "cell_std", "min", "max"]

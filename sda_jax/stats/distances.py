@@ -24,11 +24,11 @@ from sda_jax.runtime import (
     require_memory,
 )
 from sda_jax.stats.set_metrics import SET_METRICS, domain_of, set_terms, set_vectors, split_by_table
-from sda_jax.stats.whole import whole_columns, whole_source
 from sda_jax.tables.arguments import Table
 from sda_jax.tables.columns.conversions import weights_on
 from sda_jax.tables.frames import require_variables
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.source import Source
+from sda_jax.tables.sources.whole import whole_columns, whole_source
 from sda_jax.variables import (
     Column,
     Ragged,

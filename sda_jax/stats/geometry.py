@@ -11,8 +11,8 @@ from sda_jax import core
 from sda_jax.core.numerics import Leaf
 from sda_jax.runtime import Units, pad
 from sda_jax.stats.shapes import stacked_shapes
-from sda_jax.tables.source import Source
-from sda_jax.tables.vectors import (
+from sda_jax.tables.sources.source import Source
+from sda_jax.tables.sources.vectors import (
     bases_of,
     heaviest_vector,
     result_of,

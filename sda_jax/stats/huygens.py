@@ -9,8 +9,9 @@ from sda_jax import core
 from sda_jax.runtime import compute, pad, padded_size
 from sda_jax.stats.centres import barycenters_by_group
 from sda_jax.tables.arguments import Keys, PerUnit, Table
-from sda_jax.tables.batch import Batch, GroupedColumn
-from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.sources.batch import Batch, GroupedColumn
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.source import Source
 from sda_jax.tables.text.screen import table_text
 
 _PARTS = ["total", "between", "within"]

@@ -11,10 +11,10 @@ from sda_jax.stats.resampling.stacks import in_stacks, permuted, stacked_sums
 from sda_jax.stats.resampling.welch import MeansTest, equal_means
 from sda_jax.stats.shapes import GroupedShapes
 from sda_jax.stats.validity import partition_of
-from sda_jax.stats.whole import whole_columns
 from sda_jax.tables.arguments import Keys, PerUnit, RandomState, Table
 from sda_jax.tables.frames import as_table
 from sda_jax.tables.grouping import groups_of, keys_of, without_columns
+from sda_jax.tables.sources.whole import whole_columns
 from sda_jax.tables.text.screen import table_text
 
 # The labels that are permuted at once.

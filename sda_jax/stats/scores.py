@@ -8,10 +8,10 @@ from jax import Array
 from sda_jax import core
 from sda_jax.runtime import compute
 from sda_jax.stats.huygens import inertia
-from sda_jax.stats.whole import whole_columns, whole_source
 from sda_jax.tables.arguments import ColumnLike, PerUnit
 from sda_jax.tables.frames import as_series
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.source import Source
+from sda_jax.tables.sources.whole import whole_columns, whole_source
 from sda_jax.tables.targets import like_the_table, target_of
 from sda_jax.variables import Column, common_type, label, padded_batches
 

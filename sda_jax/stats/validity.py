@@ -9,9 +9,9 @@ from scipy import sparse
 from sda_jax.runtime import require_memory
 from sda_jax.stats.distances import distance_blocks
 from sda_jax.stats.huygens import inertia
-from sda_jax.stats.whole import whole_columns, whole_source
 from sda_jax.tables.arguments import Keys, PerUnit, Table
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.source import Source
+from sda_jax.tables.sources.whole import whole_columns, whole_source
 
 # With up to this many clusters, a dense product with their indicators beats a sparse one.
 DENSE_CLUSTERS = 64

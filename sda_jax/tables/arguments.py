@@ -11,7 +11,7 @@ from pandas.api.extensions import ExtensionArray
 from sda_jax.core.cells import Cells
 
 if TYPE_CHECKING:
-    from sda_jax.tables.parts import TableParts
+    from sda_jax.tables.sources.parts import TableParts
 
 # One column of cells.
 ColumnLike: TypeAlias = pd.Series | ExtensionArray | np.ndarray | Sequence[object]

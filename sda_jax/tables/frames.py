@@ -26,7 +26,7 @@ def as_table(table: Table) -> pd.DataFrame:
         table = pd.DataFrame(table)
     if not isinstance(table, pd.DataFrame):
         message = f"Expected a pandas DataFrame or Series, not {type(table).__name__}."
-        if hasattr(table, "placement"):
+        if hasattr(table, "batches"):
             message += " This takes no table in parts: use .to_pandas()."
         raise TypeError(message)
     if not table.columns.is_unique:

@@ -8,9 +8,8 @@ import pandas as pd
 import pyarrow as pa
 from pandas.arrays import DatetimeArray, PeriodArray, TimedeltaArray
 
-from sda_jax.runtime import ALONE, Processes
 from sda_jax.tables.arguments import Keys
-from sda_jax.variables import LARGEST, cell_namer, is_name, label, numbers, per_row, refuse
+from sda_jax.variables import is_name, label, per_row
 
 
 class Groups(NamedTuple):
@@ -46,21 +45,6 @@ def without_columns(table: pd.DataFrame, keys: list[Keys]) -> pd.DataFrame:
     """`table` without the columns that these keys name."""
     names = [name for key in keys if (name := named_column(key)) is not None]
     return table.drop(columns=names, errors="ignore") if names else table
-
-
-def weights_of(
-    frame: pd.DataFrame, weights: Keys | None, what: str = "weights", processes: Processes = ALONE
-) -> np.ndarray:
-    """The units' checked weights, which are equal by default."""
-    if weights is None:
-        return np.ones(len(frame))
-    where = cell_namer(frame.index)
-    values = numbers(per_row(frame, weights, what), where)
-    bad = ~((values >= 0) & (values <= LARGEST))
-    refuse(bad, where, f"its value in {what} is missing, negative or beyond {LARGEST}. Correct it.")
-    if len(values) and not processes.summed(np.count_nonzero(values)):
-        raise ValueError(f"All {what} are zero. Give some unit a positive weight.")
-    return values
 
 
 def _periods(values: pd.Series, grouper: pd.Grouper) -> Groups:

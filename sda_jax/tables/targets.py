@@ -8,7 +8,7 @@ import pandas as pd
 
 from sda_jax.tables.arguments import Keys, Table, Target
 from sda_jax.tables.frames import as_series
-from sda_jax.tables.parts import TableParts
+from sda_jax.tables.sources.parts import TableParts
 from sda_jax.variables import label
 
 Values = TypeVar("Values")

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import sda_jax as sda
-from sda_jax.core.numerics.sampling import even_sample
+from sda_jax.core.numerics.sampling import systematic_sample
 from sda_jax.runtime.units import Units
 
 
@@ -107,7 +107,7 @@ def test_bad_input_is_named(table, tmp_path):
 def test_the_sample_is_that_of_the_core():
     chances = np.r_[0, np.random.default_rng(0).integers(3, size=999), 0.0]
     with jax.enable_x64(True):
-        expected = np.asarray(even_sample(jax.numpy.asarray(chances), 64))
+        expected = np.asarray(systematic_sample(jax.numpy.asarray(chances), 64))
     rows = np.arange(1001.0)[:, None]
     units = Units(values=rows, weights=chances, n_own=1001, n_units=1001)
     assert_allclose(units.sample(64).values[:, 0], expected)
@@ -118,7 +118,7 @@ def test_own_weights_that_cannot_be_collected_are_refused(table, tmp_path, monke
         if n_floats > 2000:
             raise MemoryError(remedy)
 
-    monkeypatch.setattr(sda.tables.exchange, "require_memory", no_room)
+    monkeypatch.setattr(sda.tables.sources.exchange, "require_memory", no_room)
     parts = scanned(table, tmp_path)
     for call in (sda.var, sda.KMeans(2).fit):
         with pytest.raises(MemoryError, match="rebin"):

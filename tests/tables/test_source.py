@@ -12,7 +12,8 @@ from sklearn.base import clone
 
 import sda_jax as sda
 from sda_jax import core
-from sda_jax.tables import batch, exchange, pytrees
+from sda_jax.tables import pytrees
+from sda_jax.tables.sources import batch, exchange
 from tests.samples import mixed, with_categories
 
 N = 30

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from sda_jax.core.clustering.prototypes import ClusterModel, ClusterSums
 from sda_jax.core.geometry import Points
-from sda_jax.core.numerics import divide, einsum, spread_seeds, tree_where
+from sda_jax.core.numerics import divide, einsum, kmeans_plus_plus, tree_where
 from sda_jax.core.solvers import Move, Strays, best_clump
 
 # A variation pulls each cluster towards a seed that has this share of its weight.
@@ -32,7 +32,7 @@ def seeded_starts(
         return prototypes.squared_distances(points.vectors, norms)
 
     def start(places: Float[Array, "k trials"]) -> ClusterSums:
-        sums = model.singletons(points, spread_seeds(places, weights, distances))
+        sums = model.singletons(points, kmeans_plus_plus(places, weights, distances))
         return tree_where(model.real, sums, jax.tree.map(jnp.zeros_like, sums))
 
     n_trials = 1 + k.bit_length() * 3 // 4

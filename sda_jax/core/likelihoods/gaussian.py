@@ -15,7 +15,7 @@ from sda_jax.core.cells import Intervals
 from sda_jax.core.geometry import without_noise
 from sda_jax.core.numerics import (
     LOG_ROOT_2PI,
-    factor,
+    cholesky_factors,
     floats,
     times,
 )
@@ -138,7 +138,7 @@ def gaussian_logpdf(
         The log-density at each point. It is NaN unless Σ is positive definite.
     """
     y, mean, covariance = floats(y, mean, covariance)
-    residual, constant = whiten(y, mean, factor(covariance).inverse)
+    residual, constant = whiten(y, mean, cholesky_factors(covariance).inverse)
     return constant - (residual**2).sum(-1) / 2
 
 
@@ -162,7 +162,7 @@ def squared_mahalanobis(
         The squared distance of each point. It is NaN unless Σ is positive definite.
     """
     y, mean, covariance = floats(y, mean, covariance)
-    residual, _ = whiten(y, mean, factor(covariance).inverse)
+    residual, _ = whiten(y, mean, cholesky_factors(covariance).inverse)
     return (residual**2).sum(-1)
 
 
@@ -200,7 +200,7 @@ def sample_gaussian(
     """
     mean, covariance = floats(mean, covariance)
     noise = standard_noise(key, shape, covariance.shape[-1], mean, covariance[..., 0])
-    return mean + times(factor(covariance).lower, noise)
+    return mean + times(cholesky_factors(covariance).lower, noise)
 
 
 def masked(scatter: Float[Array, "... d d"], mask: Array | None) -> Float[Array, "... d d"]:

@@ -12,8 +12,8 @@ from sda_jax.core.geometry import Embedded, Moments, merge_moments, vector_momen
 from sda_jax.core.likelihoods.gaussian import is_singular, log_determinant, masked
 from sda_jax.core.numerics import (
     LOG_ROOT_2PI,
+    cholesky_factors,
     count_of_groups,
-    factor,
     floats,
     means_over_blocks,
     root,
@@ -49,14 +49,14 @@ def gaussian_at(mean: Array, scatter: Array, count: Array, mask: Array | None) -
     `scatter` is the unrestricted covariance of their residuals, to which `mask` is applied.
     """
     covariance = masked(scatter, mask)
-    cholesky, inverse = factor(covariance)
+    cholesky, inverse = cholesky_factors(covariance)
     singular = is_singular(covariance, inverse, jnp.abs(mean).reshape(-1, len(scatter)).max(0))
     per_unit = log_determinant(inverse) - len(scatter) * (LOG_ROOT_2PI + 0.5)
     likelihood = jnp.where(singular, jnp.nan, count * per_unit)
     return GaussianFit(mean, covariance, cholesky, likelihood, singular)
 
 
-class Scatter(NamedTuple):
+class GaussianStatistics(NamedTuple):
     """The sufficient statistics of a Gaussian with a mean for each group.
 
     Attributes
@@ -76,12 +76,12 @@ class Scatter(NamedTuple):
         return gaussian_at(self.means, self.products / self.counts.sum(), self.counts.sum(), mask)
 
 
-def scatter_of(
+def gaussian_statistics(
     y: Float[Array, "n d"],
     weights: Float[Array, " n"],
     groups: Int[Array, " n"] | None,
     n_groups: int,
-) -> Scatter:
+) -> GaussianStatistics:
     """Sum the sufficient statistics of units. Without `groups`, all are in one group."""
     means = None
     if groups is not None:
@@ -98,16 +98,18 @@ def scatter_of(
 
     moments = means_over_blocks(block, merge_moments, None, (y, groups), weights, means)
     if means is None:
-        return Scatter(moments.count[None], moments.mean.T, moments.between)
-    return Scatter(counts, means, moments.between)
+        return GaussianStatistics(moments.count[None], moments.mean.T, moments.between)
+    return GaussianStatistics(counts, means, moments.between)
 
 
-def merge_scatters(a: Scatter, b: Scatter) -> Scatter:
+def merge_gaussian_statistics(a: GaussianStatistics, b: GaussianStatistics) -> GaussianStatistics:
     """The statistics of two sets of units together."""
     # With no products of their own, the merged moments hold just what each group's two means add.
     zero = jnp.zeros((), a.means.dtype)
     both = merge_moments(*(Moments(x.counts, x.means[..., None], zero, zero) for x in (a, b)))
-    return Scatter(both.count, both.mean[..., 0], a.products + b.products + both.between.sum(0))
+    return GaussianStatistics(
+        both.count, both.mean[..., 0], a.products + b.products + both.between.sum(0)
+    )
 
 
 @partial(jax.jit, static_argnames="n_groups")
@@ -150,7 +152,7 @@ def fit_gaussian(
     """
     (y,) = floats(y)
     weights = unit_weights(weights, len(y), y.dtype)
-    fit = scatter_of(y, weights, groups, count_of_groups(groups, n_groups)).fit(mask)
+    fit = gaussian_statistics(y, weights, groups, count_of_groups(groups, n_groups)).fit(mask)
     return fit._replace(mean=fit.mean[0]) if groups is None else fit
 
 

@@ -15,8 +15,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.likelihoods.gaussian import gaussian_logpdf, is_singular, whiten
 from sda_jax.core.numerics import (
+    cholesky_factors,
     einsum,
-    factor,
     floats,
     pivot_shortfalls,
 )
@@ -84,10 +84,12 @@ class Pattern(NamedTuple):
         """
         distinct = covariances[..., :1, :, :] if self.pooled else covariances
         if len(self.blocks) == 1:
-            return jnp.broadcast_to(factor(distinct).inverse, covariances.shape)
+            return jnp.broadcast_to(cholesky_factors(distinct).inverse, covariances.shape)
         index = jnp.array(self.blocks)
         places = ..., index[:, :, None], index[:, None, :]
-        inverse = jnp.zeros_like(distinct).at[places].set(factor(distinct[places]).inverse)
+        inverse = (
+            jnp.zeros_like(distinct).at[places].set(cholesky_factors(distinct[places]).inverse)
+        )
         return jnp.broadcast_to(inverse, covariances.shape)
 
     def raised(

@@ -20,12 +20,12 @@ from sda_jax.core.likelihoods.gaussian import whiten
 from sda_jax.core.likelihoods.gaussian_fit import fit_gaussian
 from sda_jax.core.likelihoods.mixture import Mixture, Pattern, joint_logpdf, least_likely
 from sda_jax.core.numerics import (
+    cholesky_factors,
     divide,
     einsum,
-    factor,
     floats,
+    kmeans_plus_plus,
     root,
-    spread_seeds,
     stack_of_one,
     tree_where,
     unit_weights,
@@ -101,7 +101,7 @@ def _new_starts(
             squares = ((z[:, None] - z[:, trials, None]) ** 2).sum(0)
             return jnp.where(wide, squares, squares > 0)
 
-        return spread_seeds(own_places[:, None], weights, distances)
+        return kmeans_plus_plus(own_places[:, None], weights, distances)
 
     wide = jnp.arange(len(places)) % 2 == 0
     means = y[lax.map(seeds, (places, wide))]
@@ -210,7 +210,7 @@ class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
             mixture.means.shape[1],
         )
         typical = einsum("k,kij->ij", mixture.weights, mixture.covariances)
-        scaled, peak = whiten(strays.vectors, mixture.means[0], factor(typical)[1])
+        scaled, peak = whiten(strays.vectors, mixture.means[0], cholesky_factors(typical)[1])
         excess = strays._replace(
             misfit=strays.misfit + peak + jnp.log(CLUMP_UNITS / n),
             weights=strays.weights * (n / self.total_weight),

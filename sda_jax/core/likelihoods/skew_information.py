@@ -20,7 +20,7 @@ from sda_jax.core.likelihoods.skew_normal import (
     quadratic_and_tilt,
 )
 from sda_jax.core.likelihoods.skew_profile import Observations, raw_sums, tilt_sums
-from sda_jax.core.numerics import einsum, factor, invert_lower, take_rows, times
+from sda_jax.core.numerics import cholesky_factors, einsum, invert_lower, take_rows, times
 
 # The number of directions that are differentiated at once.
 DIRECTIONS = 64
@@ -82,7 +82,7 @@ def information(
     gram, count, d = sums.gram, sums.gram[-1, -1], len(a)
     # A quadratic has the same mean over the units as over these 2d points with their moments.
     centre = gram[-1, :d] / count
-    offsets = d**0.5 * factor(gram[:d, :d] / count - jnp.outer(centre, centre)).lower.T
+    offsets = d**0.5 * cholesky_factors(gram[:d, :d] / count - jnp.outer(centre, centre)).lower.T
     points = centre + jnp.vstack([offsets, -offsets])
     fitted = _fitted_tilt_coefficients(a)
 

@@ -13,7 +13,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from sda_jax.core.likelihoods.gaussian import standard_noise, whiten
-from sda_jax.core.numerics import Leaf, einsum, factor, floats, invert_lower, log_ndtr, times
+from sda_jax.core.numerics import (
+    Leaf,
+    cholesky_factors,
+    einsum,
+    floats,
+    invert_lower,
+    log_ndtr,
+    times,
+)
 
 # The mean b of the half-normal distribution, and the factor in front of the skewness γ₁.
 B = math.sqrt(2 / math.pi)
@@ -72,7 +80,7 @@ class DirectParameters(NamedTuple):
     shape: Float[Array, "... d"]
 
 
-def unit_moments(alpha_squared: Array) -> tuple[Array, Array]:
+def standard_skew_moments(alpha_squared: Array) -> tuple[Array, Array]:
     """The mean over α, and the variance q, of the standard univariate Skew-Normal of shape α."""
     return B / jnp.sqrt(1 + alpha_squared), 1 - B**2 * alpha_squared / (1 + alpha_squared)
 
@@ -93,7 +101,7 @@ def _outer(vector: Array) -> Array:
 
 def _offset(a: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Array, "..."]]:
     """The mean's whitened offset from the location, u = L⁻¹(μ − ξ), and the variance q at α*."""
-    ratio, q = unit_moments((a**2).sum(-1, keepdims=True))
+    ratio, q = standard_skew_moments((a**2).sum(-1, keepdims=True))
     return ratio * a / jnp.sqrt(q), q[..., 0]
 
 
@@ -139,7 +147,7 @@ def centered_to_free(
         The same distribution. `a` is NaN if the skewness is inadmissible.
     """
     mean, covariance, skewness = floats(mean, covariance, skewness)
-    cholesky, inverse = factor(covariance)
+    cholesky, inverse = cholesky_factors(covariance)
     u = times(inverse, _spreads(covariance) * jnp.cbrt(skewness / _SKEWNESS))
     a = u / jnp.sqrt(B**2 - (1 - B**2) * (u**2).sum(-1, keepdims=True))
     return FreeParameters(mean, cholesky, a)
@@ -187,9 +195,9 @@ def direct_to_free(
     """
     location, scale, shape = floats(location, scale, shape)
     slope = shape / _spreads(scale)
-    ratio, q = unit_moments((slope * times(scale, slope)).sum(-1, keepdims=True))
+    ratio, q = standard_skew_moments((slope * times(scale, slope)).sum(-1, keepdims=True))
     shift = ratio * times(scale, slope)
-    cholesky = factor(scale - _outer(shift)).lower
+    cholesky = cholesky_factors(scale - _outer(shift)).lower
     return FreeParameters(location + shift, cholesky, times(cholesky.mT, slope) / jnp.sqrt(q))
 
 

@@ -19,8 +19,15 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from sda_jax.core.likelihoods.gaussian_fit import GaussianFit, gaussian_at
-from sda_jax.core.likelihoods.skew_normal import FreeParameters, penalty, unit_moments
-from sda_jax.core.numerics import einsum, factor, invert_lower, log_ndtr, over_blocks, times
+from sda_jax.core.likelihoods.skew_normal import FreeParameters, penalty, standard_skew_moments
+from sda_jax.core.numerics import (
+    cholesky_factors,
+    einsum,
+    invert_lower,
+    log_ndtr,
+    over_blocks,
+    times,
+)
 from sda_jax.core.solvers import Expansion, Loop
 
 MAX_ALPHA = math.sqrt(999)
@@ -87,7 +94,7 @@ def _least_squares(sums: Array) -> tuple[Array, Array]:
     """From the `_design_sums`, give the coefficients and a matrix that makes their design white."""
     d = sums.shape[1] - len(sums)
     unused = jnp.diag(jnp.diagonal(sums[:, d:]) == 0)  # a group without units, for example
-    _, white = factor(jnp.where(unused, 1, sums[:, d:]))
+    _, white = cholesky_factors(jnp.where(unused, 1, sums[:, d:]))
     return einsum("km,kl,ld->md", white, white, sums[:, :d]), white
 
 
@@ -149,7 +156,7 @@ def _profile(point: Array, whitening: Whitening) -> _Profile:
     alpha = _alpha(point[d])
     tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * times(whitening.mask, v**2)))
     spread = jnp.sqrt((tau * v**2).sum())
-    ratio, q = unit_moments(alpha**2)
+    ratio, q = standard_skew_moments(alpha**2)
     # Defined so, the plane where the density falls off does not move with λ.
     offset = ratio * alpha * lax.rsqrt(q) * (1 - spread) * whitening.gram[-1, d:-1]
     shift = (point[d + 2 :] + offset) / spread
@@ -175,7 +182,7 @@ def _without_data(point: Array, whitening: Whitening, strength: ArrayLike) -> Ar
     gaussian = (
         profile.v * (whole - by_block) - jnp.log(profile.tau) / whitening.mask.sum(1)
     ).sum() - (profile.standard * times(whitening.gram, profile.standard)).sum()
-    gain = math.log(2) + (gaussian + jnp.log(unit_moments(profile.alpha**2)[1])) / 2
+    gain = math.log(2) + (gaussian + jnp.log(standard_skew_moments(profile.alpha**2)[1])) / 2
     value = gain - handicap(point, d, strength)
     return jnp.concatenate([value[None], profile.alpha * profile.standard])
 
@@ -244,7 +251,7 @@ def parameters_at(point: Array, whitening: Whitening) -> FreeParameters:
     profile, d = _profile(point, whitening), len(whitening.mask)
     moved = profile.tau * profile.v
     change = profile.multiplier * whitening.mask * jnp.outer(moved, moved)
-    root = factor(jnp.eye(d, dtype=point.dtype) - change)[0]
+    root = cholesky_factors(jnp.eye(d, dtype=point.dtype) - change)[0]
     shift = einsum("m,mk->k", profile.shift, whitening.white[d:-1, d:-1])
     along = einsum("ij,j->i", whitening.gaussian.cholesky, moved) / profile.spread
     return FreeParameters(

@@ -17,10 +17,10 @@ from jaxtyping import Array, Bool, Float, Int
 from sda_jax.core.likelihoods.gaussian import masked, squared_mahalanobis
 from sda_jax.core.likelihoods.gaussian_fit import GaussianFit, fit_gaussian
 from sda_jax.core.numerics import (
+    cholesky_factors,
     count_of_groups,
     divide,
     einsum,
-    factor,
     floats,
     times,
     unit_weights,
@@ -254,7 +254,7 @@ def blame(
     For each step, the result holds the coordinate of that variable that is furthest from what the
     rest predict, whether it is too high, and the squared distance before the step.
     """
-    p, inverse = len(residual) // 2, factor(covariance)[1]
+    p, inverse = len(residual) // 2, cholesky_factors(covariance)[1]
     spread = jnp.sqrt(jnp.diagonal(covariance))
     z, inverse = residual / spread, inverse * spread
 

@@ -16,9 +16,20 @@ from sda_jax.core.numerics.arithmetic import (
 )
 from sda_jax.core.numerics.blocks import means_over_blocks, over_blocks, over_mesh, unit_specs
 from sda_jax.core.numerics.layout import block_size, on_cpu
-from sda_jax.core.numerics.linalg import factor, invert_lower, pivot_shortfalls, solve, times
+from sda_jax.core.numerics.linalg import (
+    cholesky_factors,
+    invert_lower,
+    pivot_shortfalls,
+    solve,
+    times,
+)
 from sda_jax.core.numerics.ranges import inverse_order, sum_over_ranges
-from sda_jax.core.numerics.sampling import even_sample, part_of_even_sample, spread_seeds, units_at
+from sda_jax.core.numerics.sampling import (
+    kmeans_plus_plus,
+    part_of_systematic_sample,
+    systematic_sample,
+    units_at,
+)
 from sda_jax.core.numerics.special import LOG_ROOT_2PI, log_ndtr
 from sda_jax.core.numerics.trees import add_up, stack_of_one, take_rows, tree_where
 
@@ -27,16 +38,16 @@ __all__ = [
     "Leaf",
     "add_up",
     "block_size",
+    "cholesky_factors",
     "coarse_and_fine",
     "count_of_groups",
     "divide",
     "einsum",
-    "even_sample",
-    "factor",
     "floats",
     "gather",
     "inverse_order",
     "invert_lower",
+    "kmeans_plus_plus",
     "level_tolerance",
     "log_ndtr",
     "means_over_blocks",
@@ -44,13 +55,13 @@ __all__ = [
     "on_cpu",
     "over_blocks",
     "over_mesh",
-    "part_of_even_sample",
+    "part_of_systematic_sample",
     "pivot_shortfalls",
     "root",
     "solve",
-    "spread_seeds",
     "stack_of_one",
     "sum_over_ranges",
+    "systematic_sample",
     "take_rows",
     "times",
     "tree_where",

@@ -48,9 +48,9 @@ def _lower_blocks(first: Array, corner: Array, last: Array) -> Array:
 def _factor_halves(matrix: Array, cutoff: float | None) -> Cholesky:
     """Factor the first half of the coordinates, and then its Schur complement."""
     h = matrix.shape[-1] // 2
-    first, first_inverse = factor(matrix[..., :h, :h], cutoff)
+    first, first_inverse = cholesky_factors(matrix[..., :h, :h], cutoff)
     corner = _product(matrix[..., h:, :h], first_inverse.mT)
-    last, last_inverse = factor(matrix[..., h:, h:] - _product(corner, corner.mT), cutoff)
+    last, last_inverse = cholesky_factors(matrix[..., h:, h:] - _product(corner, corner.mT), cutoff)
     inverse_corner = -_product(last_inverse, _product(corner, first_inverse))
     return Cholesky(
         _lower_blocks(first, corner, last),
@@ -59,7 +59,7 @@ def _factor_halves(matrix: Array, cutoff: float | None) -> Cholesky:
 
 
 @jax.jit
-def factor(matrix: Float[Array, "... d d"], cutoff: float | None = None) -> Cholesky:
+def cholesky_factors(matrix: Float[Array, "... d d"], cutoff: float | None = None) -> Cholesky:
     """The Cholesky factors L of symmetric `(..., d, d)` matrices, and their inverses L⁻¹.
 
     A matrix that is not positive definite gives NaN. With a `cutoff`, a coordinate whose pivot is
@@ -129,7 +129,7 @@ def solve(
     """
     d = len(vector)
     if d > LARGEST_ELIMINATION:
-        inverse = factor(matrix, cutoff).inverse
+        inverse = cholesky_factors(matrix, cutoff).inverse
         return times(inverse.T, times(inverse, vector))
 
     # The vector is kept apart from the matrix, so that JAX can see that the result is linear in it.

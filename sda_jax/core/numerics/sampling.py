@@ -7,7 +7,6 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.numerics.arithmetic import divide
-from sda_jax.core.numerics.trees import Tree, take_rows
 
 # Steps of this size around a circle are evenly spread, and follow no period of the rows.
 GOLDEN = 0.6180339887498949
@@ -23,10 +22,10 @@ def units_at(places: Float[Array, "..."], weights: Float[Array, " n"]) -> Int[Ar
     return jnp.minimum(found, last)
 
 
-def part_of_even_sample(
+def part_of_systematic_sample(
     weights: Float[Array, " n"], start: Array | float, stop: Array | float, size: int
 ) -> tuple[Int[Array, " size"], Bool[Array, " size"]]:
-    """Find the part of a table's `even_sample` that falls in one batch of its units.
+    """Find the part of a table's `systematic_sample` that falls in one batch of its units.
 
     The batch has these `weights`, and covers the table's total weight from the fraction `start` to
     the fraction `stop`. The result is a row of the batch for each of the `size` places in the
@@ -37,25 +36,13 @@ def part_of_even_sample(
     return rows, (start <= places) & (places < stop)
 
 
-def even_sample(weights: Float[Array, " n"], size: int) -> Int[Array, " size"]:
+def systematic_sample(weights: Float[Array, " n"], size: int) -> Int[Array, " size"]:
     """The rows of `size` units, which are spread in proportion to their weights."""
-    rows, _ = part_of_even_sample(weights, 0.0, 1.0, size)
+    rows, _ = part_of_systematic_sample(weights, 0.0, 1.0, size)
     return rows
 
 
-def screened(data: Tree, weights: Float[Array, " n"], size: int) -> tuple[Tree, Float[Array, " m"]]:
-    """The units and weights on which to try starts.
-
-    These are all units, unless there are more than twice `size`. Then they are an `even_sample` of
-    that size, with equal weights.
-    """
-    if len(weights) <= 2 * size:
-        return data, weights
-    rows = even_sample(weights, size)
-    return take_rows(data, rows), jnp.ones(size, weights.dtype)
-
-
-def spread_seeds(
+def kmeans_plus_plus(
     places: Float[Array, "k trials"],
     weights: Float[Array, " n"],
     squared_distances: Callable[[Int[Array, " trials"]], Float[Array, "trials n"]],

@@ -1,9 +1,9 @@
 """Linear regressions between cells."""
 
 from sda_jax.core.regression.dsd import (
-    SPREAD,
+    RELATIVE_VARIANCE,
     DSDFit,
-    Within,
+    WithinDistribution,
     dsd_errors,
     fit_dsd,
     predict_dsd,
@@ -28,13 +28,13 @@ from sda_jax.core.regression.two_component import (
 )
 
 __all__ = [
+    "RELATIVE_VARIANCE",
     "SIDES",
-    "SPREAD",
     "DSDFit",
     "IntervalFit",
     "IntervalMethod",
     "TwoComponentFit",
-    "Within",
+    "WithinDistribution",
     "dsd_errors",
     "fit_dsd",
     "fit_interval_regression",

@@ -30,9 +30,9 @@ from sda_jax.core.regression.moments import (
 )
 from sda_jax.core.solvers import nonnegative_quadratic
 
-Within = Literal["uniform", "triangular"]
+WithinDistribution = Literal["uniform", "triangular"]
 # The variance within an interval, relative to that of the uniform distribution.
-SPREAD = {"uniform": 1.0, "triangular": 0.5}
+RELATIVE_VARIANCE = {"uniform": 1.0, "triangular": 0.5}
 
 
 class DSDFit(NamedTuple):
@@ -69,13 +69,13 @@ class _NormalEquations(NamedTuple):
     total: Float[Array, ""]  # of the response with itself
 
 
-def _normal_equations(moments: Moments, within: Within) -> _NormalEquations:
+def _normal_equations(moments: Moments, within: WithinDistribution) -> _NormalEquations:
     """The normal equations for the 3p terms Ψⱼ + Ψ̃ⱼ, Ψⱼ and Ψ̃ⱼ, in that order.
 
     The first terms are redundant, but the cells' means cancel in them. So they fit the spread
     even where it is lost to rounding in the others, beside units that are very far apart.
     """
-    plain, mirrored = SPREAD[within] * moments.within / moments.count
+    plain, mirrored = RELATIVE_VARIANCE[within] * moments.within / moments.count
     between, means = moments.between / moments.count, moments.mean[:, 0]
     # `same` holds ⟨Ψⱼ, Ψₗ⟩, `opposite` holds ⟨Ψⱼ, Ψ̃ₗ⟩, and `spread` is their sum.
     same, opposite = (
@@ -89,9 +89,9 @@ def _normal_equations(moments: Moments, within: Within) -> _NormalEquations:
     return _NormalEquations(gram, moment, total=same[-1, -1])
 
 
-def _shape_error(fit: DSDFit, moments: Moments, within: Within) -> Array:
+def _shape_error(fit: DSDFit, moments: Moments, within: WithinDistribution) -> Array:
     """The mean squared Mallows distance between the centred response and the centred fit."""
-    products, means = SPREAD[within] * moments.within / moments.count, moments.mean[:, 0]
+    products, means = RELATIVE_VARIANCE[within] * moments.within / moments.count, moments.mean[:, 0]
     plain, mirrored = (without_constants(x, means, jnp.diagonal(products[0])) for x in products)
     # The residual has the coefficients a on the cells and b on the symmetric ones.
     a, b = jnp.append(fit.alpha, -1), jnp.append(fit.beta, 0)
@@ -99,13 +99,15 @@ def _shape_error(fit: DSDFit, moments: Moments, within: Within) -> Array:
     return jnp.maximum(error + 2 * einsum("i,ij,j->", a, mirrored, b), 0)
 
 
-def dsd_errors(fit: DSDFit, moments: Moments, within: Within = "uniform") -> tuple[Array, Array]:
+def dsd_errors(
+    fit: DSDFit, moments: Moments, within: WithinDistribution = "uniform"
+) -> tuple[Array, Array]:
     """The mean squared Mallows distances from the response to the fit, and to its scalar mean."""
     position = position_error(fit.intercept, fit.alpha - fit.beta, moments)
     return position + _shape_error(fit, moments, within), _normal_equations(moments, within).total
 
 
-def solve_dsd(moments: Moments, within: Within = "uniform") -> DSDFit:
+def solve_dsd(moments: Moments, within: WithinDistribution = "uniform") -> DSDFit:
     """Fit the DSD model from the mirrored `regression_moments` of its predictors and response."""
     gram, moment, total = _normal_equations(moments, within)
     x, converged, n_iter = nonnegative_quadratic(gram, moment)
@@ -126,7 +128,7 @@ def fit_dsd(
     x: Cells,
     y: Cells,
     weights: Float[Array, " n"] | None = None,
-    within: Within = "uniform",
+    within: WithinDistribution = "uniform",
     grid: Float[Array, " levels"] | None = None,
 ) -> DSDFit:
     """Fit the DSD model by least squares in the Mallows distance (Dias and Brito, 2015 and 2017).
@@ -156,8 +158,8 @@ def fit_dsd(
     >>> print(f"{fit.intercept:.2f} {fit.alpha[0]:.2f} {fit.beta[0]:.2f}")
     1.00 2.00 0.00
     """
-    if within not in SPREAD:
-        raise ValueError(f"within must be one of {list(SPREAD)}, not {within!r}.")
+    if within not in RELATIVE_VARIANCE:
+        raise ValueError(f"within must be one of {list(RELATIVE_VARIANCE)}, not {within!r}.")
     if within == "triangular" and not (isinstance(x, Intervals) and isinstance(y, Intervals)):
         raise TypeError("within='triangular' needs Intervals for both x and y.")
     x_lower, y_lower = normalized(x).lower, normalized(y).lower

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Bool, Float, Int, PyTree
 
-from sda_jax.core.numerics import add_up, tree_where
+from sda_jax.core.numerics import Leaf, add_up, take_rows, tree_where
 
 Data = TypeVar("Data")
 Parameters = TypeVar("Parameters")
@@ -89,9 +89,9 @@ class Runs(NamedTuple, Generic[Parameters]):
     n_singular: Int[Array, " starts"]
     n_starved: Int[Array, " starts"]
 
-    def take(self, index: ArrayLike) -> "Runs[Parameters]":
+    def take(self, index: Leaf) -> "Runs[Parameters]":
         """Give the starts at `index`."""
-        return jax.tree.map(lambda leaf: leaf[index], self)
+        return take_rows(self, index)
 
     def best(self, count: int) -> "Runs[Parameters]":
         """Give the `count` starts that have the highest scores, in order."""

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, PyTree
 
-from sda_jax.core.numerics import Leaf, add_up, even_sample
+from sda_jax.core.numerics import Leaf, add_up, systematic_sample, take_rows
 from sda_jax.core.solvers.algorithm import Algorithm, Limits, Result, Runs
 from sda_jax.core.solvers.racing import Schedule, race
 from sda_jax.core.solvers.strategy import Remoteness, Strategy
@@ -104,8 +104,8 @@ class CompiledLoop:
         if remoteness is not None:
             squares = remoteness(self.units)
             chances = coreset_chances(weights, squares, weights.sum(), (weights * squares).sum())
-        rows = even_sample(chances, size)
-        units = jax.tree.map(lambda leaf: leaf[rows], self.units)
+        rows = systematic_sample(chances, size)
+        units = take_rows(self.units, rows)
         return CompiledLoop(units, weights[rows] / chances[rows])
 
     def run(self, algorithm: Algorithm, starts: Runs, limits: Limits, schedule: Schedule) -> Runs:

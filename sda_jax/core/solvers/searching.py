@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, PyTree
 
-from sda_jax.core.numerics import tree_where
+from sda_jax.core.numerics import stack_of_one, tree_where
 from sda_jax.core.solvers.algorithm import Data, Limits, Parameters, Runs
 from sda_jax.core.solvers.loops import Loop, Progress, Seed
 from sda_jax.core.solvers.racing import Schedule
@@ -116,4 +116,4 @@ def best_of_rounds(
         )
 
     best = lax.while_loop(lambda carry: more(*carry), next_round, (jnp.zeros((), int), best))[1]
-    return jax.tree.map(lambda leaf: leaf[None], best)
+    return stack_of_one(best)

@@ -12,8 +12,8 @@ from sda_jax.io.r.cells import Shares, cells_from_text, modal_from
 from sda_jax.io.r.objects import Converter, entries
 from sda_jax.io.reading import ColumnArray, ReadOptions, VariableReader, assemble
 from sda_jax.runtime import optional
-from sda_jax.tables.coordinates import table_at
 from sda_jax.tables.layouts import frame_pairs, from_bounds
+from sda_jax.tables.sources.coordinates import table_at
 from sda_jax.tables.text.delimited import wrong_encoding
 from sda_jax.variables import histograms, intervals, label, modal, sets
 

@@ -11,9 +11,9 @@ from sda_jax.models.clustering.base import Hierarchy, too_few_distinct
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_choice, check_count, require_memory
 from sda_jax.stats.distances import METRICS, distance_blocks
-from sda_jax.stats.whole import whole_frame, whole_source
 from sda_jax.tables.arguments import Table, Target
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.source import Source
+from sda_jax.tables.sources.whole import whole_frame, whole_source
 
 # The column of SciPy's linkage matrix that holds the merges' heights.
 _HEIGHT = 2

@@ -14,9 +14,9 @@ from sda_jax.runtime import check_count
 from sda_jax.stats.events import Event
 from sda_jax.stats.geometry import geometry_of
 from sda_jax.stats.objects import Rule
-from sda_jax.stats.whole import whole_columns, whole_frame, whole_source
 from sda_jax.tables.arguments import PerUnit, Table, Target
-from sda_jax.tables.batch import Batch
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.whole import whole_columns, whole_frame, whole_source
 
 
 @dataclass

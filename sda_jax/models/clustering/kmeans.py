@@ -18,16 +18,17 @@ from sda_jax.models.clustering.base import (
     too_few_distinct,
 )
 from sda_jax.models.clustering.partition import KMeansOptions, Partition, best_partition
-from sda_jax.models.clustering.prototypes import Assignment, Prototypes
+from sda_jax.models.clustering.prototypes import Assignment, FittedPrototypes
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_choice, check_count, check_tolerance
 from sda_jax.stats.centres import barycenters_of
 from sda_jax.stats.geometry import embedding_of
 from sda_jax.stats.huygens import Inertia, inertia_of
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
-from sda_jax.tables.batch import count_distinct
 from sda_jax.tables.grouping import Groups
-from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.sources.batch import count_distinct
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.source import Source
 
 Adaptation = Literal["global", "cluster"] | None
 PARTS = ["position", "dispersion"]
@@ -145,8 +146,8 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         else:
             self._table, self._weights, self._inertia = table, source.weights, None
 
-    def _prototypes(self) -> Prototypes:
-        return Prototypes.of(self.cluster_centers_, self.relevance_)
+    def _prototypes(self) -> FittedPrototypes:
+        return FittedPrototypes.of(self.cluster_centers_, self.relevance_)
 
     def _assigned(self, source: Source) -> Assignment:
         prototypes, fuzziness = self._prototypes(), self._fuzziness()

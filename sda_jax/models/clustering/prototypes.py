@@ -14,10 +14,10 @@ from sda_jax.core.clustering import memberships
 from sda_jax.core.numerics import Leaf, block_size
 from sda_jax.runtime import by_rows, compute
 from sda_jax.stats.distances import distances_by_part, summed_terms
-from sda_jax.tables.batch import Batch
 from sda_jax.tables.frames import complete_columns
-from sda_jax.tables.source import join_on_host
-from sda_jax.tables.vectors import coordinates
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.source import join_on_host
+from sda_jax.tables.sources.vectors import coordinates
 from sda_jax.variables import Column, common_grid, padded_cells
 
 # The distances to the prototypes that are held at once: usually, and at most.
@@ -74,7 +74,7 @@ def _assign_cells(cells: Cells, prototypes: _OnGrid, fuzziness: float | None) ->
 
 
 @dataclass(frozen=True)
-class Prototypes:
+class FittedPrototypes:
     """The clusters' barycenters, and any adaptive weights.
 
     `scales` has a weight for each cluster and variable, or one for position and one for dispersion.
@@ -84,7 +84,7 @@ class Prototypes:
     scales: Float[np.ndarray, "k p sides"] | None
 
     @classmethod
-    def of(cls, centres: pd.DataFrame, relevance: pd.DataFrame | None) -> "Prototypes":
+    def of(cls, centres: pd.DataFrame, relevance: pd.DataFrame | None) -> "FittedPrototypes":
         """The prototypes behind an estimator's `cluster_centers_` and `relevance_`."""
         scales = None if relevance is None else relevance.to_numpy().reshape(*centres.shape, -1)
         return cls(complete_columns(centres, categorical=True), scales)

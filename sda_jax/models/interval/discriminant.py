@@ -19,8 +19,9 @@ from sda_jax.models.interval.trimming import TrimmingOptions
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import padded_size
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
-from sda_jax.tables.coordinates import MinRange
-from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.sources.coordinates import MinRange
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import cell_namer, label, refuse
 
 # Groups are padded to the size of their table if it is this small, and else to that of the largest

@@ -27,8 +27,8 @@ from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import UnitRows, check_count, compute, require_memory
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
-from sda_jax.tables.coordinates import MinRange, draw_table
-from sda_jax.tables.source import open_source
+from sda_jax.tables.sources.coordinates import MinRange, draw_table
+from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.text.screen import table_text
 
 

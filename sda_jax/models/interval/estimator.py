@@ -18,8 +18,8 @@ from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
 from sda_jax.runtime import Units
 from sda_jax.tables.arguments import PerUnit, Table
-from sda_jax.tables.coordinates import MinRange, batch_coordinates, coordinate_names
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.coordinates import MinRange, batch_coordinates, coordinate_names
+from sda_jax.tables.sources.source import Source
 from sda_jax.tables.text.screen import table_text
 
 Rows = TypeVar("Rows")

@@ -14,11 +14,11 @@ from sda_jax.core.likelihoods import (
     CONFIGURATIONS,
     FreeParameters,
     GaussianFit,
+    GaussianStatistics,
     MixtureFit,
-    Scatter,
     TrimmedFit,
-    merge_scatters,
-    scatter_of,
+    gaussian_statistics,
+    merge_gaussian_statistics,
 )
 from sda_jax.models.interval.problem import Problem
 from sda_jax.runtime import UnitRows, cast, check_choice, check_count, check_tolerance, compute
@@ -119,8 +119,8 @@ def each_resample(fit: Callable[[UnitRows], Result], rows: UnitRows) -> Result:
     return fit(rows) if axes == (None, None) else jax.vmap(fit, (axes,))(rows)
 
 
-def _scatter(rows: UnitRows, weights: Array, n_groups: int) -> Scatter:
-    return scatter_of(rows.values, weights, rows.groups, n_groups)
+def _scatter(rows: UnitRows, weights: Array, n_groups: int) -> GaussianStatistics:
+    return gaussian_statistics(rows.values, weights, rows.groups, n_groups)
 
 
 def _stacked_gaussians(rows: UnitRows, weights: Array, masks: Array, n_groups: int) -> GaussianFit:
@@ -136,9 +136,11 @@ def gaussian_fits(
         rows = UnitRows(problem.values, problem.groups)
         found = compute(_stacked_gaussians, rows, problem.weights, masks, n_groups=problem.n_groups)
     else:
-        scatter = problem.total(_scatter, merge=merge_scatters, n_groups=problem.n_groups)
+        scatter = problem.total(
+            _scatter, merge=merge_gaussian_statistics, n_groups=problem.n_groups
+        )
         # The precision of the sums decides whether they are singular.
-        found = cast(compute(Scatter.fit, cast(scatter, problem.dtype), masks), float)
+        found = cast(compute(GaussianStatistics.fit, cast(scatter, problem.dtype), masks), float)
     fits = {}
     for i, name in enumerate(configurations):
         cholesky, covariance = found.cholesky[..., i, :, :], found.covariance[..., i, :, :]

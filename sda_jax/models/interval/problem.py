@@ -8,8 +8,8 @@ import numpy as np
 
 from sda_jax.core.likelihoods import free_entries
 from sda_jax.runtime import Units
-from sda_jax.tables.coordinates import MinRange, coordinates_of
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.coordinates import MinRange, coordinates_of
+from sda_jax.tables.sources.source import Source
 
 
 @cache

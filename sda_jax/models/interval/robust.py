@@ -19,9 +19,9 @@ from sda_jax.models.interval.robust_selection import choose_robust
 from sda_jax.models.interval.trimming import TrimmingOptions
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import Units, by_rows
-from sda_jax.stats.whole import whole_source
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
-from sda_jax.tables.coordinates import MinRange, batch_coordinates
+from sda_jax.tables.sources.coordinates import MinRange, batch_coordinates
+from sda_jax.tables.sources.whole import whole_source
 from sda_jax.tables.text.screen import table_text
 
 LISTED_OUTLIERS = 10

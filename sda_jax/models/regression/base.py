@@ -37,9 +37,10 @@ from sda_jax.models.summary import Summary
 from sda_jax.runtime import cast, check_count, compute, launch
 from sda_jax.stats.scores import explained_share
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
-from sda_jax.tables.batch import Batch
-from sda_jax.tables.bootstrap import Resamples, bootstrap_stacks
-from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.bootstrap import Resamples, bootstrap_stacks
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.source import Source
 from sda_jax.tables.text.screen import WIDTH
 from sda_jax.variables import EPS, Ragged, common_grid
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from sda_jax.stats.descriptive import variance_of
-from sda_jax.tables.batch import Batch
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import flat_bins, shared_weights, tail_levels
 
 # The exact barycenter of cells with their own weights is as large as they are together. Of more

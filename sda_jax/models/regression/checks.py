@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike
 from sda_jax import core
 from sda_jax.runtime import DTYPES, check_choice
 from sda_jax.tables.arguments import Table, Target
-from sda_jax.tables.batch import Batch
 from sda_jax.tables.pytrees import is_pytree
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import HISTOGRAM, INTERVAL, VariableType, label
 
 

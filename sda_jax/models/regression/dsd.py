@@ -8,17 +8,19 @@ from numpy.typing import DTypeLike
 from sda_jax import core
 from sda_jax.core.cells import SameCells
 from sda_jax.core.geometry import Moments
-from sda_jax.core.regression import SPREAD, Within, dsd_errors, solve_dsd
+from sda_jax.core.regression import RELATIVE_VARIANCE, WithinDistribution, dsd_errors, solve_dsd
 from sda_jax.models.regression.base import Measures, SymbolicRegression, formula
 from sda_jax.models.regression.checks import Variable, refuse_histograms
 from sda_jax.models.regression.identification import undetermined
 from sda_jax.models.regression.sums import BoundErrors, Bounds, bound_blocks, bound_errors
 from sda_jax.runtime import check_choice, compute
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import EPS, Ragged, common_grid
 
 
-def _predict(fit: core.DSDFit, cells: SameCells, grid: Array | None, within: Within) -> SameCells:
+def _predict(
+    fit: core.DSDFit, cells: SameCells, grid: Array | None, within: WithinDistribution
+) -> SameCells:
     return core.predict_dsd(fit, cells, grid, prune=True)
 
 
@@ -80,12 +82,14 @@ class DSDRegression(SymbolicRegression[core.DSDFit]):
     _predict = staticmethod(_predict)
     _mirrored = True
 
-    def __init__(self, within: Within = "uniform", *, dtype: DTypeLike = "float64") -> None:
+    def __init__(
+        self, within: WithinDistribution = "uniform", *, dtype: DTypeLike = "float64"
+    ) -> None:
         self.within = within
         self.dtype = dtype
 
     def _check_variables(self, variables: list[Variable]) -> None:
-        check_choice("within", self.within, list(SPREAD))
+        check_choice("within", self.within, list(RELATIVE_VARIANCE))
         if self.within == "triangular":
             why = "within='triangular' needs intervals or numbers. Use within='uniform'"
             refuse_histograms(variables, why)
@@ -105,7 +109,10 @@ class DSDRegression(SymbolicRegression[core.DSDFit]):
 
     def _response_variance(self, source: Source) -> float:
         """The response's variance, in which ranges count for less if they are not uniform."""
-        variance, spread = super()._response_variance(source), SPREAD[self._options["within"]]
+        variance, spread = (
+            super()._response_variance(source),
+            RELATIVE_VARIANCE[self._options["within"]],
+        )
         if spread == 1 or variance == 0:
             return variance
         moments = self._training_moments if source is self._source else self._moments(source)

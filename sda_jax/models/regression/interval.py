@@ -19,8 +19,8 @@ from sda_jax.models.regression.checks import Variable, no_spread_to_predict_from
 from sda_jax.models.regression.identification import undetermined
 from sda_jax.models.regression.sums import BoundErrors, Bounds, bound_blocks, bound_errors
 from sda_jax.runtime import check_choice, compute
-from sda_jax.tables.bootstrap import Resamples
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.bootstrap import Resamples
+from sda_jax.tables.sources.source import Source
 
 
 class _Residuals(NamedTuple):

@@ -15,11 +15,11 @@ from sda_jax import core
 from sda_jax.core.cells import Cells
 from sda_jax.core.geometry import Moments, cell_moments, merge_moments, without_noise
 from sda_jax.core.numerics import block_size
-from sda_jax.core.regression import SPREAD, regression_moments
+from sda_jax.core.regression import RELATIVE_VARIANCE, regression_moments
 from sda_jax.runtime import Block, cast, launch, pad, padded_size
-from sda_jax.tables.batch import Batch
-from sda_jax.tables.bootstrap import Resamples
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.bootstrap import Resamples
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import Column, common_grid, ends, padded_batches, per_cell
 
 Fit = TypeVar("Fit", bound=core.DSDFit | core.TwoComponentFit | core.IntervalFit)
@@ -132,7 +132,7 @@ def squared_errors(
     predicted, support = predict(fit, x, grid, **options), core.support(y)
     position = (core.mean(predicted) - core.mean(y)) ** 2
     shape = core.squared_mallows(predicted, y) - position
-    squares = position + SPREAD[options.get("within", "uniform")] * shape
+    squares = position + RELATIVE_VARIANCE[options.get("within", "uniform")] * shape
     squares = without_noise(squares, jnp.abs(support.lower) + jnp.abs(support.upper))
     return (weights * squares).sum(), weights.sum()
 

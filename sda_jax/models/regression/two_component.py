@@ -13,7 +13,7 @@ from sda_jax.models.regression.base import Measures, SymbolicRegression, formula
 from sda_jax.models.regression.identification import undetermined
 from sda_jax.models.regression.sums import BoundErrors, Bounds, bound_blocks, bound_errors
 from sda_jax.runtime import compute
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.source import Source
 
 
 def _bound_errors(bounds: Bounds, weights: Array, fit: core.TwoComponentFit) -> BoundErrors:

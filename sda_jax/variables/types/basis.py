@@ -64,12 +64,6 @@ class Basis(ABC):
     def _fill(self, column: Column, vectors: np.ndarray) -> np.ndarray:
         """The work of `fill`, for a column of the right family."""
 
-    def __getattr__(self, name: str) -> np.ndarray:
-        """A `grid` of objects is superseded by `matches`."""
-        if name != "grid":
-            raise AttributeError(name)
-        return np.zeros(0, object)
-
 
 @register_dataclass
 @dataclass(frozen=True, eq=False)

@@ -128,8 +128,6 @@ class QuantileBasis(Basis):
             and bool(np.abs(self.grid - other.grid).max() <= TOLERANCE)
         )
 
-    same_levels = matches
-
     def _fill(self, column: Column, vectors: np.ndarray) -> np.ndarray:
         cells, missed = column.cells, np.empty(len(column.cells))
         own_grid = common_grid([cells])

@@ -15,7 +15,7 @@ from sklearn.mixture import GaussianMixture
 
 from sda_jax import core
 from sda_jax.core.likelihoods.trimmed import blame, nearest_share
-from sda_jax.core.numerics.sampling import even_sample
+from sda_jax.core.numerics.sampling import systematic_sample
 from tests import definitions
 
 CONFIGURATIONS = ["C1", "C2", "C3", "C4"]
@@ -171,7 +171,7 @@ def test_gaps_put_a_floor_under_each_variance_given_the_others():
 
 def test_the_search_finds_a_cluster_that_its_sample_misses():
     y = np.random.default_rng(0).normal(size=(20_000, 2))
-    rows = np.setdiff1d(np.arange(20_000), even_sample(jnp.ones(20_000), 4096))[:10]
+    rows = np.setdiff1d(np.arange(20_000), systematic_sample(jnp.ones(20_000), 4096))[:10]
     y[rows] += 9
     fit = core.fit_mixture(y, n_components=2, key=jax.random.key(0), n_init=16)
     assert_allclose(fit.mixture.means[fit.mixture.weights.argmin()], y[rows].mean(0), 1e-6)

@@ -11,7 +11,7 @@ from sda_jax.core.numerics import linalg
 def test_factors_and_solutions_of_any_size(d):
     root = np.random.default_rng(d).normal(size=(2, d, 2 * d))
     matrices, vector = root @ root.mT, root[0, :, 0]
-    cholesky, inverse = linalg.factor(matrices)
+    cholesky, inverse = linalg.cholesky_factors(matrices)
     assert_allclose(cholesky, np.linalg.cholesky(matrices), atol=1e-10)
     assert_allclose(inverse @ cholesky, np.broadcast_to(np.eye(d), matrices.shape), atol=1e-10)
     assert_allclose(linalg.solve(matrices[0], vector), np.linalg.solve(matrices[0], vector))

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 
 import sda_jax as sda
-from sda_jax.core.numerics.sampling import even_sample
+from sda_jax.core.numerics.sampling import systematic_sample
 from sda_jax.runtime import jobs
 from sda_jax.runtime.compiling import compute
 from tests import definitions
@@ -196,7 +196,7 @@ def test_no_component_is_narrower_than_the_gaps_of_its_values():
 @pytest.mark.parametrize("pooled", [True, False])
 def test_small_distant_clusters_are_found_among_many_units(pooled):
     y, groups = np.random.default_rng(0).normal(size=(20_000, 4)), np.zeros(20_000, int)
-    missed = np.setdiff1d(np.arange(20_000), compute(even_sample, np.ones(20_000), size=4096))
+    missed = np.setdiff1d(np.arange(20_000), compute(systematic_sample, np.ones(20_000), size=4096))
     groups[missed[:15]], groups[missed[-15:]] = 1, 2
     y += 12 * np.eye(3, 4, -1)[groups]
     model = sda.IntervalMixture(3, pooled, "C1", n_init=16).fit(interval_table(y))

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import sda_jax as sda
 from sda_jax import core
-from sda_jax.tables.bootstrap import bootstrap_stacks
+from sda_jax.tables.sources.bootstrap import bootstrap_stacks
 from tests import definitions as d
 from tests.samples import MIXES, mixed
 

@@ -15,9 +15,9 @@ from sda_jax.models.interval.inference.wilks import exact_pvalue, n_regressors
 from sda_jax.models.interval.problem import Problem, problem_of
 from sda_jax.models.interval.selection import CRITERIA, best_of, choose
 from sda_jax.runtime import check_choice, compute
-from sda_jax.stats.whole import whole_source
 from sda_jax.tables.arguments import PerUnit, RandomState, Table
-from sda_jax.tables.coordinates import MinRange, draw
+from sda_jax.tables.sources.coordinates import MinRange, draw
+from sda_jax.tables.sources.whole import whole_source
 
 
 def compare_models(

@@ -17,11 +17,11 @@ from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, check_group_sizes, choose
 from sda_jax.stats.resampling.stacks import permuted
 from sda_jax.stats.resampling.welch import equal_means
-from sda_jax.stats.whole import whole_frame, whole_source
 from sda_jax.tables.arguments import Keys, RandomState, Table
-from sda_jax.tables.coordinates import MinRange
 from sda_jax.tables.grouping import Groups
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.coordinates import MinRange
+from sda_jax.tables.sources.source import Source
+from sda_jax.tables.sources.whole import whole_frame, whole_source
 from sda_jax.variables import cell_namer, refuse
 
 # Beyond this many units, choosing the configuration no longer disturbs Wilks' distribution.

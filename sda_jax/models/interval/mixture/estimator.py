@@ -23,9 +23,9 @@ from sda_jax.models.interval.selection import CRITERIA, Choice, configurations_o
 from sda_jax.models.summary import Summary, brief
 from sda_jax.runtime import Units, check_count
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
-from sda_jax.tables.coordinates import MinRange, draw_table, table_at
 from sda_jax.tables.grouping import Groups
-from sda_jax.tables.source import open_source
+from sda_jax.tables.sources.coordinates import MinRange, draw_table, table_at
+from sda_jax.tables.sources.opening import open_source
 
 MOST_COMPONENTS = 1000
 

@@ -28,9 +28,9 @@ from sda_jax.runtime import (
     require_memory,
     spans,
 )
-from sda_jax.tables.batch import Batch
 from sda_jax.tables.pytrees import is_pytree, widened
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import Basis, Column, QuantileBasis
 
 Result = TypeVar("Result")

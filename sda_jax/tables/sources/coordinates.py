@@ -23,8 +23,8 @@ from sda_jax.runtime import (
     padded_size,
     viewed_on_cpu,
 )
-from sda_jax.tables.batch import Batch
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.batch import Batch
+from sda_jax.tables.sources.source import Source
 from sda_jax.variables import EPS, column_of, intervals, label, refuse, type_of
 
 # The range to which smaller ones are raised, for all variables or by variable.

@@ -5,7 +5,8 @@ import pandas as pd
 from sda_jax.tables.arguments import Keys, PerUnit, Table
 from sda_jax.tables.frames import as_table
 from sda_jax.tables.pytrees import is_pytree
-from sda_jax.tables.source import Source, open_source
+from sda_jax.tables.sources.opening import open_source
+from sda_jax.tables.sources.source import Source
 from sda_jax.tables.targets import like_the_table
 from sda_jax.variables import Column
 

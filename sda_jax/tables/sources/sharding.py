@@ -9,8 +9,8 @@ from sda_jax import core
 from sda_jax.runtime import Placement, Processes, padded_units
 from sda_jax.tables.arguments import PerUnit, Table
 from sda_jax.tables.frames import complete_columns
-from sda_jax.tables.parts import TableParts, parts_of
-from sda_jax.tables.source import open_source, weights_of_units
+from sda_jax.tables.sources.opening import open_source, weights_of_units
+from sda_jax.tables.sources.parts import TableParts, parts_of
 from sda_jax.variables import padded_cells, type_of
 
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from sda_jax.runtime import Processes, require_memory
 from sda_jax.tables.arguments import Keys
-from sda_jax.tables.batch import GroupedColumn
 from sda_jax.tables.frames import columns_of
 from sda_jax.tables.grouping import Groups, groups_of, key_values
+from sda_jax.tables.sources.batch import GroupedColumn
 from sda_jax.variables import Ragged
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sda_jax.tables.arguments import RandomState
-from sda_jax.tables.source import Source
+from sda_jax.tables.sources.source import Source
 
 # A stack holds at most this many resamples, and for core cells at most this many weights.
 STACK_RESAMPLES = 250
