@@ -23,6 +23,34 @@ matplotlib.use("agg")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+# The tests of a group share compiled programs, so one worker runs them all, in this order. The
+# longest groups start first, and the other files then fill the gaps.
+GROUPS = {
+    "tests/tables/": "scale",
+    "tests/runtime/": "scale",
+    "tests/models/interval/": "interval",
+    "tests/core/": "core",
+    "tests/test_": "docs",
+    "sda_jax/": "docs",
+    "tests/models/": "models",
+    "tests/stats/": "models",
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Order the tests by group. Those that discard compiled programs lose least at its start."""
+    paths, groups, places = list(GROUPS), list(GROUPS.values()), {}
+    for item in items:
+        matches = (i for i, path in enumerate(paths) if item.nodeid.startswith(path))
+        position = next(matches, len(paths))
+        group = groups[position] if position < len(paths) else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+        if "compilations" in item.fixturenames and group in groups:
+            position = groups.index(group) - 0.5
+        places[item] = position
+    items.sort(key=places.get)
+
 
 @pytest.fixture
 def compilations():

@@ -5,6 +5,7 @@ Usage: python -m tests.fits FOLDER [PORT PROCESS]
 
 import pickle
 import sys
+from functools import cache
 from pathlib import Path
 
 import jax
@@ -18,6 +19,7 @@ N, FIRST_PART = 36_001, 11_003
 BOXES, CELLS = ["a", "b"], ["x0", "x1", "kind"]
 
 
+@cache
 def make_table():
     """Sorted by group, so that no part is like another. Group "c" is not in the first part."""
     rng, group = np.random.default_rng(0), np.arange(N) * 3 // N
@@ -120,6 +122,12 @@ def transformers(table):
 
 
 FITS = [statistics, summaries, transformers, regressions, gaussians, skew_normal, mixture, kmeans]
+
+
+@cache
+def in_memory(fit):
+    """The results that every other layout of the table must give."""
+    return fit(make_table())
 
 
 def assert_same(found, expected, rows=slice(None)):

@@ -3,7 +3,6 @@
 import signal
 import threading
 import warnings
-from functools import cache
 
 import jax
 import numpy as np
@@ -20,7 +19,7 @@ from sda_jax.core.solvers.algorithm import statistics_of
 from sda_jax.runtime import compiling, jobs, passes, units
 from tests import fits
 
-table = cache(fits.make_table)
+table = fits.make_table
 # Each estimator, its variables, and what it raises or lowers.
 MODELS = {
     "skew": (sda.IntervalSkewNormal("C1", True, n_init=8), fits.BOXES, "log_likelihood_"),

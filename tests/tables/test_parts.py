@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +15,8 @@ import sda_jax as sda
 from tests import fits
 
 ROOT = Path(__file__).parents[2]
-table = cache(fits.make_table)
+table = fits.make_table
 each_fit = pytest.mark.parametrize("fit", fits.FITS)
-
-
-@cache
-def expected(fit):
-    return fit(table())
 
 
 def free_port():
@@ -34,7 +28,6 @@ def free_port():
 def run_all(commands, devices=1, timeout=400):
     """Start these Python commands at once, and give each one's exit code and output."""
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
-    environment["XLA_FLAGS"] += " --xla_backend_optimization_level=0"
     options = {"cwd": ROOT, "env": environment, "stdout": subprocess.PIPE, "text": True}
     with ExitStack() as stack:
         started = []
@@ -82,7 +75,7 @@ def sharded(request):
 
 @each_fit
 def test_stored_table(fit, stored, monkeypatch):
-    reference = expected(fit)
+    reference = fits.in_memory(fit)
     monkeypatch.setattr(sda.runtime.units, "FILE_NUMBERS", 2**16)
     fits.assert_same(fit(stored), reference)
 
@@ -90,7 +83,7 @@ def test_stored_table(fit, stored, monkeypatch):
 @each_fit
 def test_sharded_table(fit, sharded):
     for found, rows in sharded:
-        fits.assert_same(found[fit.__name__], expected(fit), rows)
+        fits.assert_same(found[fit.__name__], fits.in_memory(fit), rows)
 
 
 def test_small_tables_with_own_weights_are_collected(sharded):
