@@ -25,9 +25,16 @@ def model():
 # The likelihood has several modes, so start the chain at the highest.
 best = core.fit_skew_normal(y)
 sampler = NUTS(model, init_strategy=init_to_value(values={"mean": best.mean, "a": best.a}))
-chain = MCMC(sampler, num_warmup=300, num_samples=500, progress_bar=False)
-chain.run(jax.random.key(0))
-draws = chain.get_samples()
+
+
+@jax.jit
+def sample_posterior(key):
+    chain = MCMC(sampler, num_warmup=300, num_samples=500, progress_bar=False)
+    chain.run(key)
+    return chain.get_samples()
+
+
+draws = sample_posterior(jax.random.key(0))
 print("Skewness of the midpoint and of the log-range")
 print("  maximum likelihood", core.free_to_centered(*best[:3]).skewness)
 print("  posterior mean    ", draws["skewness"].mean(0), "±", draws["skewness"].std(0))

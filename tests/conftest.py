@@ -7,6 +7,8 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
+from sda_jax.runtime import compiling
+
 # Most of the tests' time is compilation, and these flags cut it to a quarter.
 QUICK_COMPILATION = [
     "--xla_backend_optimization_level=0",
@@ -65,6 +67,12 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield names
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def optimised(monkeypatch):
+    """Optimise the package's heavy programs, for fits that run far longer than they compile."""
+    monkeypatch.setitem(compiling._TUNED, "xla_backend_optimization_level", 1)
 
 
 @pytest.fixture(autouse=True)

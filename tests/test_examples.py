@@ -48,6 +48,7 @@ def test_simulation_study():
     assert run("simulation_study.py")["rejected"] == pytest.approx(0.31, abs=0.025)
 
 
+@pytest.mark.usefixtures("optimised")
 def test_weather_example():
     found = run("weather.py")
     assert found["mixture"].n_components_ > 3

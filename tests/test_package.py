@@ -109,7 +109,9 @@ def test_every_public_name_is_documented(module):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages_run_and_their_links_exist(page):
+def test_pages_run_and_their_links_exist(page, request):
+    if page.name == "mixtures.md":
+        request.getfixturevalue("optimised")
     text = page.read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     for link in re.findall(r"\]\(([\w./]+\.(?:md|py))\)", text):

@@ -1,6 +1,7 @@
 """`IntervalMixture`."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -18,13 +19,16 @@ from sda_jax.runtime.compiling import compute
 from tests import definitions
 from tests.samples import interval_table
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 
 def grouped(n=120, seed=0, gap=7):
     groups = np.arange(n) % 3
     return np.random.default_rng(seed).normal(size=(n, 4)) + gap * np.eye(3, 4)[groups], groups
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
+@cache
 def model():
     return sda.IntervalMixture().fit(interval_table(grouped()[0]))
 
