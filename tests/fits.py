@@ -3,6 +3,7 @@
 Usage: python -m tests.fits FOLDER [PORT PROCESS]
 """
 
+import gc
 import pickle
 import sys
 from functools import cache
@@ -189,4 +190,5 @@ def main(folder, port=None, process=None):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000, 20, 100)  # as in conftest.py
     main(*sys.argv[1:])

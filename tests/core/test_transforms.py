@@ -14,7 +14,7 @@ from tests.samples import awkward, pytree
 N = 6
 T = np.array([0.0, 0.137, 0.519, 0.873, 1.0])
 X = np.array([-2.3, 0.1, 1.7, 4.2])
-GROUPS = np.array([1, 0, 1, 2, 0, 1])
+GROUPS = np.array([1, 0, 1, 2, 0, 1], np.int32)  # the same type in both precisions
 A, B, W = awkward(N, 1), awkward(N, 2), np.linspace(0.5, 2, N)
 ROWS = list(zip(A, B, strict=True))
 

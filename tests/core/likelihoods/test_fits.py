@@ -104,27 +104,35 @@ def test_weights_are_frequencies(fit):
 
 
 @partial(jax.jit, static_argnums=0)
-def projection_and_gradient(fit, y, weights, used):
+def projection_and_gradient(fit, y, weights, used, free):
     """A random combination of the numbers of a fit to the `used` units, and its gradient."""
 
     def projection(y, weights):
         options = {"tol": 0.0} if fit is core.fit_skew_normal else {}
-        found, rng = fit(y, weights * used, mask("C3"), **options), np.random.default_rng(0)
+        found, rng = fit(y, weights * used, free, **options), np.random.default_rng(0)
         return sum(jnp.vdot(x, rng.normal(size=x.shape)) for x in found[:4])
 
     return jax.value_and_grad(projection, (0, 1))(y, weights)
 
 
 @pytest.mark.parametrize(
-    ("fit", "n"), [(core.fit_gaussian, 20), (core.fit_skew_normal, N), (core.fit_skew_normal, 20)]
+    ("fit", "n", "configuration"),
+    [
+        (core.fit_gaussian, 20, "C3"),
+        (core.fit_skew_normal, N, "C1"),
+        (core.fit_skew_normal, N, "C3"),
+        (core.fit_skew_normal, 20, "C3"),
+    ],
 )
-def test_derivatives_in_data_and_weights(fit, n):
-    y, weights, used, rng = skewed(3), 1 + WEIGHTS, np.arange(N) < n, np.random.default_rng(1)
+def test_derivatives_in_data_and_weights(fit, n, configuration):
+    y, weights, used, free = skewed(3), 1 + WEIGHTS, np.arange(N) < n, mask(configuration)
     if fit is core.fit_skew_normal:
-        assert fit(y, weights * used, mask("C3")).at_boundary == (n == 20)
+        assert fit(y, weights * used, free).at_boundary == (configuration == "C3")
+    rng = np.random.default_rng(1)
     dy, dw = rng.normal(size=y.shape), rng.normal(size=N)
     (ahead, _), (behind, _), (_, gradient) = (
-        projection_and_gradient(fit, y + h * dy, weights + h * dw, used) for h in (1e-5, -1e-5, 0)
+        projection_and_gradient(fit, y + h * dy, weights + h * dw, used, free)
+        for h in (1e-5, -1e-5, 0)
     )
     slope = np.vdot(gradient[0], dy) + np.vdot(gradient[1], dw)
     assert slope == pytest.approx(float(ahead - behind) / 2e-5, rel=1e-3, abs=1e-3)
