@@ -54,6 +54,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=places.get)
 
 
+def pytest_collection_finish():
+    """Spare the garbage collector the imported modules and the tests, which last to the end."""
+    gc.freeze()
+
+
 @pytest.fixture
 def compilations():
     """The names of the functions that XLA compiles while the test runs."""

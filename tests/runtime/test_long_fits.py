@@ -131,7 +131,7 @@ def test_float32_regressions_cope_with_redundant_predictors(model):
     X, y = table()[["own", "x1", "a"]].assign(copy=table()["x1"]), table()["x0"]
     exact, single = (model(dtype=x).fit(X, y) for x in ("float64", "float32"))
     assert 0 < abs(single.omega_ - exact.omega_) < 1e-5
-    assert single.score(X, y) == pytest.approx(exact.omega_, abs=1e-5)
+    assert single.score(X, y) == pytest.approx(exact.r2_, abs=1e-5)
     assert single.summary().coefficients["estimate"].dtype == np.float64
 
 
@@ -147,15 +147,15 @@ def test_float32_gaussians_are_right_near_zero_and_far_from_it():
 
 
 def test_the_layouts_of_an_accelerator_give_the_same_results(monkeypatch):
-    def results():
+    def results(run):
         distances = sda.pairwise_distances(table()[["own", "x0"]].iloc[:600])
-        return fits.regressions(table()) | fits.gaussians(table()) | {"distances": distances}
+        return run(fits.regressions) | run(fits.gaussians) | {"distances": distances}
 
-    expected = results()
+    expected = results(fits.in_memory)
     for module in (layout, integrals, compiling, units):
         monkeypatch.setattr(module, "on_cpu", lambda: False)
     jax.clear_caches()
     try:
-        fits.assert_same(results(), expected)
+        fits.assert_same(results(lambda fit: fit(table())), expected)
     finally:
         jax.clear_caches()

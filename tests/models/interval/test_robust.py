@@ -17,10 +17,12 @@ def clean(n=2000, seed=0):
 
 
 @pytest.mark.parametrize(("n", "configuration"), [(30, "C1"), (30, "C4"), (3000, "C1")])
+@pytest.mark.usefixtures("optimised")
 def test_clean_units_are_flagged_at_the_level(n, configuration):
     assert_allclose(flagged(n, configuration, configuration, 6000), 0.025, atol=0.011)
 
 
+@pytest.mark.usefixtures("optimised")
 def test_correlations_that_the_criterion_misses_make_no_outliers():
     assert (flagged(30, "C1", "bic", 6000) <= 0.035).all()
     assert detected(30, "C1", "bic", 9, 900) > 0.95
