@@ -11,7 +11,7 @@ from jax import Array
 from jaxtyping import PyTree
 
 from sda_jax.core.numerics import Leaf, add_up, einsum, on_cpu, part_of_systematic_sample
-from sda_jax.runtime.compiling import by_rows, compute, launch
+from sda_jax.runtime.compiling import by_rows, launch
 from sda_jax.runtime.disk import DiskMatrix, Matrix, blank_rows, spans, taken
 from sda_jax.runtime.jobs import n_threads
 from sda_jax.runtime.padding import pad, padded_size
@@ -201,7 +201,7 @@ class Units:
         processes = self.placement.processes
         ends = np.r_[0, processes.joined(chances.sum(keepdims=True)).cumsum()]
         start, stop = ends[processes.index : processes.index + 2] / ends[-1]
-        rows, own = compute(part_of_systematic_sample, chances, start, stop, size=size)
+        rows, own = part_of_systematic_sample(chances, start, stop, size)
         places = np.flatnonzero(own)
         places = places[np.argsort(rows[places], kind="stable")]
         return places, rows[places]

@@ -8,7 +8,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from sda_jax import core
-from sda_jax.core.cells import Bins, group_shares, sum_cdfs, sum_quantiles
+from sda_jax.core.cells import Bins, group_shares, quickly_sum_quantiles, sum_cdfs, sum_quantiles
 from sda_jax.runtime import by_group, compute, pad, padded_size, stable_order
 from sda_jax.variables.arrays.labels import weights_by_value
 from sda_jax.variables.arrays.ragged import Ragged
@@ -16,6 +16,8 @@ from sda_jax.variables.batches import flat_bins, shared_partition, shared_weight
 from sda_jax.variables.validation import in_order, with_normalized_weights
 
 Total = TypeVar("Total")
+# Up to this many bins, the sums that keep every digit take no noticeable time.
+FEW_CAREFUL_BINS = 2048
 
 
 def _mean_vectors(vectors: Array, weights: Array, groups: Array, n_groups: int) -> Array:
@@ -76,7 +78,12 @@ def mean_quantile_functions(cells: Ragged, members: Members) -> Ragged:
         lower, upper = np.hsplit(members.mean_vectors(bounds), 2)
         return in_order(Ragged.of_blocks(lower, upper, np.broadcast_to(weight, lower.shape)))
     bins = flat_bins(cells)
-    total = members.mean_function(sum_quantiles, bins, stable_order(bins.start))
+    order, needs_care = stable_order(bins.start), True
+    if len(order) > FEW_CAREFUL_BINS:
+        total, doubtful = members.mean_function(quickly_sum_quantiles, bins, order)
+        needs_care = bool(doubtful)
+    if needs_care:
+        total = members.mean_function(sum_quantiles, bins, order)
     return tidy(members.bins(total.unit, total.lower, total.upper, total.end - total.start))
 
 

@@ -8,7 +8,14 @@ from sda_jax.core.cells.barycenters import (
     pool,
     weighted_sum,
 )
-from sda_jax.core.cells.bins import Bins, bins_of, closes_run, sum_cdfs, sum_quantiles
+from sda_jax.core.cells.bins import (
+    Bins,
+    bins_of,
+    closes_run,
+    quickly_sum_quantiles,
+    sum_cdfs,
+    sum_quantiles,
+)
 from sda_jax.core.cells.distribution import (
     bin_weights,
     cdf,
@@ -80,6 +87,7 @@ __all__ = [
     "pool",
     "product",
     "quantile",
+    "quickly_sum_quantiles",
     "row_numbers",
     "scale",
     "shift",

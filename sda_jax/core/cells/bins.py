@@ -252,6 +252,20 @@ def sum_quantiles(
     return _sum_sorted(every_value, batch, bins, weights, knots)
 
 
+def quickly_sum_quantiles(
+    bins: Bins,
+    weights: Float[Array, " n"],
+    groups: Int[Array, " n"] | None,
+    order: Int[Array, " bins"],
+) -> tuple[Bins, Bool[Array, ""]]:
+    """Try `sum_quantiles` in linear time, and tell whether that may have cost some values' digits.
+
+    A caller outside `jit` then compiles the accurate sums only in the rare case that needs them.
+    """
+    knots = _sort_knots(bins.start, None if groups is None else groups[bins.unit], order)
+    return _by_running_sums(bins, weights, knots), _loses_digits(bins, weights, knots)
+
+
 def sum_cdfs(
     bins: Bins,
     weights: Float[Array, " n"],

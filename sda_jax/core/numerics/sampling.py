@@ -6,8 +6,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from sda_jax.core.numerics.arithmetic import divide
-
 # Steps of this size around a circle are evenly spread, and follow no period of the rows.
 GOLDEN = 0.6180339887498949
 
@@ -29,10 +27,14 @@ def part_of_systematic_sample(
 
     The batch has these `weights`, and covers the table's total weight from the fraction `start` to
     the fraction `stop`. The result is a row of the batch for each of the `size` places in the
-    sample, and whether that place falls in the batch at all.
+    sample, and whether that place falls in the batch at all. It also takes NumPy arrays.
     """
-    places = (jnp.arange(size, dtype=weights.dtype) * GOLDEN + 0.5) % 1
-    rows = units_at(divide(places - start, jnp.asarray(stop - start)), weights)
+    xp = weights.__array_namespace__()
+    places = (xp.arange(size, dtype=weights.dtype) * GOLDEN + 0.5) % 1
+    totals, share = xp.cumsum(weights), xp.where(stop > start, stop - start, 1)
+    rows = xp.searchsorted(totals, (places - start) / share * totals[-1], side="right")
+    # Rounding must not carry a place beyond the last unit that has a weight.
+    rows = xp.minimum(rows, xp.searchsorted(totals, totals[-1]))
     return rows, (start <= places) & (places < stop)
 
 

@@ -24,7 +24,7 @@ def tree_where(condition: Bool[Array, "..."], a: Tree, b: Tree) -> Tree:
 
 def stack_of_one(tree: Tree) -> Tree:
     """Give every leaf a new first axis of length 1."""
-    return jax.tree.map(lambda leaf: leaf[None], tree)
+    return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), tree)
 
 
 def take_rows(tree: Tree, rows: Array | int | slice) -> Tree:

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Bool, Float, Int, PyTree
 
-from sda_jax.core.numerics import Leaf, add_up, take_rows, tree_where
+from sda_jax.core.numerics import Leaf, add_up, stack_of_one, take_rows, tree_where
 
 Data = TypeVar("Data")
 Parameters = TypeVar("Parameters")
@@ -72,7 +72,13 @@ class Algorithm(ABC, Generic[Data, Parameters, State, Trial, Statistics]):
 
     def on_stacks(self, method: Callable[..., Result]) -> Callable[..., Result]:
         """Let one of these methods take a stack of starts."""
-        return method if self.takes_stacks else jax.vmap(method)
+
+        def on_each(*stacks: PyTree) -> Result:
+            if len(jax.tree.leaves(stacks)[0]) > 1:
+                return jax.vmap(method)(*stacks)
+            return stack_of_one(method(*take_rows(stacks, 0)))  # which compiles faster
+
+        return method if self.takes_stacks else on_each
 
 
 class Runs(NamedTuple, Generic[Parameters]):
@@ -157,7 +163,7 @@ def statistics_of(
 
 
 def advance(algorithm: Algorithm, runs: Runs, statistics: PyTree, limits: Limits) -> Runs:
-    """Take one step in each unfinished run, from the statistics of its trial."""
+    """Take one step in each unfinished run, of which there must be one, from its statistics."""
     states, status = algorithm.on_stacks(algorithm.update)(runs.parameters, statistics)
     score = status.score
     if limits.to_beat is not None:
@@ -172,6 +178,8 @@ def advance(algorithm: Algorithm, runs: Runs, statistics: PyTree, limits: Limits
         runs.n_singular + (failed & ~starved).astype(int),
         runs.n_starved + (failed & starved).astype(int),
     )
+    if len(score) == 1:
+        return stepped
     return tree_where(runs.unfinished(limits.max_iter), stepped, runs)
 
 

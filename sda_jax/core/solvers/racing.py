@@ -1,5 +1,6 @@
 """The compiled loop: many starts of an algorithm, of which the hopeless are dropped early."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -34,11 +35,22 @@ class Schedule(NamedTuple):
     """How many starts take their steps `at_once`, and the `stages` of their race.
 
     After the stages, the best `at_once` run to their end, and others follow if one of them could
-    still win. By default there is one stage, in which all run to their end.
+    still win. Without stages, all run to their end.
     """
 
     at_once: int = UNLIMITED
-    stages: tuple[Stage, ...] = (Stage(UNLIMITED, UNLIMITED),)
+    stages: tuple[Stage, ...] = ()
+
+
+def _in_equal_stacks(function: Callable[[Runs], Runs], runs: Runs, size: int) -> Runs:
+    """Apply a function to `size` runs at a time. Runs that are set aside fill the last stack."""
+    count = len(runs.score)
+    if count % size:
+        rows = jnp.arange(count + -count % size)
+        runs = runs.take(rows % count).only(rows < count)
+    stacks = jax.tree.map(lambda leaf: leaf.reshape(-1, size, *leaf.shape[1:]), runs)
+    found = lax.map(function, stacks)
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:count], found)
 
 
 def race(
@@ -63,10 +75,15 @@ def race(
 
         return lax.while_loop(lambda runs: runs.unfinished(own.max_iter).any(), step, runs)
 
-    count, runs = len(starts.score), begin(algorithm, starts)
+    def run_to_end(some: Runs) -> Runs:
+        return end(algorithm, run_until(begin(algorithm, some), UNLIMITED))
+
+    count = len(starts.score)
     at_once = min(schedule.at_once, count)
-    if at_once == count and all(stage.n_starts >= count for stage in schedule.stages):
-        return end(algorithm, run_until(runs, UNLIMITED))
+    if at_once == count:
+        return run_to_end(starts)
+    if not schedule.stages:
+        return _in_equal_stacks(run_to_end, starts, at_once)
     steps_by_turn = [
         stage.n_steps
         for stage in schedule.stages
@@ -87,4 +104,6 @@ def race(
         going = runs.unfinished(limits.max_iter)
         return going.any() & ((turn <= len(steps_by_turn)) | going[highest(runs.score, 1)[0]])
 
-    return end(algorithm, lax.while_loop(undecided, take_turn, (runs, jnp.array(0)))[0])
+    return end(
+        algorithm, lax.while_loop(undecided, take_turn, (begin(algorithm, starts), jnp.array(0)))[0]
+    )
