@@ -7,7 +7,7 @@ import sys
 import time
 import warnings
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -109,18 +109,29 @@ def pyarrow(table):
         return _warm(lambda x: pq.write_table(x, path) or pq.read_table(path), flat)[0], None
 
 
+def _polars_quantiles(levels, records):
+    """Sort each group once, since Polars' own `quantile` takes one level at a time."""
+    x, last = pl.col("x").list, pl.col("x").list.len() - 1
+
+    def at(level):
+        below = (last * level).floor()
+        low, high = (x.get(rank.cast(pl.Int64)) for rank in (below, (last * level).ceil()))
+        return (low + (last * level - below) * (high - low)).alias(str(level))
+
+    return records.group_by("key").agg(pl.col("x").sort()).sort("key").select(map(at, levels))
+
+
 def grouped_quantiles(levels, records):
     """The quickest of pandas, Polars and DuckDB at plain quantiles, each on its own table."""
     levels, arrow, database = list(levels), pa.table(records), duckdb.connect()
     database.register("arrow", arrow).execute("CREATE TABLE records AS FROM arrow")
     query = f"SELECT quantile_cont(x, {levels}::DOUBLE[]) FROM records GROUP BY key ORDER BY key"
-    in_polars = pl.col("x").quantile(levels, "linear")
     seconds, answer = _warm(lambda x: x.groupby("key")["x"].quantile(levels), records)
+    polars_seconds, in_polars = _warm(partial(_polars_quantiles, levels), pl.from_arrow(arrow))
+    np.testing.assert_allclose(in_polars.to_numpy().ravel(), answer, rtol=1e-12)
     times = {
         "pandas": seconds,
-        "Polars": _warm(
-            lambda x: x.group_by("key").agg(in_polars).sort("key"), pl.from_arrow(arrow)
-        )[0],
+        "Polars": polars_seconds,
         "DuckDB": _warm(lambda x: database.sql(x).to_arrow_table(), query)[0],
     }
     print(", ".join(f"{name} {x:.2f} s" for name, x in times.items()), file=sys.stderr)
