@@ -25,6 +25,7 @@ from sda_jax.core.solvers import (
     Move,
     MovingStrategy,
     Remoteness,
+    Rounds,
     Runs,
     Schedule,
     Seed,
@@ -132,7 +133,8 @@ class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
         """Race the starts, and then variations of the best result towards their seeds."""
         k, limits = self.algorithm.model.real.sum(), Limits(self.max_iter)
 
-        def play(number: Array, best: Runs[ClusterSums]) -> Runs[ClusterSums]:
+        def play(rounds: Rounds[ClusterSums]) -> Runs[ClusterSums]:
+            number, best = rounds.n_played, rounds.best
             seeds = jax.tree.map(lambda leaf: leaf[:, number % k, None], starts.parameters)
             reseeded = with_one_reseeded(best.parameters, seeds, number, k)
             varied = tree_where(
@@ -141,7 +143,7 @@ class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
             runs = starts._replace(parameters=tree_where(number == 0, starts.parameters, varied))
             return race(self.algorithm, runs, points, weights, limits, self.finishing)
 
-        return best_of_rounds(play, lambda number, _: number < ROUNDS, starts.take(0))
+        return best_of_rounds(play, lambda rounds: rounds.n_played < ROUNDS, starts.take(0))
 
     def strays(self, parameters: ClusterSums, units: Points, weights: Float[Array, " n"]) -> Strays:
         prototypes = self.algorithm.model.prototypes(units, parameters)

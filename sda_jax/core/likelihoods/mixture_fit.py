@@ -35,6 +35,7 @@ from sda_jax.core.solvers import (
     Limits,
     Move,
     MovingStrategy,
+    Rounds,
     Runs,
     Schedule,
     Sizes,
@@ -169,7 +170,8 @@ class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
         spread = root(jnp.diagonal(whole.covariance))
         y = jnp.where(weights[:, None] > 0, units.y, whole.mean)
 
-        def play(number: Array, best: Runs[MixtureStart]) -> Runs[MixtureStart]:
+        def play(rounds: Rounds[MixtureStart]) -> Runs[MixtureStart]:
+            number, best = rounds.n_played, rounds.best
             mixture = best.parameters.mixture
             places = jax.random.uniform(
                 jax.random.fold_in(key, number), (len(em.real), ROUND), dtype
@@ -188,9 +190,9 @@ class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
             algorithm = replace(em, pooled=em.pooled | (number == n_rounds))
             return race(algorithm, starts, units, weights, Limits(self.max_iter), SCHEDULE)
 
-        def more(number: Array, best: Runs[MixtureStart]) -> Array:
+        def more(rounds: Rounds[MixtureStart]) -> Array:
             """A sample may hold too few units of a cluster. A last round then pools covariances."""
-            return number < n_rounds + (sampled & jnp.isnan(best.score))
+            return rounds.n_played < n_rounds + (sampled & jnp.isnan(rounds.best.score))
 
         known = stack_of_one(MixtureStart(self.known, jnp.zeros((), int)))
         best = new_runs(known, dtype).only(known.mixture.weights.any(1)).take(0)

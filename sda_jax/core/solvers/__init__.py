@@ -21,7 +21,8 @@ from sda_jax.core.solvers.nnls import (
     unconstrained_quadratic,
 )
 from sda_jax.core.solvers.racing import Schedule, Stage, race
-from sda_jax.core.solvers.searching import best_of_rounds, finish, search, shortlist
+from sda_jax.core.solvers.rounds import Rounds, best_of_rounds
+from sda_jax.core.solvers.searching import finish, search, shortlist
 from sda_jax.core.solvers.strategy import Move, MovingStrategy, Remoteness, Sizes, Strategy
 from sda_jax.core.solvers.strays import Strays, best_clump, worst_fitted
 
@@ -36,6 +37,7 @@ __all__ = [
     "NewtonState",
     "Progress",
     "Remoteness",
+    "Rounds",
     "Runs",
     "Schedule",
     "Seed",

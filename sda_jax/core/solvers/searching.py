@@ -4,15 +4,12 @@ It is written against a `Loop`, and so runs both inside a compiled function and 
 units that are stored, sharded or in other processes. A `Strategy` holds what differs between fits.
 """
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int, PyTree
+from jax import Array
+from jaxtyping import Float, PyTree
 
-from sda_jax.core.numerics import stack_of_one, tree_where
+from sda_jax.core.numerics import tree_where
 from sda_jax.core.solvers.algorithm import Data, Limits, Parameters, Runs
 from sda_jax.core.solvers.loops import Loop, Progress, Seed
 from sda_jax.core.solvers.racing import Schedule
@@ -91,29 +88,3 @@ def _after_attempt(
         n_moves=progress.n_moves + 1,
         going=better & winner.converged & move.promising & (progress.n_moves < strategy.most_moves),
     )
-
-
-def best_of_rounds(
-    play: Callable[[Int[Array, ""], Runs[Parameters]], Runs[Parameters]],
-    more: Callable[[Int[Array, ""], Runs[Parameters]], Bool[Array, ""]],
-    best: Runs[Parameters],
-    least_gain: ArrayLike = 0,
-) -> Runs[Parameters]:
-    """Play rounds, in each of which starts may vary the best run so far, and give the best run.
-
-    `play` and `more` get the round's number and the `best` run, which has no first axis and may
-    begin with the score NaN. The result is a stack of one.
-    """
-
-    def next_round(carry: tuple[Array, Runs]) -> tuple[Array, Runs]:
-        number, best = carry
-        runs = play(number, best)
-        winner = runs.winner()
-        better = jnp.isnan(best.score) | (winner.score > best.score + least_gain)
-        return number + 1, tree_where(better, winner, best)._replace(
-            n_singular=best.n_singular + runs.n_singular.sum(),
-            n_starved=best.n_starved + runs.n_starved.sum(),
-        )
-
-    best = lax.while_loop(lambda carry: more(*carry), next_round, (jnp.zeros((), int), best))[1]
-    return stack_of_one(best)
