@@ -8,14 +8,7 @@ from sda_jax.core.cells.barycenters import (
     pool,
     weighted_sum,
 )
-from sda_jax.core.cells.bins import (
-    Bins,
-    bins_of,
-    closes_run,
-    quickly_sum_quantiles,
-    sum_cdfs,
-    sum_quantiles,
-)
+from sda_jax.core.cells.bins import Bins, bins_of, closes_run, quickly_sum_quantiles, sum_quantiles
 from sda_jax.core.cells.distribution import (
     bin_weights,
     cdf,
@@ -39,6 +32,7 @@ from sda_jax.core.cells.integrals import (
     row_numbers,
     squared_gap,
 )
+from sda_jax.core.cells.pooling import sum_cdfs
 from sda_jax.core.cells.pytrees import (
     Cells,
     Histograms,

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from sda_jax.core.cells.bins import bins_of, run_starts, sum_cdfs, sum_quantiles
+from sda_jax.core.cells.bins import bins_of, run_starts, sum_quantiles
+from sda_jax.core.cells.pooling import sum_cdfs
 from sda_jax.core.cells.pytrees import (
     Cells,
     Histograms,

@@ -1,7 +1,7 @@
-"""Sums of quantile functions and of CDFs, for cells that have their own weights.
+"""Sums of quantile functions, for cells that have their own weights.
 
 Each function is a run of steps and ramps that start at its own knots: the levels at which a cell's
-bins start, or for a CDF their bounds. Once all knots are sorted, each bin covers a range of the
+bins start. Once all knots are sorted, each bin covers a range of the
 pieces between them, and no common grid is needed.
 """
 
@@ -14,11 +14,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.cells.integrals import Pieces, pieces_between
-from sda_jax.core.cells.pytrees import Cells, Histograms, expanded, levels
+from sda_jax.core.cells.pytrees import Cells, expanded, levels
 from sda_jax.core.numerics import (
     Leaf,
     coarse_and_fine,
-    divide,
     gather,
     inverse_order,
     level_tolerance,
@@ -264,48 +263,3 @@ def quickly_sum_quantiles(
     """
     knots = _sort_knots(bins.start, None if groups is None else groups[bins.unit], order)
     return _by_running_sums(bins, weights, knots), _loses_digits(bins, weights, knots)
-
-
-def sum_cdfs(
-    bins: Bins,
-    weights: Float[Array, " n"],
-    groups: Int[Array, " n"] | None = None,
-    order: Int[Array, " edges"] | None = None,
-) -> tuple[Histograms, Int[Array, " edges"]]:
-    """The weighted sum of the CDFs of each group, or of all cells.
-
-    Parameters
-    ----------
-    bins
-        The bins of `n` cells.
-    weights, groups
-        Each cell's factor, and its group if there are several.
-    order
-        The stable sort of all lower and then all upper bounds, by group and then by value, if it is
-        known.
-
-    Returns
-    -------
-    sums : Histograms
-        One flat list of twice as many bins, group after group.
-    group : Array
-        The group of each of those bins.
-    """
-    at = jnp.concatenate([bins.lower, bins.upper])
-    edge_groups = None if groups is None else jnp.tile(groups[bins.unit], 2)
-    order, group, _ = _sort_knots(at, edge_groups, order)
-    mass, width = weights[bins.unit] * (bins.end - bins.start), bins.upper - bins.lower
-    # The pieces of a narrower bin than this could underflow, so it counts as a point mass.
-    narrowest = float(jnp.finfo(at.dtype).tiny / jnp.finfo(at.dtype).eps)
-    atoms = jnp.concatenate([jnp.where(width <= narrowest, mass, 0), jnp.zeros_like(mass)])
-    first, stop = jnp.split(inverse_order(order), 2)
-    bin_density = divide(mass, width, narrowest)
-    density = sum_over_ranges(first, stop, jnp.zeros_like(atoms), lambda _: bin_density)
-
-    lower = gather(at, order)
-    upper = jnp.where(closes_run(group), lower, jnp.roll(lower, -1))
-    atoms = gather(atoms, order)
-    weight = atoms + density * (upper - lower)
-    own_upper = gather(jnp.tile(bins.upper, 2), order)  # this gives a point mass its derivative
-    upper = jnp.where((atoms > 0) & (own_upper == upper), own_upper, upper)
-    return Histograms(lower, upper, weight), group
