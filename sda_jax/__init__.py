@@ -26,7 +26,8 @@ from sda_jax.models.regression.interval import IntervalRegression
 from sda_jax.models.regression.two_component import TwoComponentRegression
 from sda_jax.stats import events
 from sda_jax.stats.centres import barycenter, pool
-from sda_jax.stats.descriptive import corr, cov, describe, mean, var
+from sda_jax.stats.covariances import corr, cov
+from sda_jax.stats.descriptive import describe, mean, var
 from sda_jax.stats.distances import pairwise_distances
 from sda_jax.stats.huygens import Inertia, inertia
 from sda_jax.stats.neighbours import nearest

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
+from sda_jax.core.numerics import layout
 from sda_jax.runtime import compiling
 
 # Most of the tests' time is compilation, and these flags cut it to a quarter.
@@ -48,7 +49,7 @@ def pytest_collection_modifyitems(items):
         position = next(matches, len(paths))
         group = groups[position] if position < len(paths) else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
-        if "compilations" in item.fixturenames and group in groups:
+        if {"compilations", "gpu_layout"} & set(item.fixturenames) and group in groups:
             position = groups.index(group) - 0.5
         places[item] = position
     items.sort(key=places.get)
@@ -78,6 +79,19 @@ def compilations():
 def optimised(monkeypatch):
     """Optimise the package's heavy programs, for fits that run far longer than they compile."""
     monkeypatch.setitem(compiling._TUNED, "xla_backend_optimization_level", 1)
+
+
+@pytest.fixture
+def gpu_layout(monkeypatch):
+    """Lay out all work as for a GPU, though it runs on the CPU.
+
+    Traces do not know their layout, so they are dropped before and after. To compare with the
+    CPU's layout, compute that first and then call `request.getfixturevalue("gpu_layout")`.
+    """
+    monkeypatch.setattr(layout, "platform", lambda: "gpu")
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(autouse=True)

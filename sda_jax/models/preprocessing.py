@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.base import SymbolicEstimator
 from sda_jax.runtime import check_count
-from sda_jax.stats.descriptive import description_of, mean_of, variance_of
+from sda_jax.stats.covariances import variance_of
+from sda_jax.stats.descriptive import description_of, mean_of
 from sda_jax.stats.geometry import embedding_of
 from sda_jax.stats.huygens import inertia_of
 from sda_jax.tables.arguments import PerUnit, Table, Target

@@ -4,7 +4,6 @@ import signal
 import threading
 import warnings
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,10 +12,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import sda_jax as sda
-from sda_jax.core.cells import integrals
-from sda_jax.core.numerics import layout
 from sda_jax.core.solvers.algorithm import statistics_of
-from sda_jax.runtime import compiling, jobs, passes, units
+from sda_jax.runtime import jobs, passes
 from tests import fits
 
 table = fits.make_table
@@ -146,16 +143,11 @@ def test_float32_gaussians_are_right_near_zero_and_far_from_it():
         sda.IntervalGaussian(dtype=np.float16).fit(X)
 
 
-def test_the_layouts_of_an_accelerator_give_the_same_results(monkeypatch):
+def test_the_layouts_of_an_accelerator_give_the_same_results(request):
     def results(run):
         distances = sda.pairwise_distances(table()[["own", "x0"]].iloc[:600])
         return run(fits.regressions) | run(fits.gaussians) | {"distances": distances}
 
     expected = results(fits.in_memory)
-    for module in (layout, integrals, compiling, units):
-        monkeypatch.setattr(module, "on_cpu", lambda: False)
-    jax.clear_caches()
-    try:
-        fits.assert_same(results(lambda fit: fit(table())), expected)
-    finally:
-        jax.clear_caches()
+    request.getfixturevalue("gpu_layout")
+    fits.assert_same(results(lambda fit: fit(table())), expected)

@@ -3,10 +3,15 @@
 import jax
 
 
+def platform() -> str:
+    """The kind of JAX's default device. Every choice of a layout follows from it."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return getattr(device, "platform", device) or jax.default_backend()
+
+
 def on_cpu() -> bool:
     """Whether JAX's default device is a CPU."""
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return (getattr(device, "platform", device) or jax.default_backend()) == "cpu"
+    return platform() == "cpu"
 
 
 def block_size(for_cpu: int, factor: int = 256) -> int:

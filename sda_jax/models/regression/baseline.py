@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sda_jax.stats.descriptive import variance_of
+from sda_jax.stats.covariances import variance_of
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.source import Source
 from sda_jax.variables import flat_bins, shared_weights, tail_levels
