@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # machine code takes far longer than it saves.
 _TUNED = {"xla_cpu_prefer_vector_width": 512}
 _QUICK = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):  # later versions lack these emitters, which compile 3× faster
+    _QUICK["xla_cpu_use_fusion_emitters"] = False
 _SMALL_INPUT = 2**15
 _BLOCK_ROWS = 2**14
 _PROGRAMS = Programs()
