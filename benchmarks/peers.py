@@ -110,32 +110,46 @@ def pyarrow(table):
 
 
 def _polars_quantiles(levels, records):
-    """Sort each group once, since Polars' own `quantile` takes one level at a time."""
-    x, last = pl.col("x").list, pl.col("x").list.len() - 1
+    """Sort each group once, since in groups Polars' own `quantile` takes one level at a time.
+
+    Ranks are picked from the groups laid end to end, which is quicker than from their lists.
+    """
+    groups = records.group_by("key").agg(pl.col("x").sort()).sort("key")["x"]
+    values, sizes = pl.lit(groups.explode()), groups.list.len()
+    first, last = pl.col("first"), pl.col("last")
 
     def at(level):
-        below = (last * level).floor()
-        low, high = (x.get(rank.cast(pl.Int64)) for rank in (below, (last * level).ceil()))
+        below = (last * level).cast(sizes.dtype)
+        ranks = below, pl.min_horizontal(below + 1, last)
+        low, high = (values.gather(first + rank) for rank in ranks)
         return (low + (last * level - below) * (high - low)).alias(str(level))
 
-    return records.group_by("key").agg(pl.col("x").sort()).sort("key").select(map(at, levels))
+    ends = pl.DataFrame({"first": sizes.cum_sum() - sizes, "last": sizes - 1})
+    return ends.select(map(at, levels))
 
 
 def grouped_quantiles(levels, records):
-    """The quickest of pandas, Polars and DuckDB at plain quantiles, each on its own table."""
-    levels, arrow, database = list(levels), pa.table(records), duckdb.connect()
+    """The quickest of pandas, Polars and DuckDB at plain quantiles, each on its own table.
+
+    Each runs once, and only those that come near the quickest run again.
+    """
+    levels, arrow, database = list(map(float, levels)), pa.table(records), duckdb.connect()
     database.register("arrow", arrow).execute("CREATE TABLE records AS FROM arrow")
     query = f"SELECT quantile_cont(x, {levels}::DOUBLE[]) FROM records GROUP BY key ORDER BY key"
-    seconds, answer = _warm(lambda x: x.groupby("key")["x"].quantile(levels), records)
-    polars_seconds, in_polars = _warm(partial(_polars_quantiles, levels), pl.from_arrow(arrow))
-    np.testing.assert_allclose(in_polars.to_numpy().ravel(), answer, rtol=1e-12)
-    times = {
-        "pandas": seconds,
-        "Polars": polars_seconds,
-        "DuckDB": _warm(lambda x: database.sql(x).to_arrow_table(), query)[0],
+    calls = {
+        "pandas": (lambda x: x.groupby("key")["x"].quantile(levels), records),
+        "Polars": (partial(_polars_quantiles, levels), pl.from_arrow(arrow)),
+        "DuckDB": (lambda x: database.sql(x).to_arrow_table(), query),
     }
+    times, answers = {}, {}
+    for name, call in calls.items():
+        times[name], answers[name] = timed(*call)
+    near = [name for name, seconds in times.items() if seconds < 1.5 * min(times.values())]
+    times |= {name: median(timed(*calls[name])[0] for _ in range(3)) for name in near}
     print(", ".join(f"{name} {x:.2f} s" for name, x in times.items()), file=sys.stderr)
-    return min(times.values()), answer.to_numpy()
+    answer = answers["pandas"].to_numpy()
+    np.testing.assert_allclose(answers["Polars"].to_numpy().ravel(), answer, rtol=1e-12)
+    return min(times.values()), answer
 
 
 @contextmanager

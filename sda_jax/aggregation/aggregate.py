@@ -6,7 +6,7 @@ import pandas as pd
 
 from sda_jax.aggregation.binning import Bins, Levels, binnings_of
 from sda_jax.aggregation.in_memory import aggregate_in_memory
-from sda_jax.aggregation.in_parts import aggregate_in_parts, count_parts
+from sda_jax.aggregation.in_parts import aggregate_in_parts, count_turns
 from sda_jax.aggregation.loading import MissingWords, RecordSource, load
 from sda_jax.aggregation.options import AggregationOptions, Names, check_variables, list_of_names
 from sda_jax.runtime import check_count, parquet_paths
@@ -75,8 +75,9 @@ def aggregate(
     missing
         The words for a missing value in CSV files, in place of `NA`, `N/A`, `#N/A` and `NaN`.
     memory_limit
-        The bytes to spend on the records of Parquet files; by default, half of those available.
-        More records than fit go through the temporary folder, in parts that hold whole groups.
+        The bytes to spend on the records of Parquet files. More records than fit go through the
+        temporary folder, in parts that hold whole groups. The default is 2 GB, or more for very
+        large files, and at most half of the memory that is available.
 
     Returns
     -------
@@ -106,9 +107,9 @@ def aggregate(
         check_count("memory_limit, in bytes,", int(memory_limit))
     # The options for text are refused for Parquet files when the records are loaded.
     paths = parquet_paths(data) if totals is None and missing is None else []
-    n_parts = count_parts(paths, options.required_columns, memory_limit) if paths else 1
-    if n_parts > 1:
-        table, counts = aggregate_in_parts(paths, options, n_parts)
+    n_turns = count_turns(paths, options, memory_limit) if paths else 1
+    if n_turns > 1:
+        table, counts = aggregate_in_parts(paths, options, n_turns)
     else:
         records = load(data, options.required_columns, encoding, totals=totals, missing=missing)
         table, counts, _ = aggregate_in_memory(records, options)

@@ -1,16 +1,14 @@
 """Ranges, totals and bin weights of records by unit, in whatever order the records come."""
 
-from collections.abc import Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from sda_jax.aggregation.sorted_records import SortedRecords, sorted_rows
-from sda_jax.runtime import in_database
+from sda_jax.aggregation.regrouping import RECORDS_IN_CACHE, in_order_of_units
+from sda_jax.aggregation.sorted_records import SortedRecords, sort_rows
+from sda_jax.runtime import n_threads, run_jobs
 from sda_jax.variables import Ragged
-
-_RECORDS_IN_A_BATCH = 2**17
 
 
 class GroupedRecords(NamedTuple):
@@ -20,41 +18,34 @@ class GroupedRecords(NamedTuple):
     weights: np.ndarray | None
     counts: np.ndarray
 
-    def _query(self, sql: str, columns: list[np.ndarray]) -> list[np.ndarray]:
-        """Run `sql` on `records(unit, v0, v1, …)`, where NaN is NULL, and give NULL back as NaN."""
-        table = pa.table(
-            {"unit": self.units.astype(np.min_scalar_type(len(self.counts)))}
-            | {f"v{j}": pa.array(values, from_pandas=True) for j, values in enumerate(columns)}
+    @classmethod
+    def of(cls, units: np.ndarray, weights: np.ndarray | None, n_units: int) -> "GroupedRecords":
+        """Count the units' records, on all cores if they are many."""
+        slices = np.array_split(units, n_threads() if len(units) > RECORDS_IN_CACHE else 1)
+        counts = run_jobs(partial(np.bincount, minlength=n_units), slices)
+        return cls(units, weights, reduce(np.add, counts))
+
+    def ranges(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every unit's minimum and maximum, or NaN if it has no value."""
+
+        def extremes(function: np.ufunc) -> np.ndarray:
+            found = np.full(len(self.counts), np.nan)
+            function.at(found, self.units, values)
+            return found
+
+        lowest, highest = run_jobs(
+            extremes, [np.fmin, np.fmax], threaded=len(values) > RECORDS_IN_CACHE
         )
-        # In one batch, the table would be scanned by one thread.
-        table = pa.Table.from_batches(table.to_batches(_RECORDS_IN_A_BATCH))
-        found = in_database(lambda x: x.register("records", table).sql(sql).to_arrow_table())
-        return [column.to_numpy() for column in found.columns]
+        return lowest, highest
 
-    def ranges(self, columns: list[np.ndarray]) -> list[np.ndarray]:
-        """For each column, every unit's minimum and maximum."""
-        if not columns:
-            return []
-        ends = ", ".join(f"min(v{j}), max(v{j})" for j in range(len(columns)))
-        found = self._query(f"SELECT {ends} FROM records GROUP BY unit ORDER BY unit", columns)
-        return [np.column_stack(found[j : j + 2]) for j in range(0, len(found), 2)]
-
-    def sorted(self, columns: list[np.ndarray]) -> Iterator[SortedRecords]:
-        """Each column's records that have a value, for the units that have any.
-
-        DuckDB brings each unit's records together. Sorting those short runs with NumPy is faster
-        than DuckDB's own quantiles, and also serves weighted records.
-        """
-        given = columns if self.weights is None else [*columns, self.weights]
-        names = ", ".join(f"v{j}" for j in range(len(given)))
-        grouped = self._query(f"SELECT {names} FROM records ORDER BY unit", given)
-        weights = [] if self.weights is None else [grouped.pop()]
-        while grouped:
-            values = grouped.pop(0)
-            rows = Ragged.of_lengths(self.counts, [values, *weights]).filter(~np.isnan(values))
-            del values  # so that the copy with missing values is let go before the sort
-            offsets = np.append(rows.offsets[:-1][rows.lengths > 0], rows.offsets[-1])
-            yield SortedRecords(sorted_rows(Ragged(offsets, rows.fields)))
+    def sorted(self, values: np.ndarray) -> SortedRecords:
+        """The records that have a value, for the units that have any."""
+        columns = [values] if self.weights is None else [values, self.weights]
+        columns = in_order_of_units(self.units, len(self.counts), columns)
+        rows = Ragged.of_lengths(self.counts, columns).filter(~np.isnan(columns[0]))
+        sort_rows(rows)
+        offsets = np.append(rows.offsets[:-1][rows.lengths > 0], rows.offsets[-1])
+        return SortedRecords(Ragged(offsets, rows.fields))
 
     def counts_and_masses(self, known: np.ndarray) -> np.ndarray:
         """Each unit's count and mass of the records that are `known` and have a weight."""

@@ -1,6 +1,6 @@
 """The cells of every group, from records that are in memory."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -146,14 +146,16 @@ def _bins_of_sorted(
 
     A `form` replaces the one that these statistics would choose.
     """
-    cells_of: Callable[[SortedRecords], Ragged] = point_masses
-    statistics = None
+    levels = binning.levels
+    if binning.method == "exact":
+        return records.summarised(point_masses), None
     if binning.method == "quantiles":
-        cells_of = partial(_bins_between_quantiles, levels=binning.levels)
-    elif binning.method == "keep_mean":
-        statistics = ColumnStatistics.of(records, n_bins=len(binning.levels) - 1)
-        cells_of = partial(mean_keeping_cells, levels=binning.levels, form=form or statistics.form)
-    return records.summarised(cells_of), statistics
+        cells_of = partial(_bins_between_quantiles, levels=levels)
+        return records.summarised(cells_of, len(levels) - 1), None
+    statistics = ColumnStatistics.of(records, n_bins=len(levels) - 1)
+    form = form or statistics.form
+    cells_of = partial(mean_keeping_cells, levels=levels, form=form)
+    return records.summarised(cells_of, form.width(levels)), statistics
 
 
 def _numeric_columns(
@@ -165,19 +167,16 @@ def _numeric_columns(
 ) -> tuple[dict[Hashable, ExtensionArray], dict[Hashable, ColumnStatistics]]:
     """The intervals and histograms in the order of `values`, and their columns' statistics."""
     columns, statistics = dict.fromkeys(values), {}
-    ranged = [name for name in options.intervals if name not in options.binnings]
-    for name, ends in zip(ranged, records.ranges([values[name] for name in ranged]), strict=True):
-        columns[name] = intervals(*ends.T)
-
-    to_sort = [values[name] for name, x in options.binnings.items() if x.method != "edges"]
-    sorted_columns = records.sorted(to_sort)
+    for name in options.intervals:
+        if name not in options.binnings:
+            columns[name] = intervals(*records.ranges(values[name]))
     for name, binning in options.binnings.items():
         totals = records.counts_and_masses(~np.isnan(values[name]))
         if binning.method == "edges":
             where = _record_namer(groups, name)
             cells = _bins_on_edges(values[name], binning.edges, records, where)
         else:
-            cells, found = _bins_of_sorted(next(sorted_columns), binning, forms.get(name))
+            cells, found = _bins_of_sorted(records.sorted(values[name]), binning, forms.get(name))
             counts, _ = totals.T
             cells = cells.spread(np.flatnonzero(counts), len(groups.names))
             if found is not None:
@@ -209,7 +208,7 @@ def aggregate_in_memory(
         weights = _checked_weights(frame, options.weights, groups)
         if not weights.all():
             values = {name: np.where(weights > 0, each, np.nan) for name, each in values.items()}
-    records = GroupedRecords(groups.codes, weights, np.bincount(groups.codes, minlength=n))
+    records = GroupedRecords.of(groups.codes, weights, n)
 
     columns, statistics = _numeric_columns(values, groups, records, options, forms or {})
     for name in options.modal:

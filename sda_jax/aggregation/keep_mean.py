@@ -27,6 +27,10 @@ class CellForm(NamedTuple):
     low_tie: float | None = None
     high_tie: float | None = None
 
+    def width(self, levels: np.ndarray) -> int:
+        """The number of bins of every cell that is cut at these levels, or 0 if it varies."""
+        return len(with_ends(levels)) - 1 if self == CellForm(exact=False) else 0
+
 
 class ColumnStatistics(NamedTuple):
     """The statistics that decide the `CellForm` of a column, from all of its groups or from some.
@@ -55,8 +59,8 @@ class ColumnStatistics(NamedTuple):
             few_values=bool(few),
             low=low,
             high=high,
-            mass_at_low=records.mass_at(low),
-            mass_at_high=records.mass_at(high),
+            mass_at_low=records.mass_at(low, records.starts),
+            mass_at_high=records.mass_at(high, records.stops - 1),
             mass=records.masses.sum(),
         )
 

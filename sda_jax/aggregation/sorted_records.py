@@ -8,10 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sda_jax.runtime import run_jobs
-from sda_jax.variables import EPS, Ragged, with_normalized_weights
+from sda_jax.variables import EPS, HistogramArray, Ragged, with_normalized_weights
 
 # The records that are sorted at once, and the units that are summarised at once.
-_SORTED_AT_ONCE, _UNITS_AT_ONCE = 2**19, 2**11
+_SORTED_AT_ONCE, _UNITS_AT_ONCE = 2**17, 2**11
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +59,11 @@ class SortedRecords:
         is_new[self.starts] = True
         return np.add.reduceat(is_new, self.starts, dtype=np.int64)
 
-    def mass_at(self, value: float) -> float:
-        """The mass of all units' records that have this value."""
-        tied = self.values == value
-        return float(np.count_nonzero(tied) if self.weights is None else self.weights[tied].sum())
+    def mass_at(self, value: float, ends: np.ndarray) -> float:
+        """The mass of the records that have a value, which only units with it at `ends` have."""
+        some = SortedRecords(self.rows.select(self.values[ends] == value))
+        tied = some.values == value
+        return float(np.count_nonzero(tied) if some.weights is None else some.weights[tied].sum())
 
     def mass_of_first(self, chosen: np.ndarray) -> np.ndarray:
         """Each unit's mass of the `chosen` records, which come before its others."""
@@ -100,13 +101,25 @@ class SortedRecords:
         low, high = self.values[starts + below], self.values[starts + np.minimum(below + 1, last)]
         return np.minimum(low + (rank - below) * (high - low), high)
 
-    def summarised(self, cells_of: Callable[["SortedRecords"], Ragged]) -> Ragged:
-        """The cells that a function gives for these units, a few at a time and on all cores."""
+    def summarised(self, cells_of: Callable[["SortedRecords"], Ragged], width: int = 0) -> Ragged:
+        """The cells that a function gives for these units, a few at a time and on all cores.
 
-        def job(first: int) -> Ragged:
+        If all are known to have `width` bins, they are written in place, which halves the memory.
+        """
+
+        def cells_from(first: int) -> Ragged:
             return cells_of(SortedRecords(self.rows.between(first, first + _UNITS_AT_ONCE)))
 
-        return Ragged.concatenate(run_jobs(job, range(0, max(len(self.rows), 1), _UNITS_AT_ONCE)))
+        firsts = range(0, max(len(self.rows), 1), _UNITS_AT_ONCE)
+        if not width or len(firsts) == 1:
+            return Ragged.concatenate(run_jobs(cells_from, firsts))
+        blocks = [np.empty((len(self.rows), width)) for _ in HistogramArray.field_names]
+
+        def fill(first: int) -> None:
+            cells_from(first).fill([block[first : first + _UNITS_AT_ONCE] for block in blocks])
+
+        run_jobs(fill, firsts)
+        return Ragged.of_blocks(*blocks)
 
 
 def point_masses(records: SortedRecords) -> Ragged:
@@ -117,25 +130,25 @@ def point_masses(records: SortedRecords) -> Ragged:
     return with_normalized_weights(runs.with_fields(values, values, masses))
 
 
-def sorted_rows(rows: Ragged) -> Ragged:
-    """Sort each row by its first field. Rows of one length are sorted as a matrix."""
-    result = rows.with_fields(*map(np.empty_like, rows.fields))
+def sort_rows(rows: Ragged) -> None:
+    """Sort each row by its first field, in place. Rows of one length are sorted as a matrix."""
 
     def sort(starts_and_length: tuple[np.ndarray, int]) -> None:
         starts, length = starts_and_length
-        blocks = [sliding_window_view(field, length)[starts] for field in rows.fields]
-        if len(blocks) == 1:
-            blocks[0].sort(axis=1)
-        else:
-            order = np.argsort(blocks[0], axis=1)
-            blocks = [np.take_along_axis(block, order, 1) for block in blocks]
-        for field, block in zip(result.fields, blocks, strict=True):
-            sliding_window_view(field, length, writeable=True)[starts] = block
+        windows = [sliding_window_view(field, length, writeable=True) for field in rows.fields]
+        block = windows[0][starts]
+        if len(windows) == 1:
+            block.sort(axis=1)
+            windows[0][starts] = block
+            return
+        order = np.argsort(block, axis=1) + starts[:, None]
+        for field, window in zip(rows.fields, windows, strict=True):
+            window[starts] = field.take(order)
 
     jobs = [
-        (starts, length)
+        (rows.offsets[same[first : first + step]], length)
         for same, length in rows.length_classes()
-        for starts in np.array_split(rows.offsets[same], -(-len(same) * length // _SORTED_AT_ONCE))
+        for step in [max(_SORTED_AT_ONCE // length, 1)]
+        for first in range(0, len(same), step)
     ]
     run_jobs(sort, jobs, threaded=rows.offsets[-1] > _SORTED_AT_ONCE)
-    return result

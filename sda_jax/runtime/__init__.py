@@ -4,7 +4,7 @@ from sda_jax.runtime.compiling import by_rows, compute, in_float64, launch
 from sda_jax.runtime.database import in_database
 from sda_jax.runtime.disk import Matrix, blank_rows, spans
 from sda_jax.runtime.extras import optional
-from sda_jax.runtime.jobs import run_jobs, with_progress
+from sda_jax.runtime.jobs import n_threads, run_jobs, with_progress
 from sda_jax.runtime.memory import available_memory, require_memory
 from sda_jax.runtime.options import check_choice, check_count, check_tolerance, for_variable
 from sda_jax.runtime.padding import aligned, pad, padded_bins, padded_size
@@ -56,6 +56,7 @@ __all__ = [
     "in_database",
     "in_float64",
     "launch",
+    "n_threads",
     "optional",
     "pad",
     "padded_bins",

@@ -8,8 +8,12 @@ import pandas as pd
 import pyarrow as pa
 from pandas.arrays import DatetimeArray, PeriodArray, TimedeltaArray
 
+from sda_jax.runtime import n_threads, run_jobs
 from sda_jax.tables.arguments import Keys
 from sda_jax.variables import is_name, label, per_row
+
+# Fewer keys than this are not worth a thread.
+_LEAST_SLICE = 2**18
 
 
 class Groups(NamedTuple):
@@ -65,18 +69,38 @@ def _periods(values: pd.Series, grouper: pd.Grouper) -> Groups:
     return Groups(np.searchsorted(firsts, values.array.view("i8"), side="right") - 1, sizes.index)
 
 
+def _hashed(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """`pd.factorize(values, sort=True)`, with a slice of a long column on each core."""
+    n_slices = min(n_threads(), len(values) // _LEAST_SLICE)
+    if n_slices < 2 or values.dtype in (object, "category"):
+        return pd.factorize(values, sort=True)
+    size = -(-len(values) // n_slices)
+    slices = [slice(first, first + size) for first in range(0, len(values), size)]
+    found = run_jobs(lambda span: pd.factorize(values.iloc[span]), slices)
+    first, *others = (own_names for _, own_names in found)
+    ranks, names = pd.factorize(first.append(others), sort=True)
+    own_ranks = np.split(ranks, np.cumsum([len(own_names) for _, own_names in found]))
+    codes = np.empty(len(values), np.int64)
+
+    def rank(i: int) -> None:  # the code −1 wraps around, to the last entry
+        np.append(own_ranks[i], -1).take(found[i][0], out=codes[slices[i]], mode="wrap")
+
+    run_jobs(rank, range(len(slices)))
+    return codes, names
+
+
 def _distinct(values: pd.Series) -> Groups:
     """Each value's rank among the distinct ones, or −1 where it is missing."""
     if values.dtype == np.int64 and len(values):
         array = values.to_numpy()
-        low = int(array.min())
-        if int(array.max()) - low < len(array):  # counting beats hashing
-            offsets = array - low
-            seen = np.zeros(offsets.max() + 1, bool)
+        low, high = int(array.min()), int(array.max())
+        if high - low < len(array):  # counting beats hashing
+            offsets = array - low if low else array
+            seen = np.zeros(high - low + 1, bool)
             seen[offsets] = True
             codes = offsets if seen.all() else (np.cumsum(seen) - 1).take(offsets)
             return Groups(codes, pd.Index(np.flatnonzero(seen) + low, name=values.name))
-    codes, names = pd.factorize(values, sort=True)
+    codes, names = _hashed(values)
     return Groups(codes, names.to_flat_index().set_names([values.name]))
 
 

@@ -246,3 +246,42 @@ def test_records_beyond_the_memory_limit_give_the_same_table(by, tmp_path):
     pd.testing.assert_series_equal(parts[1], whole[1])
     with pytest.raises(ValueError, match="exceed memory_limit"):
         sda.aggregate(tmp_path / "*.parquet", np.arange(n) % 2, **options, memory_limit=2e5)
+
+
+@pytest.mark.parametrize("n_groups", [1, 3, 900, 2 * 10**5])
+def test_many_records_reach_their_groups(n_groups):
+    """There are enough for several slices and bands, and for several blocks of groups."""
+    rng, n = np.random.default_rng(0), 3 * 10**5
+    records = pd.DataFrame({"g": rng.integers(n_groups, size=n), "w": rng.random(n)})
+    records["x"] = records["y"] = np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n))
+    groups = records.dropna().eval("wx = w * x").groupby("g")
+    table = sda.aggregate(records, "g", histograms="x", intervals="y", bins=2).dropna()
+    found = table["x"].array.rows.fields[0].reshape(-1, 2)
+    assert_allclose(found, groups["x"].agg(["min", "median"]), atol=1e-15)
+    assert_array_equal(table["y"].array.right, groups["y"].max())
+    weighted = sda.aggregate(records, "g", histograms="x", weights="w", bins=1, keep_mean=True)
+    lower, upper, weight = (rows := weighted["x"].dropna().array.rows).fields
+    means = rows.reduce(np.add, weight * (lower + upper) / 2)
+    assert_allclose(means, groups["wx"].sum() / groups["w"].sum(), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["str", "float64", "Int64"])
+def test_keys_that_are_hashed_in_slices_keep_their_order(dtype, monkeypatch):
+    monkeypatch.setattr("sda_jax.tables.grouping._LEAST_SLICE", 2)
+    monkeypatch.setattr("sda_jax.tables.grouping.n_threads", lambda: 3)
+    keys = pd.Series([7, None, 5, 7, None, None, None, None, 2, 5], dtype="Int64").astype(dtype)
+    records = pd.DataFrame({"g": keys, "x": range(10)})
+    found = sda.aggregate(records, "g", intervals="x")["x"]
+    expected = records.groupby("g", dropna=False)["x"].min()
+    assert_index_equal(found.index, expected.index)
+    assert_array_equal(found.array.left, expected)
+
+
+def test_large_files_go_in_parts_by_default_unless_the_keys_are_values(tmp_path, monkeypatch):
+    records = pd.DataFrame({"g": np.arange(3000) % 7, "x": np.arange(3000.0)})
+    records.to_parquet(path := tmp_path / "records.parquet")
+    expected = sda.aggregate(records, "g", histograms="x")
+    monkeypatch.setattr("sda_jax.aggregation.in_parts.USUAL_LIMIT", 10**5)
+    assert_frame_equal(sda.aggregate(path, records["g"], histograms="x"), expected)
+    monkeypatch.setattr("sda_jax.aggregation.aggregate.load", None)  # it would read them all
+    assert_frame_equal(sda.aggregate(path, "g", histograms="x"), expected)
