@@ -1,6 +1,7 @@
 """Symbolic tables to and from plain frames: pairs of bounds, and one row for each bin."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ _LOW_AND_HIGH = (r"(?:(.+)[_. ])?low", r"(?:(.+)[_. ])?high")
 # Beside these, or after them, `low` and `high` are the levels of a scale.
 _DEGREE = r"very|medium|med|mid|middle|moderate|intermediate"
 _LEVEL = rf"{_DEGREE}|normal|neutral|low|high|lower|upper"
+_LEVELS = re.compile(rf"((?:{_LEVEL})[-_. ]?){{1,3}}", re.IGNORECASE)
+_ENDS_IN_DEGREE = re.compile(rf"(.*[-_. ])?({_DEGREE})", re.IGNORECASE)
 _NAME_WITHOUT_PREFIX = "range"
 
 
@@ -64,8 +67,9 @@ def _matching(names: pd.Index, pattern: str) -> dict[str, _Bound]:
         if isinstance(name, str) and (match := re.fullmatch(pattern, name.strip(), re.IGNORECASE))
     ]
     folded = [bound.stem.casefold() for bound in bounds]
+    counts = Counter(folded)
     return {
-        key if folded.count(key) == 1 else bound.stem: bound
+        key if counts[key] == 1 else bound.stem: bound
         for key, bound in zip(folded, bounds, strict=True)
     }
 
@@ -76,12 +80,15 @@ def is_bound(name: str) -> bool:
     return any(re.fullmatch(x, name.strip(), re.IGNORECASE) for x in patterns)
 
 
-def _is_scale(stem: str, others: pd.Index) -> bool:
-    """Whether `low` and `high` after this stem are levels, as in `risk_medium`, and no bounds."""
-    prefix = re.escape(stem) + "[_. ]" if stem else ""
-    sibling = re.compile(rf"{prefix}((?:{_LEVEL})[-_. ]?){{1,3}}", re.IGNORECASE)
-    is_degree = re.fullmatch(rf"(.*[-_. ])?({_DEGREE})", stem, re.IGNORECASE)
-    return bool(is_degree) or any(sibling.fullmatch(str(name).strip()) for name in others)
+def _levels_by_stem(names: pd.Index) -> defaultdict[str, set[Hashable]]:
+    """For each stem in lower case, the columns that add a level to it, as `risk_medium` does."""
+    found = defaultdict(set)
+    for name in names:
+        text = str(name).strip().lower()
+        for end_of_stem in [-1, *(i for i, letter in enumerate(text) if i and letter in "_. ")]:
+            if _LEVELS.fullmatch(text, end_of_stem + 1):
+                found[text[: max(end_of_stem, 0)]].add(name)
+    return found
 
 
 def _low_and_high(
@@ -89,12 +96,13 @@ def _low_and_high(
 ) -> dict[str, BoundPair]:
     """The pairs named `low` and `high`. Those words have other uses, so any doubt rules one out."""
     lows, highs = (_matching(names, pattern) for pattern in _LOW_AND_HIGH)
-    pairs = {}
+    pairs, levels = {}, _levels_by_stem(names)
     for key, (stem, low) in lows.items():
         if key not in highs:
             continue
         variable, high = stem or _NAME_WITHOUT_PREFIX, highs[key].column
-        if variable in taken or variable in names or _is_scale(stem, names.drop([low, high])):
+        is_scale = _ENDS_IN_DEGREE.fullmatch(stem) or levels[stem.lower()] - {low, high}
+        if variable in taken or variable in names or is_scale:
             continue
         if is_numeric(low) and is_numeric(high):
             pairs[low] = BoundPair(variable, high)

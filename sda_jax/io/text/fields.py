@@ -1,12 +1,15 @@
 """Names and columns to and from the fields of a text file."""
 
 import contextlib
+import math
+import re
 from collections.abc import Hashable
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 from pandas.api.extensions import ExtensionArray
 from pandas.arrays import IntervalArray
@@ -26,41 +29,53 @@ from sda_jax.variables import (
     type_of,
 )
 
-_NUMERIC = r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)"
+Form: TypeAlias = Literal["notation", "date", "bool", "text", "number"]
+
+_NUMERIC = re.compile(r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)")
+_WHOLE = re.compile(r"-?\d{1,18}")
 # Digits that would not read back as they were written: leading zeros, or too many.
-_CODE = r"(0\d+|\d{19,})$"
+_CODE = re.compile(r"(0\d+|\d{19,})$")
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|"
 _DAY += rf"(\d\d?[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?, )\d{{4}}"
-_DATE = rf"({_DAY})([ T]\d\d?:\d\d.*)?"
+_DATE = re.compile(rf"({_DAY})([ T]\d\d?:\d\d.*)?")
+_NOT_AVAILABLE = frozenset(NOT_AVAILABLE)
 _PLAIN_INTERVAL = (
     r"^\[(?P<lower>-?\d+\.?\d*(?:e[-+]?\d+)?), ?(?P<upper>-?\d+\.?\d*(?:e[-+]?\d+)?)\]$"
 )
 
 
-def _form(text: pd.Series) -> Literal["notation", "date", "bool", "text", "number"]:
-    """What a column of fields holds."""
-    known = text.dropna()
-    known = known[~known.str.lower().isin(NOT_AVAILABLE)]
-    if any(map(is_notation, known[known.str.match(r"[\[\]({]")])):
+def _form_of(fields: list[str]) -> Form:
+    """What a column holds, from its fields that are not empty.
+
+    The first field settles most of these tests, so they loop in Python: pandas would take
+    milliseconds to set them up for each of a wide file's columns.
+    """
+    known = [x for x in fields if x.lower() not in _NOT_AVAILABLE]
+    if any(x[0] in "[]({" and is_notation(x) for x in known):
         return "notation"
-    if len(known) and known.str.fullmatch(_DATE).all():
+    if known and all(map(_DATE.fullmatch, known)):
         return "date"
-    if len(known) and known.str.lower().isin(["true", "false"]).all():
+    if known and all(x.lower() in ("true", "false") for x in known):
         return "bool"
-    if known.str.match(_CODE).any():
+    if any(map(_CODE.match, known)):
         return "text"
-    return "number" if 2 * known.str.fullmatch(_NUMERIC).sum() >= len(known) else "text"
+    return "number" if 2 * sum(map(bool, map(_NUMERIC.fullmatch, known))) >= len(known) else "text"
 
 
-def holds_numbers(text: pd.Series) -> bool:
+def _form(text: pd.Series) -> Form:
+    """What a column of fields holds."""
+    return _form_of(text.dropna().to_numpy().tolist())
+
+
+def holds_numbers(file: TextFile, key: Hashable) -> bool:
     """Whether most fields of a column are numbers."""
-    return _form(text) == "number"
+    return _form_of(file.known_fields(key)) == "number"
 
 
 def names_from(text: pd.Series) -> pd.Index:
     """The names of units. They are numbers only if all print back unchanged."""
-    all_dates = _form(text) == "date" and text.str.fullmatch(_DATE).all()
+    all_dates = _form(text) == "date" and text.str.fullmatch(_DATE.pattern).all()
     names = as_dates(text) if all_dates else as_keys(text)
     return pd.Index(map_text(names, unguarded) if names is text else names)
 
@@ -72,38 +87,48 @@ def names_units(header: str, text: pd.Series) -> bool:
     return _form(text) in ("text", "date") and text.is_unique and not text.hasnans
 
 
-def _cells(text: pd.Series, decimal: str, options: ReadOptions) -> ExtensionArray:
+def _cells(
+    file: TextFile, key: Hashable, name: Hashable, units: pd.Index, options: ReadOptions
+) -> ExtensionArray:
     """A column in notation. One of plain intervals is read at once, without a loop."""
-    repairs = options.repairs(text.name)
-    if text.str.fullmatch(_PLAIN_INTERVAL).all():
-        bounds = text.astype(pd.ArrowDtype(pa.string())).str.extract(_PLAIN_INTERVAL)
-        lower, upper = (x.astype("double[pyarrow]").rename(text.name) for _, x in bounds.items())
-        return intervals(lower, upper, **repairs)
+    repairs, column = options.repairs(name), file.columns[key]
+    bounds = pc.extract_regex(column, _PLAIN_INTERVAL)
+    if bounds.null_count == column.null_count:
+        lower, upper = (x.cast(pa.float64()).to_numpy() for x in bounds.flatten())
+        return intervals(pd.Series(lower, units, name=name), upper, **repairs)
+    text = pd.Series(column.to_numpy(), units, object, name)
     try:
-        return parse(text.astype(object), **repairs)
+        return parse(text, **repairs)
     except ValueError:
-        if decimal == ",":  # a comma between digits is a decimal mark only if it separates nothing
+        # A comma between digits is a decimal mark only if it separates nothing.
+        if file.decimal == ",":
             with contextlib.suppress(ValueError):
                 return parse(text.str.replace(r"(\d),(\d)", r"\1.\2", regex=True), **repairs)
         raise
 
 
+def _numbers(file: TextFile, key: Hashable, known: list[str]) -> ExtensionArray | np.ndarray:
+    """A column as floats, or as integers if none is missing or if floats would round them."""
+    if known and all(map(_WHOLE.fullmatch, known)):
+        column = file.columns[key]
+        if not column.null_count:
+            return np.fromiter(map(int, known), np.int64, len(known))
+        if max(map(len, known)) > 15:
+            return pd.array([x and int(x) for x in column.to_pylist()], "Int64")
+    return file.numbers(key)
+
+
 def values_from(
-    file: TextFile, key: str, name: Hashable, units: pd.Index, options: ReadOptions
+    file: TextFile, key: Hashable, name: Hashable, units: pd.Index, options: ReadOptions
 ) -> ExtensionArray | np.ndarray:
     """A column as cells, numbers, dates, truth values or text."""
-    text = file.text(key).set_axis(units).rename(name)
-    form = _form(text)
+    known = file.known_fields(key)
+    form = _form_of(known)
     if form == "notation":
-        return _cells(text, file.decimal, options)
+        return _cells(file, key, name, units, options)
     if form == "number":
-        known = text.dropna()
-        whole = len(known) and known.str.fullmatch(r"-?\d{1,18}").all()
-        if whole and text.hasnans and known.str.len().max() > 15:  # floats would round these
-            return pd.array([None if pd.isna(x) else int(x) for x in text], "Int64")
-        if whole and not text.hasnans:
-            return text.to_numpy(np.int64)
-        return file.numbers(key)
+        return _numbers(file, key, known)
+    text = file.text(key).rename(name)
     if form == "bool":
         truth = text.str.lower().map({"true": True, "false": False})
         return truth.astype("boolean" if truth.hasnans else bool).array
@@ -111,7 +136,12 @@ def values_from(
 
 
 def bounds_from(
-    file: TextFile, low: str, high: str, name: Hashable, units: pd.Index, options: ReadOptions
+    file: TextFile,
+    low: Hashable,
+    high: Hashable,
+    name: Hashable,
+    units: pd.Index,
+    options: ReadOptions,
 ) -> IntervalArray:
     """Two columns as intervals."""
     lower = pd.Series(file.numbers(low), units, name=name)
@@ -120,7 +150,8 @@ def bounds_from(
 
 def number_fields(values: ArrayLike) -> pd.Series:
     """Numbers with every digit. NaN is an empty field."""
-    return pd.Series(values, dtype=float).astype("str")
+    floats = np.asarray(values, float).tolist()
+    return pd.Series([None if math.isnan(x) else repr(x) for x in floats], dtype="str")
 
 
 def text_fields(text: pd.Series, names: bool = False) -> pd.Series:

@@ -59,7 +59,7 @@ def _units(file: TextFile, positions: list[int]) -> pd.Index:
 def _read_long(file: TextFile, options: ReadOptions) -> pd.DataFrame:
     """The histograms of a file that has a row for each bin."""
     optional = [name for name in RECORD_FIELDS if name in map(str.lower, file.header)]
-    positions, keys = locate([*LONG, *optional], file.path, file.header), list(file.columns)
+    positions, keys = locate([*LONG, *optional], file.path, file.header), file.keys
     if extra := [x for j, x in enumerate(file.header) if x and j not in positions.values()]:
         allowed = [*LONG, *RECORD_FIELDS]
         raise ValueError(f"a row for each bin has only the columns {allowed}. Remove {extra}.")
@@ -74,11 +74,11 @@ def _variables(
     file: TextFile, positions: list[int], units: pd.Index, options: ReadOptions
 ) -> list[VariableReader]:
     """A reader for each column at these positions, or for each pair of them that are bounds."""
-    header, keys = file.header, list(file.columns)
+    header, keys = file.header, file.keys
     pairs = {}
     if options.layout != "notation":
         names = pd.Index(header)[positions]
-        pairs = bound_pairs(names, lambda name: holds_numbers(file.text_at(header.index(name))))
+        pairs = bound_pairs(names, lambda name: holds_numbers(file, keys[header.index(name)]))
     if options.layout == "bounds" and not pairs:
         raise ValueError(f"no columns pair up as bounds among {header}.")
     uppers = {upper for _, upper in pairs.values()}

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from sda_jax.io.reading import ColumnArray, ReadOptions, VariableReader
 from sda_jax.io.text.fields import bounds_from, values_from
@@ -45,7 +46,7 @@ def first_marker(header: list[str]) -> int:
 
 def _weighted_labels(file: TextFile, own: list[int], name: str, units: pd.Index) -> Ragged:
     """Cells from a column that counts the labels, and a column of weights for each label."""
-    keys, where = list(file.columns), cell_namer(units, name)
+    keys, where = file.keys, cell_namer(units, name)
     counts, *weights = (file.numbers(keys[j]) for j in own)
     problem = f"its count differs from the {len(weights)} categories in the header."
     refuse(~np.isnan(counts) & (counts != len(weights)), where, problem)
@@ -59,9 +60,9 @@ def _read_variable(
 ) -> ColumnArray:
     """The variable whose marker is in the column `start`, from its `own` columns."""
     marker, where = file.header[start].upper(), cell_namer(units, name)
-    wrong = (file.text_at(start).str.upper() != marker).to_numpy()
+    keys = file.keys
+    wrong = pc.utf8_upper(file.columns[keys[start]]).to_numpy() != marker
     refuse(wrong, where, f"column {start + 1} must repeat the marker {marker}.")
-    keys = [str(key) for key in file.columns]
     if marker == "$C":
         return values_from(file, keys[own[0]], name, units, options)
     if marker == "$I":

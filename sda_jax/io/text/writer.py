@@ -114,7 +114,7 @@ def write_delimited(table: pd.DataFrame, file: TextIO, layout: str, tabs: bool) 
         raise ValueError("The table has no variables to write.")
     columns = _long_columns(table) if layout == "long" else _wide_columns(table, layout)
     header = [column.header for column in columns]
-    fields = [column.fields.fillna("").tolist() for column in columns]
+    fields = [column.fields.to_numpy(object, na_value="").tolist() for column in columns]
     if layout == "rsda":
         delimiter, special = ";", _SPECIAL_IN_R
         if r_would_convert(columns[0].fields):

@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from io import TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +31,7 @@ ColumnChooser: TypeAlias = Callable[[list[str]], Mapping[str, int] | Mapping[Has
 _SAMPLE_LINES = 200
 _LONGEST_USUAL_LINE, _LONGEST_LINE = 2**21, 2**27
 _TAIL_BYTES = 2**16
+_EMPTY = pa.scalar("")
 # DuckDB's reasons to reject a line, in our words.
 _FAULTS = {
     "MISSING COLUMNS": "has fewer fields than the header",
@@ -61,13 +63,22 @@ class TextFile:
     last_row: list[str]
     doubtful: frozenset[str] = frozenset()
 
+    @cached_property
+    def keys(self) -> list[Hashable]:
+        """The names of the chosen columns."""
+        return list(self.columns)
+
+    def known_fields(self, name: Hashable) -> list[str]:
+        """The fields of a chosen column that are not empty."""
+        return self.columns[name].drop_null().to_numpy().tolist()
+
     def text(self, name: Hashable) -> pd.Series:
         """The chosen column that has this name."""
         return self.columns[name].to_pandas().astype("str").rename(name)
 
     def text_at(self, position: int) -> pd.Series:
         """The column at this position among the chosen ones."""
-        return self.text(list(self.columns)[position])
+        return self.text(self.keys[position])
 
     def _refuse(self, name: Hashable, bad: pa.ChunkedArray, problem: str) -> None:
         """Raise an error that names the first bad field of a column, if there is one."""
@@ -159,9 +170,14 @@ def read_text(path: Path, choose: ColumnChooser, encoding: str = "utf-8") -> Tex
         path=path,
         decimal="," if header.delimiter == ";" else ".",
         header=header.names,
-        columns=dict(zip(chosen, table.columns, strict=True)),
+        columns=dict(zip(chosen, map(_null_if_empty, table.columns), strict=True)),
         last_row=last_row,
     )
+
+
+def _null_if_empty(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_empty = pc.equal(text, _EMPTY)
+    return pc.if_else(is_empty, None, text) if pc.any(is_empty).as_py() else text
 
 
 def _last_row(records: Path, delimiter: str) -> list[str]:
@@ -178,13 +194,13 @@ def _read_fields(
 ) -> tuple[pa.Table, _RejectedLine | None]:
     """The fields at `positions`, and the first line that was rejected and is not blank."""
     columns = {f"c{i}": "VARCHAR" for i in range(len(header.names))}
-    fields = [f"nullif(trim({column}), '')" for column in columns]
+    # DuckDB plans `nullif` and `coalesce` in a time that grows as the square of their number.
     query = f"""
-        SELECT {", ".join(fields[i] for i in positions)}
+        SELECT {", ".join(f"trim(c{i})" for i in positions)}
         FROM read_csv($path, auto_detect = false, header = false, delim = $delimiter, quote = '"',
                       escape = '"', new_line = '\\n', columns = $columns, store_rejects = true,
                       max_line_size = {longest}, buffer_size = {max(2 * longest, 2**25)})
-        WHERE coalesce({", ".join(fields)}) IS NOT NULL
+        WHERE trim(c0) <> '' OR trim(concat({", ".join(columns)})) <> ''
     """
     parameters = {"path": str(records), "delimiter": header.delimiter, "columns": columns}
 

@@ -1,6 +1,7 @@
 """The header of a file: where it is among titles, its delimiter, and the columns that it names."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -55,12 +56,12 @@ def locate(
 
     Errors say that the header is that of `source`.
     """
-    positions = {}
+    as_written, folded, positions = defaultdict(list), defaultdict(list), {}
+    for i, name in enumerate(header):
+        as_written[name].append(i)
+        folded[str(name).casefold()].append(i)
     for name in names:
-        found = [i for i, each in enumerate(header) if each == name]
-        if not found:
-            folded = str(name).casefold()
-            found = [i for i, each in enumerate(header) if str(each).casefold() == folded]
+        found = as_written[name] or folded[str(name).casefold()]
         if len(found) != 1:
             raise ValueError(
                 f"{source} has {'several columns named' if found else 'no column'} {label(name)}. "

@@ -1,5 +1,6 @@
 """Intervals: cells that are one bin. pandas' own `IntervalArray` holds them."""
 
+import math
 from collections.abc import Callable
 
 import pandas as pd
@@ -12,7 +13,7 @@ from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.column import Column
 from sda_jax.variables.constructors import checked_bins, interval_array, intervals, one_bin_each
 from sda_jax.variables.errors import cell_namer_of
-from sda_jax.variables.notation.writing import rounder
+from sda_jax.variables.notation.writing import exactly, rounder
 from sda_jax.variables.notation.written import Written
 from sda_jax.variables.types.base import Entry
 from sda_jax.variables.types.numeric import NumericType, ends, require_finite
@@ -57,11 +58,12 @@ class IntervalType(NumericType):
 
     def write(self, series: pd.Series) -> pd.Series:
         """An interval is written as `[1, 2.5]`."""
-        lower, upper = (
-            pd.Series(bound, series.index).astype("str").str.removesuffix(".0")
-            for bound in ends(self.column(series).cells)
-        )
-        return "[" + lower + ", " + upper + "]"
+        lower, upper = (bound.tolist() for bound in ends(self.column(series).cells))
+        texts = [
+            None if math.isnan(low) else f"[{exactly(low)}, {exactly(high)}]"
+            for low, high in zip(lower, upper, strict=True)
+        ]
+        return pd.Series(texts, series.index, "str")
 
     def in_brief(self, series: pd.Series) -> Callable[[pd.Interval], str] | None:
         """The bounds show four digits of the interval's length."""
