@@ -1,29 +1,38 @@
 """Distance matrices between the units of tables."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jax import Array
 from numpy.typing import ArrayLike
 
 from sda_jax import core
-from sda_jax.core.geometry import distance_terms
-from sda_jax.core.numerics import block_size
 from sda_jax.runtime import (
     check_choice,
     for_variable,
-    launch,
-    pad,
     padded_bins,
-    padded_size,
     require_memory,
 )
-from sda_jax.stats.set_metrics import SET_METRICS, domain_of, set_terms, set_vectors, split_by_table
+from sda_jax.stats.pairs.buckets import bucket_kernel, buckets_pay
+from sda_jax.stats.pairs.set_metrics import (
+    SET_METRICS,
+    domain_of,
+    set_terms,
+    set_vectors,
+    split_by_table,
+)
+from sda_jax.stats.pairs.tiles import (
+    Kernel,
+    Tile,
+    bin_tiles,
+    compute_terms,
+    direct_kernel,
+    vector_kernel,
+    vector_tiles,
+)
 from sda_jax.tables.arguments import Table
 from sda_jax.tables.columns.conversions import weights_on
 from sda_jax.tables.frames import require_variables
@@ -34,16 +43,13 @@ from sda_jax.variables import (
     Ragged,
     common_type,
     label,
-    padded_batches,
     per_cell,
     rescaled,
     shared_partition,
-    span_of,
 )
 
 METRICS = ("mallows", "wasserstein", "euclidean", *SET_METRICS)
-# The units along a tile, whose pairs stay in a core's cache, and along a block of many tiles.
-TILE_SIDE = 256
+# The units along a block of many tiles.
 BLOCK_SIDE = 2048
 # The edges of bins: the same for all variables, or by variable.
 Edges = ArrayLike | Mapping[Hashable, ArrayLike]
@@ -65,53 +71,6 @@ class MetricOptions(NamedTuple):
 
 
 MALLOWS = MetricOptions()
-
-
-class _Tile(NamedTuple):
-    """The padded cells of the units at `rows` of one table."""
-
-    rows: np.ndarray
-    cells: core.Histograms | core.Embedded
-
-
-class _Kernel(NamedTuple):
-    """The function from two tiles to their terms, and each table's tiles of some variables."""
-
-    terms: Callable[..., Array]
-    tiles: list[list[_Tile]]
-
-
-def _tile_sizes(n_units: Sequence[int]) -> list[int]:
-    """The units in a tile of each table. Its tiles are longer if the other table is short."""
-    side = block_size(TILE_SIDE, 8)
-    return [max(side, side**2 // padded_size(n_other, 4)) for n_other in reversed(n_units)]
-
-
-def _vector_tiles(tables: list[np.ndarray]) -> list[list[_Tile]]:
-    """The tiles of each table's vectors."""
-
-    def tiles(vectors: np.ndarray, side: int) -> Iterator[_Tile]:
-        # With a side of a power of two, the rows of a mirrored tile would compete for the cache.
-        size = min(padded_size(len(vectors)), side * 21 // 16)
-        for first in range(0, len(vectors), size):
-            some = vectors[first : first + size]
-            yield _Tile(first + np.arange(len(some)), core.Embedded(pad(some, size, some[0])))
-
-    sizes = _tile_sizes([len(vectors) for vectors in tables])
-    return [list(tiles(vectors, size)) for vectors, size in zip(tables, sizes, strict=True)]
-
-
-def _bin_tiles(tables: list[Sequence[Ragged]], metric: str) -> list[list[_Tile]]:
-    """The tiles of each table's numeric cells."""
-    sizes = _tile_sizes([len(columns[0]) for columns in tables])
-    if len(tables) == 2 and metric == "mallows":
-        # Each tile passes over a very long cell once, so let it hold about as many bins.
-        first, second = (max(int(x.lengths.max()) for x in columns) for columns in tables)
-        sizes = [max(sizes[0], second // first), max(sizes[1], first // second)]
-    return [
-        [_Tile(batch.rows, batch.cells) for batch in padded_batches(columns, most=size)]
-        for columns, size in zip(tables, sizes, strict=True)
-    ]
 
 
 def _bin_weights(sides: list[Column], edges: ArrayLike | None) -> list[np.ndarray]:
@@ -145,14 +104,17 @@ def _by_variable(tables: list[list[Column]]) -> list[list[Column]]:
     return [list(sides) for sides in zip(*tables, strict=True)]
 
 
-def _set_kernel(sides: list[Column], metric: MetricOptions, domain: float) -> _Kernel:
+def _set_kernel(sides: list[Column], metric: MetricOptions, domain: float) -> Kernel:
     form, vectors = set_vectors(sides, metric.name)
-    options = {"metric": metric.name, "form": form, "power": metric.power}
-    terms = partial(launch, set_terms, float(metric.gamma), domain, heavy=True, **options)
-    return _Kernel(terms, _vector_tiles(vectors))
+    options = {"metric": metric.name, "form": form, "exponent": metric.power}
+
+    def terms(a: Tile, b: Tile, power: float) -> np.ndarray:
+        return compute_terms(set_terms, a, b, power, float(metric.gamma), domain, **options)
+
+    return Kernel(terms, vector_tiles(vectors))
 
 
-def _kernels(tables: list[list[Column]], metric: MetricOptions) -> list[_Kernel]:
+def _kernels(tables: list[list[Column]], metric: MetricOptions) -> list[Kernel]:
     """The kernels that together serve all variables.
 
     Each variable has its own for a metric of sets. Otherwise, one serves all variables that have
@@ -169,34 +131,16 @@ def _kernels(tables: list[list[Column]], metric: MetricOptions) -> list[_Kernel]
         else:
             typical_bins = padded_bins(int(np.median(sides[0].cells.lengths)))
             by_bins[typical_bins].append([column.cells for column in sides])
-    tilings = []
+    kernels: list[Kernel] = []
     if with_vectors:
-        tilings.append(_vector_tiles([np.hstack(x) for x in zip(*with_vectors, strict=True)]))
-    for alike in by_bins.values():
-        tilings.append(_bin_tiles(list(zip(*alike, strict=True)), metric.name))
-    terms = partial(launch, distance_terms, heavy=True, metric=metric.name)
-    return [_Kernel(terms, tiles) for tiles in tilings]
-
-
-def _tile_pairs(kernel: _Kernel) -> Iterator[tuple[_Tile, _Tile, Array]]:
-    """Each pair of tiles with its terms. The next pair is computed while the caller stores one."""
-    waiting, one_table = None, len(kernel.tiles) == 1
-    down, across = kernel.tiles[0], kernel.tiles[-1]
-    for i, a in enumerate(down):
-        for b in across[i:] if one_table else across:
-            terms = kernel.terms(a.cells, b.cells, np.bool_(a is b))
-            if waiting:
-                yield waiting
-            waiting = a, b, terms
-    if waiting:
-        yield waiting
-
-
-def _place(a: _Tile, b: _Tile) -> tuple[slice | np.ndarray, ...]:
-    """The quickest index of two tiles' pairs in the matrix."""
-    rows, columns = span_of(a.rows), span_of(b.rows)
-    scattered = isinstance(rows, np.ndarray) and isinstance(columns, np.ndarray)
-    return np.ix_(a.rows, b.rows) if scattered else (rows, columns)
+        kernels.append(vector_kernel([np.hstack(x) for x in zip(*with_vectors, strict=True)]))
+    for typical_bins, alike in by_bins.items():
+        cells: list[Sequence[Ragged]] = list(zip(*alike, strict=True))
+        if metric.name == "mallows" and buckets_pay(cells, typical_bins):
+            kernels.append(bucket_kernel(cells, typical_bins))
+        else:
+            kernels.append(direct_kernel(bin_tiles(cells, metric.name), metric.name))
+    return kernels
 
 
 def summed_terms(
@@ -209,17 +153,8 @@ def summed_terms(
     matrix = np.empty((len(tables[0][0].cells), len(tables[-1][0].cells)))
     kernels = _kernels(tables, metric)
     for kernel in kernels:
-        for a, b, terms in _tile_pairs(kernel):
-            values = np.asarray(terms)[: len(a.rows), : len(b.rows)]
-            if a is b:
-                values = np.minimum(values, values.T)  # the halves differ by rounding
-            if kernel is not kernels[0]:
-                values = values + matrix[_place(a, b)]
-            if kernel is kernels[-1] and root and metric.exponent != 1:
-                values = values ** (1 / metric.exponent)
-            matrix[_place(a, b)] = values
-            if len(tables) == 1 and a is not b:
-                matrix[_place(b, a)] = values.T
+        power = 1 / metric.exponent if root and kernel is kernels[-1] else 1
+        kernel.fill(matrix, kernel is not kernels[0], power)
     return matrix
 
 

@@ -27,6 +27,7 @@ from sda_jax.variables.arrays.sets import (
     clean_set,
 )
 from sda_jax.variables.batches import (
+    PaddedBatch,
     common_grid,
     flat_bins,
     flat_size,
@@ -110,6 +111,7 @@ __all__ = [
     "NumberSetArray",
     "NumberSetDtype",
     "OnInvalid",
+    "PaddedBatch",
     "QuantileBasis",
     "Ragged",
     "VariableType",

@@ -47,6 +47,48 @@ def test_near_duplicates_keep_their_digits():
     assert_allclose(sda.pairwise_distances(pd.Series(x)), abs(x[:, None] - x), 1e-9)
 
 
+def own_weights(kind, n=600, k=8):
+    """Bins in which the knots of many cells are awkward in the same way."""
+    rng = np.random.default_rng(0)
+    edges, weight = np.sort(rng.normal(size=(n, 2 * k))), rng.gamma(2, size=(n, k))
+    lower, upper = edges[:, ::2], edges[:, 1::2]  # with gaps
+    if kind == "counts":
+        weight, upper = (
+            rng.multinomial(12, np.ones(k) / k, n) / 1,
+            np.where(weight < 1, lower, upper),
+        )
+    elif kind == "steep":
+        weight = 10 ** rng.uniform(-9, 0, (n, k))
+    elif kind == "crowded":  # each tile has its knots in a few buckets
+        weight[:, 0] = np.where(np.arange(n) < 512, 1, 1e3)
+        weight[:512:2] = 1 + 1e-9 * weight[:512:2]
+    elif kind == "far":
+        lower, upper = (np.round(x * 2**20) / 2**20 + 2**20 for x in (lower, upper))
+    cells = np.stack([lower, upper, weight / weight.sum(1, keepdims=True)], axis=-1)
+    cells[-1], cells[-2], cells[1] = cells[0], cells[2] + [1e-7, 1e-7, 0], cells[0]
+    return [cell[cell[:, 2] > 0] for cell in cells]
+
+
+@pytest.mark.parametrize("kind", ["plain", "counts", "steep", "crowded", "far"])
+def test_many_cells_with_their_own_weights(kind):
+    cells = own_weights(kind)
+    frame, some = table(cells), np.r_[:4, 300, 511, 512, 597:600]
+    found = sda.pairwise_distances(frame).to_numpy()
+    assert_array_equal(found, found.T)
+    assert found[0, 1] == found[0, -1] == np.diag(found).max() == 0
+    expected = [[d.mallows(cells[i], cells[j]) for j in some] for i in some]
+    assert_allclose(found[np.ix_(some, some)], expected, 1e-8, 1e-9 if kind == "far" else 1e-15)
+    # A few units at a time are compared bin by bin.
+    assert_allclose(found[:, -32:], sda.pairwise_distances(frame, frame[-32:]), 1e-9, 1e-15)
+    assert_allclose(sda.pairwise_distances(frame, frame[:-520:-1]), found[:, :-520:-1], 1e-9, 1e-15)
+
+
+def test_near_vectors_keep_their_digits():
+    x = np.random.default_rng(0).normal(0, 1e3, (600, 6))
+    x[[1, -1, -2]] = x[0], x[0], x[2] + 1e-7
+    assert_allclose(sda.pairwise_distances(pd.DataFrame(x)), cdist(x, x), 1e-9)
+
+
 def test_euclidean():
     weights = np.random.default_rng(0).dirichlet(np.ones(3), 5)
     frame = pd.DataFrame({"x": sda.histograms([0, 1, 2, 4], weights)})

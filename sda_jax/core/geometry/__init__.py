@@ -1,5 +1,6 @@
 """Cells as points of the Mallows space: distances, moments and covariances."""
 
+from sda_jax.core.geometry.buckets import Kinks, Lines, distances_by_buckets, lines_and_kinks
 from sda_jax.core.geometry.dispersion import (
     COVARIANCE_METHODS,
     CovarianceMethod,
@@ -22,7 +23,7 @@ from sda_jax.core.geometry.distances import (
     squared_mallows,
     wasserstein,
 )
-from sda_jax.core.geometry.embedded import Embedded, embed, project, refine
+from sda_jax.core.geometry.embedded import Embedded, distances_by_product, embed, project, refine
 from sda_jax.core.geometry.knots import Knots, Shapes, as_knots, knots_of_bins, shapes_of
 from sda_jax.core.geometry.moments import (
     Moments,
@@ -48,7 +49,9 @@ __all__ = [
     "CovarianceMethod",
     "Embedded",
     "Huygens",
+    "Kinks",
     "Knots",
+    "Lines",
     "MallowsParts",
     "Moments",
     "Overlap",
@@ -63,6 +66,8 @@ __all__ = [
     "covariance_moments",
     "distance_matrix",
     "distance_terms",
+    "distances_by_buckets",
+    "distances_by_product",
     "embed",
     "euclidean",
     "gowda_diday",
@@ -72,6 +77,7 @@ __all__ = [
     "inner",
     "interval_overlap",
     "knots_of_bins",
+    "lines_and_kinks",
     "mallows",
     "mallows_parts",
     "merge_moments",

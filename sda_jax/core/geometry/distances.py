@@ -26,7 +26,7 @@ from sda_jax.core.cells import (
     squared_gap,
     std,
 )
-from sda_jax.core.geometry.embedded import Embedded, squared_distance_matrix
+from sda_jax.core.geometry.embedded import Embedded, squared_distance_matrix, squared_gaps
 from sda_jax.core.geometry.knots import as_knots
 from sda_jax.core.numerics import block_size, root, take_rows
 
@@ -190,16 +190,14 @@ def _against_long(short: Cells, long: Cells) -> Float[Array, "n m"]:
     return lax.map(of_variable, by_variable).sum(0).T
 
 
-def distance_terms(
-    a: Cells | Embedded, b: Cells | Embedded, same: bool | Array = False, *, metric: Metric
-) -> Float[Array, "n m"]:
+def distance_terms(a: Cells | Embedded, b: Cells | Embedded, metric: Metric) -> Float[Array, "n m"]:
     """The distances between `(n, p)` and `(m, p)` cells, in the form that adds over variables.
 
     That is the sum of L1 distances for `"wasserstein"`, and otherwise the sum of squared distances.
-    `same` says that `b` is `a`.
+    Vectors are subtracted before they are squared.
     """
     if isinstance(a, Embedded) and isinstance(b, Embedded):
-        return squared_distance_matrix(a, b, same)
+        return squared_gaps(a.vector, b.vector)
     assert not isinstance(a, Embedded)
     assert not isinstance(b, Embedded)
     ka, kb = (normalized(cells).lower.shape[-1] for cells in (a, b))
@@ -271,8 +269,12 @@ def distance_matrix(
     if isinstance(x, Embedded) != isinstance(y, Embedded):
         raise TypeError("Embed both sets of cells, or neither.")
 
+    terms: Callable[..., Array] = partial(distance_terms, metric=metric)
+    if isinstance(x, Embedded):
+        terms = squared_distance_matrix
+
     def from_rows(rows: Cells | Embedded) -> Array:
-        return _in_tiles(lambda columns: distance_terms(columns, rows, metric=metric), y).T
+        return _in_tiles(lambda columns: terms(columns, rows), y).T
 
     total = _in_tiles(from_rows, x)
     return root(total) if metric in ("mallows", "euclidean") else total

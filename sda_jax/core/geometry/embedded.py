@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from sda_jax.core.cells import Cells, Histograms, Pieces, levels, normalized, pieces_of, product
+from sda_jax.core.cells import Cells, Histograms, Pieces, levels, normalized, pieces_of
 from sda_jax.core.numerics import (
     Leaf,
     count_of_groups,
@@ -15,6 +15,7 @@ from sda_jax.core.numerics import (
     einsum,
     level_tolerance,
     nonnegative,
+    on_cpu,
     root,
     within_groups,
 )
@@ -229,16 +230,15 @@ def project(cells: Cells, grid: Float[Array, " levels"]) -> Embedded:
     """
     pieces = Pieces(*(jnp.moveaxis(leaf, -1, 0)[..., None] for leaf in pieces_of(cells)))
     grid = jnp.asarray(grid, pieces.start.dtype)
-    middle, width, one = (grid[:-1] + grid[1:]) / 2, jnp.diff(grid), jnp.ones_like(grid[0])
+    middle, width = (grid[:-1] + grid[1:]) / 2, jnp.diff(grid)
 
     def add_piece(totals: tuple[Array, Array], piece: Pieces) -> tuple[tuple[Array, Array], None]:
         """Add one piece's part of ∫ Ψ and of ∫ (t − middle)·Ψ over each step of the grid."""
         total_mass, total_moment = totals
         start = jnp.maximum(piece.start, grid[:-1])
-        value = piece.at(start)
         length = nonnegative(jnp.minimum(piece.end, grid[1:]) - start)
-        mass = product(value, piece.slope, one, 0 * one, length)
-        moment = product(value, piece.slope, start - middle, one, length)
+        mass = length * (piece.at(start) + piece.slope * length / 2)
+        moment = mass * (start - middle + length / 2) + piece.slope * length**3 / 12
         return (total_mass + mass, total_moment + moment), None
 
     zero = jnp.zeros((*pieces.start.shape[1:-1], len(width)), grid.dtype)
@@ -248,29 +248,49 @@ def project(cells: Cells, grid: Float[Array, " levels"]) -> Embedded:
     )
 
 
-def squared_distance_matrix(
-    a: Embedded, b: Embedded, same: bool | Array = False
-) -> Float[Array, "n m"]:
-    """All squared distances between two sets of vectors, by one matrix product.
+def squared_gaps(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
+    """All squared distances between two sets of vectors, which are subtracted before squaring."""
+    if not on_cpu():
+        return ((a[:, None] - b[None, :]) ** 2).sum(-1)
 
-    The product loses the digits of distances that are tiny beside the vectors' lengths. If it meets
-    one, the matrix is summed directly instead. `same` says that `b` is `a`, whose diagonal is then
-    0 without a check.
+    def add_coordinate(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
+        of_a, of_b = columns
+        return total + (of_a[:, None] - of_b[None, :]) ** 2, None
+
+    zeros = jnp.zeros((len(a), len(b)), jnp.result_type(a, b))
+    total, _ = lax.scan(add_coordinate, zeros, (a.T, b.T), unroll=4)
+    return total
+
+
+def unless_doubtful(
+    squares: Float[Array, "n m"], sizes: Float[Array, "n m"], same: bool | Array, power: float
+) -> Float[Array, "n m"]:
+    """Squared distances to a `power`, or −1 for those that have lost a third of their digits.
+
+    They are differences of terms of these `sizes`. If both sets of units are the `same`, only the
+    pairs above the diagonal count, and the others get 0.
     """
+    doubtful = squares < jnp.finfo(squares.dtype).eps ** (1 / 3) * sizes
+    marked = jnp.where(doubtful, -1, squares**power)
+    return jnp.where(same & jnp.tri(*squares.shape, dtype=bool), 0, marked)
+
+
+def distances_by_product(
+    a: Embedded, b: Embedded, same: bool | Array = False, power: float = 1
+) -> Float[Array, "n m"]:
+    """All squared distances by one matrix product, as `unless_doubtful` gives them."""
     origin = lax.stop_gradient(a.vector.mean(0))
     x, y = Embedded(a.vector - origin), Embedded(b.vector - origin)
     lengths = x.norms()[:, None] + y.norms()[None, :]
     squares = lengths - 2 * einsum("nd,md->nm", x.vector, y.vector)
-    itself = same & jnp.eye(len(a.vector), len(b.vector), dtype=bool)
-    doubtful = ~itself & (squares < jnp.finfo(squares.dtype).eps ** (1 / 3) * lengths)
+    return unless_doubtful(squares, lengths, same, power)
 
-    def directly() -> Array:
-        def add_coordinate(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
-            of_a, of_b = columns
-            return total + (of_a[:, None] - of_b[None, :]) ** 2, None
 
-        zeros = jnp.zeros_like(squares)
-        total, _ = lax.scan(add_coordinate, zeros, (a.vector.T, b.vector.T), unroll=4)
-        return total
+def squared_distance_matrix(a: Embedded, b: Embedded) -> Float[Array, "n m"]:
+    """All squared distances between two sets of vectors.
 
-    return lax.cond(doubtful.any(), directly, lambda: jnp.where(itself, 0, squares))
+    A matrix product loses the digits of distances that are tiny beside the vectors' lengths. If it
+    meets one, the matrix is summed directly instead.
+    """
+    squares = distances_by_product(a, b)
+    return lax.cond((squares < 0).any(), lambda: squared_gaps(a.vector, b.vector), lambda: squares)

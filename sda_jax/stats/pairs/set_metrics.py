@@ -63,32 +63,28 @@ def domain_of(sides: list[Column]) -> float:
 
 
 def set_terms(
-    gamma: float,
-    domain: float,
     a: core.Embedded,
     b: core.Embedded,
-    same: Array,
+    gamma: float,
+    domain: float,
     *,
     metric: str,
     form: Form,
-    power: float,
+    exponent: float,
 ) -> Array:
-    """All distances between two tiles of `set_vectors`, raised to the `power`.
-
-    It takes `same`, whether both are one tile, only to be called as `distance_terms` is.
-    """
+    """All distances between two tiles of `set_vectors`, raised to the `exponent`."""
     x, y = a.vector[:, None], b.vector[None]
     if form == "numbers":
-        return core.set_hausdorff(x, y) ** power
+        return core.set_hausdorff(x, y) ** exponent
     if form == "bounds":
         first, second = (core.Intervals(rows[..., 0], rows[..., 1]) for rows in (x, y))
         if metric == "hausdorff":
-            return core.hausdorff(first, second) ** power
+            return core.hausdorff(first, second) ** exponent
         overlap = core.interval_overlap(first, second)
     else:
         overlap = core.set_overlap(x, y)
         if metric == "hausdorff":  # any two categories are 1 apart
             return (overlap.join > overlap.meet).astype(float)
     if metric == "gowda_diday":
-        return core.gowda_diday(overlap, domain) ** power
-    return core.ichino_yaguchi(overlap, gamma) ** power
+        return core.gowda_diday(overlap, domain) ** exponent
+    return core.ichino_yaguchi(overlap, gamma) ** exponent

@@ -1,0 +1,1 @@
+"""The kernels that fill a distance matrix, a tile at a time."""
