@@ -19,16 +19,32 @@ from sda_jax.core.likelihoods.gaussian_fit import (
     gaussian_statistics,
     merge_gaussian_statistics,
 )
-from sda_jax.core.likelihoods.mixture import Mixture, Pattern, joint_logpdf, mixture_logpdf
+from sda_jax.core.likelihoods.mixture import (
+    Layout,
+    Mixture,
+    Pattern,
+    joint_logpdf,
+    layout_of,
+    mixture_logpdf,
+)
 from sda_jax.core.likelihoods.mixture_fit import (
+    ENOUGH_AGREEING,
     MIXTURE_SIZES,
+    MOST_STARTS,
     ROUND,
+    TIE,
     MixtureFit,
     MixtureStrategy,
     fit_mixture,
     mixture_fit_of,
 )
-from sda_jax.core.likelihoods.mixture_steps import MixtureStatistics, e_step, em_step, m_step
+from sda_jax.core.likelihoods.mixture_steps import (
+    BlockStatistics,
+    MixtureStatistics,
+    e_step,
+    em_step,
+    m_step,
+)
 from sda_jax.core.likelihoods.skew_fit import (
     SkewNormalFit,
     best_maximum,
@@ -75,15 +91,20 @@ from sda_jax.core.likelihoods.trimmed import TrimmedFit, blame, fit_trimmed
 __all__ = [
     "CONFIGURATIONS",
     "EM",
+    "ENOUGH_AGREEING",
     "MIXTURE_SIZES",
+    "MOST_STARTS",
     "ROUND",
     "SKEW_SIZES",
+    "TIE",
+    "BlockStatistics",
     "CenteredParameters",
     "DirectParameters",
     "FreeParameters",
     "GaussianFit",
     "GaussianStatistics",
     "InformationSums",
+    "Layout",
     "Mixture",
     "MixtureFit",
     "MixtureStart",
@@ -123,6 +144,7 @@ __all__ = [
     "information",
     "information_sums",
     "joint_logpdf",
+    "layout_of",
     "m_step",
     "merge_gaussian_statistics",
     "mixture_fit_of",

@@ -17,8 +17,15 @@ from jaxtyping import Bool, Float, Int
 
 from sda_jax.core.likelihoods.em import EM, MixtureStart, MixtureUnits
 from sda_jax.core.likelihoods.gaussian import whiten
-from sda_jax.core.likelihoods.gaussian_fit import fit_gaussian
-from sda_jax.core.likelihoods.mixture import Mixture, Pattern, joint_logpdf, least_likely
+from sda_jax.core.likelihoods.mixture import (
+    BlockMixture,
+    Layout,
+    Mixture,
+    PackedMixture,
+    Pattern,
+    layout_of,
+)
+from sda_jax.core.likelihoods.mixture_forms import differing_logs, least_likely, quadratic_forms
 from sda_jax.core.numerics import (
     cholesky_factors,
     divide,
@@ -31,6 +38,7 @@ from sda_jax.core.numerics import (
     unit_weights,
 )
 from sda_jax.core.solvers import (
+    UNLIMITED,
     CompiledLoop,
     Limits,
     Move,
@@ -42,16 +50,20 @@ from sda_jax.core.solvers import (
     Stage,
     Strays,
     best_clump,
-    best_of_rounds,
     new_runs,
+    play_rounds,
     race,
     search,
 )
 
-MIXTURE_SIZES = Sizes(most_unsampled=8192, sample=4096)
+MIXTURE_SIZES = Sizes(most_unsampled=5120, sample=4096)
 # The starts in a round, and their race.
 ROUND = 16
 SCHEDULE = Schedule(at_once=2, stages=(Stage(ROUND, n_steps=8), Stage(4, n_steps=30)))
+# By default a search has at most this many starts.
+MOST_STARTS = 256
+# It stops once this many new ones have reached the best likelihood, within `TIE` for each unit.
+ENOUGH_AGREEING, TIE = 4, 1e-4
 # A new start shares one covariance for its first steps, which keeps components from collapsing.
 POOLED_STEPS = 2
 # A move to a clump of strays is judged as if the clump had this many units.
@@ -79,10 +91,20 @@ class MixtureFit(NamedTuple):
     n_small: Int[Array, ""]
 
 
-def mixture_fit_of(run: Runs[MixtureStart]) -> MixtureFit:
+def mixture_fit_of(run: Runs[MixtureStart], layout: Layout) -> MixtureFit:
     """Give the fit that one run of `EM` has reached."""
-    mixture = run.parameters.mixture
+    mixture = layout.unpacked(run.parameters.mixture)
     return MixtureFit(mixture, run.score, run.converged, run.n_iter, run.n_singular, run.n_starved)
+
+
+def _with_spread(
+    y: Float[Array, "n d"], weights: Float[Array, " n"]
+) -> tuple[Float[Array, "n d"], Float[Array, " d"]]:
+    """Give the units with their mean in place of any padding, and their standard deviations."""
+    real, shares = weights[:, None] > 0, weights / weights.sum()
+    mean = einsum("n,nd->d", shares, jnp.where(real, y, 0))
+    y = jnp.where(real, y, mean)
+    return y, root(einsum("n,nd->d", shares, (y - mean) ** 2))
 
 
 def _new_starts(
@@ -91,7 +113,8 @@ def _new_starts(
     weights: Float[Array, " n"],
     spread: Float[Array, " d"],
     real: Bool[Array, " k"],
-) -> Mixture:
+    layout: Layout,
+) -> BlockMixture:
     """Draw wide components at k-means++ seeds, and narrow ones at random units, in turn."""
     z = divide(y, spread).T
 
@@ -106,44 +129,52 @@ def _new_starts(
 
     wide = jnp.arange(len(places)) % 2 == 0
     means = y[lax.map(seeds, (places, wide))]
-    covariances = jnp.where(wide, 2, 0.1)[:, None, None, None] * jnp.diag(spread**2)
-    return Mixture(
+    diagonal = layout.blocks_of(jnp.diag(spread**2))
+    covariances = jnp.where(wide, 2, 0.1)[:, None, None, None, None] * diagonal
+    return BlockMixture(
         jnp.broadcast_to(real / real.sum(), places.shape).astype(y.dtype),
         means,
-        jnp.broadcast_to(covariances, (*means.shape, len(z))),
+        jnp.broadcast_to(covariances, (*places.shape, *diagonal.shape)),
     )
 
 
 def _variations(
-    best: Mixture,
+    best: BlockMixture,
     gone: Int[Array, " starts"],
     seeds: Float[Array, "starts d"],
     spread: Float[Array, " d"],
-) -> Mixture:
-    """For each seed, move the component `gone` of `best` there, as a part of its neighbour."""
+    pooled: bool,
+) -> BlockMixture:
+    """For each seed, move the component `gone` of `best` there, as a part of its neighbour.
+
+    It gets half of that one's covariance, unless the layout is `pooled`.
+    """
     gaps = (divide(seeds[:, None] - best.means, spread) ** 2).sum(-1)
     host = jnp.where(best.weights > 0, gaps, jnp.inf).argmin(-1)
     moved = gone[:, None] == jnp.arange(len(best.weights))
     weights = jnp.where(moved, best.weights[host, None] / 2, best.weights)
-    return Mixture(
+    narrower = best.covariances[host, None] / (1 if pooled else 2)
+    return BlockMixture(
         weights / weights.sum(-1, keepdims=True),
         jnp.where(moved[..., None], seeds[:, None], best.means),
-        jnp.where(moved[..., None, None], best.covariances[host, None] / 2, best.covariances),
+        jnp.where(moved[..., None, None, None], narrower, best.covariances),
     )
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
-    """Rounds of `n_init` starts in all. They improve on a `known` mixture, if that has weights.
+    """Rounds of `n_init` starts in all, which end early once `enough` new starts agree.
 
-    `n_weighted` of the units have a weight, and their weights add up to `total_weight`.
+    They improve on a `known` mixture, if that has weights. `n_weighted` of the units have a
+    weight, and their weights add up to `total_weight`.
     """
 
     algorithm: EM
     max_iter: ArrayLike
     n_init: ArrayLike
-    known: Mixture
+    enough: ArrayLike
+    known: PackedMixture
     n_weighted: ArrayLike
     total_weight: ArrayLike
 
@@ -164,71 +195,77 @@ class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
     def explore(
         self, units: MixtureUnits, weights: Float[Array, " n"], key: Array, sampled: bool
     ) -> Runs[MixtureStart]:
-        em, dtype, position = self.algorithm, units.y.dtype, jnp.arange(ROUND)
-        n_rounds = -(-jnp.asarray(self.n_init) // ROUND)
-        whole = fit_gaussian(units.y, weights)
-        spread = root(jnp.diagonal(whole.covariance))
-        y = jnp.where(weights[:, None] > 0, units.y, whole.mean)
+        return stack_of_one(self.play(units, weights, key, sampled).best)
 
-        def play(rounds: Rounds[MixtureStart]) -> Runs[MixtureStart]:
-            number, best = rounds.n_played, rounds.best
-            mixture = best.parameters.mixture
+    def play(
+        self, units: MixtureUnits, weights: Float[Array, " n"], key: Array, sampled: ArrayLike
+    ) -> Rounds[MixtureStart]:
+        """Play the rounds, and tell how the search then stands."""
+        em, layout, position = self.algorithm, self.algorithm.layout, jnp.arange(ROUND)
+        n_rounds, dtype = -(-jnp.asarray(self.n_init) // ROUND), units.y.dtype
+        y, spread = _with_spread(units.y, weights)
+
+        def is_new(rounds: Rounds[MixtureStart]) -> Bool[Array, " starts"]:
+            return jnp.isnan(rounds.best.score) | (position >= ROUND // 2)
+
+        def one_round(rounds: Rounds[MixtureStart]) -> Runs[MixtureStart]:
+            number, best, new = rounds.n_played, rounds.best.parameters.mixture, is_new(rounds)
             places = jax.random.uniform(
                 jax.random.fold_in(key, number), (len(em.real), ROUND), dtype
             )
-            drawn = _new_starts(places.T, y, weights, spread, em.real)
-            varied = _variations(
-                mixture, (position + number) % em.real.sum(), drawn.means[:, 0], spread
-            )
-            if em.pattern and em.pattern.pooled:
-                kept = jnp.broadcast_to(mixture.covariances, varied.covariances.shape)
-                varied = varied._replace(covariances=kept)
-            varied = tree_where(position == 0, stack_of_one(mixture), varied)
-            new = jnp.isnan(best.score) | (position >= ROUND // 2)
+            drawn = _new_starts(places.T, y, weights, spread, em.real, layout)
+            gone = (position + number) % em.real.sum()
+            varied = _variations(layout.parts(best), gone, drawn.means[:, 0], spread, layout.pooled)
+            old = tree_where(position == 0, best[None], varied.packed())
             pooled_steps = new * jnp.minimum(POOLED_STEPS, self.max_iter - 1).astype(int)
-            starts = new_runs(MixtureStart(tree_where(new, drawn, varied), pooled_steps), dtype)
+            starts = MixtureStart(tree_where(new, drawn.packed(), old), pooled_steps)
             algorithm = replace(em, pooled=em.pooled | (number == n_rounds))
-            return race(algorithm, starts, units, weights, Limits(self.max_iter), SCHEDULE)
+            limits = Limits(self.max_iter)
+            return race(algorithm, new_runs(starts, dtype), units, weights, limits, SCHEDULE)
 
         def more(rounds: Rounds[MixtureStart]) -> Array:
             """A sample may hold too few units of a cluster. A last round then pools covariances."""
-            return rounds.n_played < n_rounds + (sampled & jnp.isnan(rounds.best.score))
+            most = n_rounds + (sampled & jnp.isnan(rounds.best.score))
+            return (rounds.n_played < most) & ~rounds.settled(self.enough)
 
-        known = stack_of_one(MixtureStart(self.known, jnp.zeros((), int)))
-        best = new_runs(known, dtype).only(known.mixture.weights.any(1)).take(0)
-        return best_of_rounds(play, more, best, em.tol * weights.sum())
+        known = new_runs(stack_of_one(MixtureStart(self.known, jnp.zeros((), int))), dtype)
+        best = known.only(layout.parts(self.known).weights.any()).take(0)
+        total = weights.sum()
+        return play_rounds(one_round, more, best, em.tol * total, TIE * total, is_new)
 
     def strays(
         self, parameters: MixtureStart, units: MixtureUnits, weights: Float[Array, " n"]
     ) -> Strays:
-        return least_likely(parameters.mixture, units.y, weights, self.algorithm.pattern)
+        layout = self.algorithm.layout
+        return least_likely(layout.parts(parameters.mixture), units.y, weights, layout)
 
     def moved(self, parameters: MixtureStart, strays: Strays) -> Move[MixtureStart]:
         """Move the least distinct component. That is promising if BIC would pay for the clump."""
-        mixture, dtype = parameters.mixture, strays.weights.dtype
-        n, real, d = (
-            jnp.asarray(self.n_weighted, dtype),
-            mixture.weights > 0,
-            mixture.means.shape[1],
-        )
-        typical = einsum("k,kij->ij", mixture.weights, mixture.covariances)
-        scaled, peak = whiten(strays.vectors, mixture.means[0], cholesky_factors(typical)[1])
+        layout, n = self.algorithm.layout, jnp.asarray(self.n_weighted, strays.weights.dtype)
+        mixture = layout.parts(parameters.mixture)
+        real, d = mixture.weights > 0, mixture.means.shape[1]
+        typical = einsum("k,kgij->gij", mixture.weights, mixture.covariances)
+        vectors, centre = layout.split(strays.vectors), layout.split(mixture.means[0])
+        scaled, peaks = whiten(vectors, centre, cholesky_factors(typical).inverse)
         excess = strays._replace(
-            misfit=strays.misfit + peak + jnp.log(CLUMP_UNITS / n),
+            misfit=strays.misfit + peaks.sum() + jnp.log(CLUMP_UNITS / n),
             weights=strays.weights * (n / self.total_weight),
         )
-        clump = best_clump(excess, scaled / 2**0.5, self.algorithm.fewest_units(d))
-        own_share = jnp.diagonal(jax.nn.softmax(joint_logpdf(mixture.means, mixture)))
+        clump = best_clump(excess, scaled.reshape(-1, d) / 2**0.5, self.algorithm.fewest_units())
+        logs = differing_logs(quadratic_forms(mixture, 0.0, layout), mixture.means, layout)
+        own_share = jnp.diagonal(jax.nn.softmax(logs, axis=0))
         gone = jnp.arange(len(real)) == jnp.where(real, own_share, jnp.inf).argmin()
-        new = Mixture(clump.weight[None] / n, clump.mean[None], typical[None])
+        new = BlockMixture(clump.weight[None] / n, clump.mean[None], typical[None])
         moved = tree_where(gone, new, mixture)
         moved = moved._replace(weights=moved.weights / moved.weights.sum())
-        return Move(parameters._replace(mixture=moved), clump.gain > (d + 1) / 2 * jnp.log(n))
+        promising = clump.gain > (d + 1) / 2 * jnp.log(n)
+        return Move(parameters._replace(mixture=moved.packed()), promising)
 
 
 @jax.jit
 def _fit(strategy: MixtureStrategy, units: MixtureUnits, weights: Array, key: Array) -> MixtureFit:
-    return mixture_fit_of(search(strategy, CompiledLoop(units, weights), key).winner())
+    runs = search(strategy, CompiledLoop(units, weights), key)
+    return mixture_fit_of(runs.winner(), strategy.algorithm.layout)
 
 
 def fit_mixture(
@@ -240,7 +277,7 @@ def fit_mixture(
     n_components: Array | int,
     key: Array,
     max_components: int | None = None,
-    n_init: Array | int = 256,
+    n_init: Array | int | None = None,
     start: Mixture | None = None,
     max_iter: Array | int = 1000,
     tol: Array | float = 1e-6,
@@ -262,7 +299,8 @@ def fit_mixture(
     n_components, max_components
         The result is padded to `max_components`. If that is given, `n_components` may be traced.
     key, n_init
-        The seed, and the number of starts, which is rounded up to a multiple of 16.
+        The seed, and the number of starts, which is rounded up to a multiple of 16. By default
+        there are up to 256, and the search stops once four of them agree on the best fit.
     start
         A mixture to improve on, with the same padding.
     max_iter, tol
@@ -277,10 +315,12 @@ def fit_mixture(
     """
     (y,) = floats(y)
     real = jnp.arange(max_components or n_components) < n_components
+    k, d = len(real), y.shape[1]
+    layout, weights = layout_of(pattern, d), unit_weights(weights, len(y), y.dtype)
     if start is None:
-        k, d = len(real), y.shape[1]
-        start = Mixture(*(jnp.zeros(shape, y.dtype) for shape in (k, (k, d), (k, d, d))))
-    weights = unit_weights(weights, len(y), y.dtype)
-    em = EM(mask, jnp.asarray(pooled), real, floor, tol, pattern)
-    strategy = MixtureStrategy(em, max_iter, n_init, start, (weights > 0).sum(), weights.sum())
+        start = Mixture(*(jnp.zeros(shape) for shape in (k, (k, d), (k, d, d))))
+    known = layout.in_blocks(start).packed().astype(y.dtype)
+    em = EM(mask, jnp.asarray(pooled), real, floor, tol, layout)
+    starts = (MOST_STARTS, ENOUGH_AGREEING) if n_init is None else (n_init, UNLIMITED)
+    strategy = MixtureStrategy(em, max_iter, *starts, known, (weights > 0).sum(), weights.sum())
     return _fit(strategy, MixtureUnits(y, gaps), weights, key)

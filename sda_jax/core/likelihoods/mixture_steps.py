@@ -6,21 +6,23 @@ products, which all components, and all mixtures of a stack, share.
 """
 
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
 from sda_jax.core.likelihoods.gaussian import masked
-from sda_jax.core.likelihoods.mixture import (
-    Mixture,
-    Pattern,
+from sda_jax.core.likelihoods.mixture import BlockMixture, Layout, Mixture, Pattern, layout_of
+from sda_jax.core.likelihoods.mixture_forms import (
     QuadraticForms,
     origin_of,
+    pairs_of,
+    products_of,
     quadratic_forms,
-    unrestricted,
 )
 from sda_jax.core.numerics import (
     block_size,
@@ -28,6 +30,7 @@ from sda_jax.core.numerics import (
     einsum,
     floats,
     over_blocks,
+    pivot_shortfalls,
     unit_weights,
 )
 
@@ -59,45 +62,133 @@ class MixtureStatistics(NamedTuple):
     gaps: Float[Array, "... k d"] | None = None
 
 
-class _BlockSums(NamedTuple):
-    """An E-step's sums in the layout of its matrix products, with the components first."""
+class BlockStatistics(NamedTuple):
+    """`MixtureStatistics` with their products in parts, and only within a layout's blocks.
 
-    products: Float[Array, "components products"]
-    sizes: Float[Array, "k mixtures"]
+    The `counts`, `sums` and `squares` are those of 1, of the offsets, and of their products.
+    """
+
+    counts: Float[Array, "... k"]
+    sums: Float[Array, "... k blocks b"]
+    squares: Float[Array, "... k blocks b b"]
+    sizes: Float[Array, "... k"]
+    log_likelihood: Float[Array, "..."]
+    gaps: Float[Array, "... k d"] | None
+
+
+class _Sums(NamedTuple):
+    """An E-step's sums as its matrix products give them."""
+
+    products: Float[Array, "products components"]
     log_likelihood: Float[Array, " mixtures"]
-    pooled_products: Float[Array, "d d"] | None  # of all units, if the covariances are pooled
-    gaps: Float[Array, "components d"] | None
+    pooled_squares: Float[Array, "blocks b b"] | None  # of all units, if the layout is pooled
 
 
-def _block_sums(
+def _sums_of_units(
     forms: QuadraticForms,
-    pooled: bool,
+    layout: Layout,
     data: tuple[Float[Array, "n d"], Float[Array, "n d"] | None],
     weights: Float[Array, " n"],
-) -> _BlockSums:
-    """Sum over one block of units, whose `data` are their coordinates and any gaps."""
-    y, gaps = data
-    z = forms.offsets(y)
+) -> _Sums:
+    """Sum over some units, whose `data` are their coordinates and any gaps.
+
+    After the products that `pairs_of` lists come the sizes and any gaps, as further rows of z.
+    """
+    (y, gaps), info = data, jnp.finfo(weights.dtype)
+    offsets = y - forms.origin
     # A unit of weight 0 keeps its values, which give the derivative in that weight, unless they
     # are padding that could overflow.
-    z = jnp.where((weights != 0) | (jnp.abs(z) < jnp.finfo(y.dtype).max ** 0.25), z, 0)
-    features, logs = forms.at(z)
+    kept = (weights[:, None] != 0) | (jnp.abs(offsets) < info.max**0.25)
+    offsets = jnp.where(kept, offsets, 0).T
+    rows = [jnp.ones_like(weights)[None], offsets, divide(1, weights, info.tiny**0.5)[None]]
+    z = jnp.concatenate(rows if gaps is None else [*rows, gaps.T.astype(y.dtype)])
+    products = products_of(z, pairs_of(layout) + [(0, j) for j in range(1 + len(offsets), len(z))])
+    logs = forms.at(products)
     highest = lax.stop_gradient(logs.max(0))
     densities = jnp.exp(logs - highest)
     total = densities.sum(0)  # the responsibilities are densities / total
     masses = (densities * (weights / total)).reshape(-1, len(y))
-    products = einsum("cn,fn->cf", masses, features)
-    sizes = (densities * jnp.where(weights > 0, 1 / total, 0)).sum(-1)
-    pooled_products = einsum("in,jn->ij", z[1:] * weights, z[1:]) if pooled else None
-    gap_sums = None if gaps is None else einsum("cn,nd->cd", masses, gaps.astype(y.dtype))
-    log_likelihood = ((highest + jnp.log(total)) * weights).sum(-1)
-    return _BlockSums(products, sizes, log_likelihood, pooled_products, gap_sums)
+    pooled_squares = None
+    if layout.pooled:
+        blocks = products[1 : 1 + len(offsets)].reshape(*layout.shape, -1)
+        pooled_squares = einsum("gin,gjn->gij", blocks * weights, blocks)
+    # The smaller factor goes second, since that is the one which gets transposed.
+    sums = jnp.inner(products, masses, precision=lax.Precision.HIGHEST)
+    return _Sums(sums, ((highest + jnp.log(total)) * weights).sum(-1), pooled_squares)
 
 
-def _units_in_block(n_products: int) -> int:
-    """The size of an E-step's blocks, a power of two that is from 128 to 512 on a CPU."""
-    fitting = max(BLOCK_NUMBERS // n_products, 128)
+def _units_at_once(numbers_of_each: int) -> int:
+    """The units that an E-step takes at once, a power of two that is from 128 to 512 on a CPU."""
+    fitting = max(BLOCK_NUMBERS // numbers_of_each, 128)
     return block_size(min(2 ** (fitting.bit_length() - 1), 512))
+
+
+def _symmetric(triangles: Float[Array, "... entries"], b: int) -> Float[Array, "... b b"]:
+    """Give the symmetric matrices that have these upper triangles."""
+    place = {pair: i for i, pair in enumerate(combinations_with_replacement(range(b), 2))}
+    square = [[place[min(i, j), max(i, j)] for j in range(b)] for i in range(b)]
+    return triangles[..., jnp.array(square)]
+
+
+def expected_statistics(
+    mixture: BlockMixture,
+    y: Float[Array, "n d"],
+    weights: Float[Array, " n"],
+    floor: ArrayLike,
+    layout: Layout,
+    gaps: Float[Array, "n d"] | None,
+) -> BlockStatistics:
+    """Take the E-step. The arguments are those of `e_step`."""
+    *stack, k, d = mixture.means.shape
+    (n_blocks, b), n_products = layout.shape, len(pairs_of(layout))
+    forms = quadratic_forms(mixture, floor, layout)
+    size = _units_at_once(n_products + mixture.weights.size)
+    found = over_blocks(partial(_sums_of_units, forms, layout), (y, gaps), weights, size)
+    sums = jnp.moveaxis(found.products.T.reshape(k, *stack, -1), 0, -2)
+    likelihood = found.log_likelihood.reshape(stack)
+    if found.pooled_squares is None:
+        squares = _symmetric(sums[..., 1 + d : n_products].reshape(*stack, k, n_blocks, -1), b)
+    else:  # they count as those of the first component
+        squares = jnp.where(jnp.arange(k)[:, None, None, None] == 0, found.pooled_squares, 0)
+        squares = jnp.broadcast_to(squares, mixture.covariances.shape)
+        likelihood -= (forms.precision * found.pooled_squares).sum((-3, -2, -1)) / 2
+    return BlockStatistics(
+        counts=sums[..., 0],
+        sums=sums[..., 1 : 1 + d].reshape(*stack, k, n_blocks, b),
+        squares=squares,
+        sizes=sums[..., n_products],
+        log_likelihood=jnp.where(forms.singular, jnp.nan, likelihood),
+        gaps=None if gaps is None else sums[..., n_products + 1 :],
+    )
+
+
+def most_likely(
+    mixture: BlockMixture,
+    statistics: BlockStatistics,
+    mask: Bool[Array, "d d"] | None,
+    pooled: Bool[Array, "..."] | bool,
+    layout: Layout,
+) -> BlockMixture:
+    """Take the M-step. The arguments are those of `m_step`."""
+    counts, sums = statistics.counts, statistics.sums
+    total = counts.sum(-1, keepdims=True)
+
+    def mean(values: Array) -> Array:
+        """Divide each component's values by its count, or pool those of all components."""
+        new_axes = (..., *[None] * (values.ndim - counts.ndim))
+        together = values.sum(counts.ndim - 1, keepdims=True) / total[new_axes]
+        is_pooled = jnp.asarray(pooled)[..., None][new_axes]
+        return jnp.where(is_pooled, together, divide(values, counts[new_axes]))
+
+    offsets = divide(sums, counts[..., None, None])
+    scatter = statistics.squares - sums[..., None] * offsets[..., None, :]
+    covariances = masked(mean(scatter), None if mask is None else layout.blocks_of(mask))
+    if statistics.gaps is not None:
+        least = layout.split(mean(statistics.gaps)) ** 2 / (2 * jnp.pi)
+        identity = jnp.eye(layout.shape[1], dtype=least.dtype)
+        covariances += pivot_shortfalls(covariances, least)[..., None] * identity
+    means = origin_of(mixture, layout) + layout.joined(offsets)
+    return BlockMixture(counts / total, means, covariances)
 
 
 @partial(jax.jit, static_argnames="pattern")
@@ -134,30 +225,14 @@ def e_step(
         The sums, and the log-likelihood, which is NaN if a component is singular.
     """
     y, *parameters = floats(y, *mixture)
-    mixture, weights = Mixture(*parameters), unit_weights(weights, len(y), y.dtype)
-    *stack, k, d = mixture.means.shape
-    pattern = pattern or unrestricted(d)
-    pairs, forms = pattern.pairs(), quadratic_forms(mixture, floor, pattern)
-
-    sum_block = partial(_block_sums, forms, pattern.pooled)
-    sums = over_blocks(sum_block, (y, gaps), weights, _units_in_block(len(pairs)))
-
-    # Each component's list of products becomes a symmetric matrix, after the axes of the stack.
-    place = {pair: i for i, pair in enumerate(pairs)}
-    square = [[place.get((min(i, j), max(i, j)), 0) for j in range(d + 1)] for i in range(d + 1)]
-    products = jnp.moveaxis(sums.products.reshape(k, *stack, -1), 0, -2)[..., jnp.array(square)]
-    likelihood = sums.log_likelihood.reshape(stack)
-    if len(pairs) < (d + 1) * (d + 2) // 2:
-        left_out = (jnp.array(square) == 0).at[0, 0].set(False)
-        products = jnp.where(left_out, 0, products)
-    if sums.pooled_products is not None:
-        # The quadratic terms are those of one component that has all units.
-        products = products.at[..., 0, 1:, 1:].set(sums.pooled_products)
-        likelihood += (forms.matrices[..., 0, 1:, 1:] * sums.pooled_products).sum((-2, -1))
-    sizes = jnp.moveaxis(sums.sizes.reshape(k, *stack), 0, -1)
-    gap_sums = None if sums.gaps is None else jnp.moveaxis(sums.gaps.reshape(k, *stack, d), 0, -2)
-    likelihood = jnp.where(forms.singular, jnp.nan, likelihood)
-    return MixtureStatistics(products, sizes, likelihood, gap_sums)
+    layout, weights = layout_of(pattern, y.shape[1]), unit_weights(weights, len(y), y.dtype)
+    in_blocks = layout.in_blocks(Mixture(*parameters))
+    found = expected_statistics(in_blocks, y, weights, floor, layout, gaps)
+    sums = layout.joined(found.sums)[..., None, :]
+    products = jnp.block(
+        [[found.counts[..., None, None], sums], [sums.mT, layout.matrices_of(found.squares)]]
+    )
+    return MixtureStatistics(products, found.sizes, found.log_likelihood, found.gaps)
 
 
 @partial(jax.jit, static_argnames="pattern")
@@ -191,27 +266,13 @@ def m_step(
     Mixture
         The next parameters.
     """
-    products = statistics.products
+    products, *rest = statistics
+    layout = layout_of(pattern, mixture.means.shape[-1])
     # Since z begins with 1, the corner holds each component's weight, and the first row its sum.
-    counts = products[..., 0, 0]
-    total = products[..., :1, :1].sum(-3, keepdims=True)
-    offsets = divide(products[..., 0, 1:], counts[..., None])
-    scatter = products[..., 1:, 1:] - products[..., 1:, :1] * offsets[..., None, :]
-    covariances = jnp.where(
-        jnp.asarray(pooled)[..., None, None, None],
-        scatter.sum(-3, keepdims=True) / total,
-        divide(scatter, counts[..., None, None]),
-    )
-    covariances = masked(covariances, mask)
-    if statistics.gaps is not None:
-        gaps = jnp.where(
-            jnp.asarray(pooled)[..., None, None],
-            statistics.gaps.sum(-2, keepdims=True) / total[..., 0],
-            divide(statistics.gaps, counts[..., None]),
-        )
-        pattern = pattern or unrestricted(gaps.shape[-1])
-        covariances = pattern.raised(covariances, gaps**2 / (2 * jnp.pi))
-    return Mixture(counts / total[..., 0, 0], origin_of(mixture) + offsets, covariances)
+    sums, squares = layout.split(products[..., 0, 1:]), layout.blocks_of(products[..., 1:, 1:])
+    found = BlockStatistics(products[..., 0, 0], sums, squares, *rest)
+    weights, means, blocks = most_likely(layout.in_blocks(mixture), found, mask, pooled, layout)
+    return Mixture(weights, means, layout.matrices_of(blocks))
 
 
 @jax.jit

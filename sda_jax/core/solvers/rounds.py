@@ -33,15 +33,15 @@ class Rounds(NamedTuple, Generic[Parameters]):
         return self.n_agreeing >= enough
 
 
-def best_of_rounds(
+def play_rounds(
     play: Callable[[Rounds[Parameters]], Runs[Parameters]],
     more: Callable[[Rounds[Parameters]], Bool[Array, ""]],
     best: Runs[Parameters],
     least_gain: ArrayLike = 0,
     tie: ArrayLike | None = None,
     witnesses: Callable[[Rounds[Parameters]], ArrayLike] = lambda _: True,
-) -> Runs[Parameters]:
-    """Play rounds for as long as there are to be `more`, and give the best run as a stack of one.
+) -> Rounds[Parameters]:
+    """Play rounds for as long as there are to be `more`, and tell how the search then stands.
 
     `best` is the run to beat, without a first axis, and may have the score NaN. A run must exceed
     it by `least_gain`. Scores agree within `tie`, which is `least_gain` by default. Only a round's
@@ -66,4 +66,16 @@ def best_of_rounds(
         )
 
     zero = jnp.zeros((), int)
-    return stack_of_one(lax.while_loop(more, next_round, Rounds(best, zero, zero, zero)).best)
+    return lax.while_loop(more, next_round, Rounds(best, zero, zero, zero))
+
+
+def best_of_rounds(
+    play: Callable[[Rounds[Parameters]], Runs[Parameters]],
+    more: Callable[[Rounds[Parameters]], Bool[Array, ""]],
+    best: Runs[Parameters],
+    least_gain: ArrayLike = 0,
+    tie: ArrayLike | None = None,
+    witnesses: Callable[[Rounds[Parameters]], ArrayLike] = lambda _: True,
+) -> Runs[Parameters]:
+    """Give the best run of `play_rounds`, as a stack of one."""
+    return stack_of_one(play_rounds(play, more, best, least_gain, tie, witnesses).best)

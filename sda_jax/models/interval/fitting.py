@@ -49,7 +49,8 @@ class FitOptions:
 
     def __post_init__(self) -> None:
         check_choice("distribution", self.distribution, list(DISTRIBUTIONS))
-        check_count("n_init", self.n_init)
+        if self.n_init is not None:
+            check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
         check_tolerance(self.tol)
         if isinstance(self.penalized, str) and self.penalized != "auto":

@@ -13,17 +13,25 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from sda_jax import core
-from sda_jax.core.likelihoods import EM, MixtureStart, joint_logpdf
-from sda_jax.core.solvers import Status, statistics_of
+from sda_jax.core.likelihoods import (
+    EM,
+    BlockStatistics,
+    MixtureStart,
+    MixtureUnits,
+    joint_logpdf,
+    layout_of,
+)
+from sda_jax.core.solvers import Status
 from sda_jax.models.interval.fitting import FitOptions
 from sda_jax.models.interval.mixture.candidates import (
     Candidate,
-    MixtureContest,
     few_of,
     mixture_units,
 )
+from sda_jax.models.interval.mixture.contest import MixtureContest
 from sda_jax.models.interval.mixture.rounding import Grid, coarse_grid
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import CRITERIA, best_of
@@ -67,12 +75,17 @@ def _sweep(
     return drawn
 
 
+def _sums(units: MixtureUnits, weights: Array, em: EM, mixture: core.Mixture) -> BlockStatistics:
+    return em.statistics(em.layout.in_blocks(mixture).packed(), units, weights)
+
+
 def _following(
-    em: EM, mixture: core.Mixture, found: core.MixtureStatistics
+    em: EM, mixture: core.Mixture, found: BlockStatistics
 ) -> tuple[core.Mixture, Status]:
     """Give the mixture after one step of EM, from the statistics `found` under this one."""
-    state, status = em.update(em.start(MixtureStart(mixture, jnp.zeros((), int))), found)
-    return em.trial(state), status
+    start = MixtureStart(em.layout.in_blocks(mixture).packed(), jnp.zeros((), int))
+    state, status = em.update(em.start(start), found)
+    return em.layout.unpacked(state.following), status
 
 
 def _redrawn(problem: Problem, grid: Grid, results: Results, options: FitOptions) -> Problem:
@@ -84,7 +97,7 @@ def _redrawn(problem: Problem, grid: Grid, results: Results, options: FitOptions
         real=np.ones(k, bool),
         floor=problem.resolution,
         tol=0.0,
-        pattern=None,
+        layout=layout_of(None, problem.width),
     )
     mixture = core.Mixture(*(x[:k] for x in results.fits[results.best].mixture))
     rng = np.random.default_rng(problem.distinct_seed(options.seed, k))
@@ -98,9 +111,7 @@ def _redrawn(problem: Problem, grid: Grid, results: Results, options: FitOptions
         for span in spans(problem.n_own, problem.width):
             drawn[span] = _sweep(drawn[span], rounded[span], grid, mixture, rng)
         passes = Passes(replace(problem, values=drawn), mixture_units)
-        following, status = passes.call(
-            _following, em, mixture, passes.total(statistics_of, em, mixture)
-        )
+        following, status = passes.call(_following, em, mixture, passes.total(_sums, em, mixture))
         if np.isnan(status.score):
             break
         mixture = following

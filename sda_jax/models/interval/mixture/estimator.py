@@ -46,6 +46,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         Smaller ranges are raised to this. Without it, a zero range is an error.
     n_init, random_state
         The starts for the leading candidates, and their seed. Every candidate gets at least 16.
+        By default they get up to 256, and fewer if those agree or cannot win.
     max_iter, tol
         A start stops after this many steps, or when one adds less log-likelihood for each unit.
     dtype : {"float64", "float32"}
@@ -86,7 +87,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         pooled: bool | str = "bic",
         configuration: str = "bic",
         *,
-        n_init: int = 256,
+        n_init: int | None = None,
         max_iter: int = 1000,
         tol: float = 1e-6,
         min_range: MinRange = None,

@@ -1,5 +1,8 @@
 """Signs that intervals' bounds were rounded: gaps between their coordinates' values, and a grid."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,82 +30,109 @@ class Rounded(NamedTuple):
 
 
 class _Values(NamedTuple):
-    """The `distinct` values in order, each entry's place among them, and how many have each."""
+    """The `distinct` values among some entries, in order, and how many entries have each."""
 
     distinct: np.ndarray
-    codes: np.ndarray
     counts: np.ndarray
 
     def is_coarse(self) -> bool:
         """Tell whether two entries often share a value."""
-        n = len(self.codes)
+        n = self.counts.sum()
         return bool(self.counts @ (self.counts - 1) > COARSE_TIES * n * (n - 1))
 
-    def gaps(self) -> np.ndarray:
-        """Give each entry's mean spacing to the next values, or 0 if no other entry ties it."""
-        spacings = np.diff(self.distinct)
+    def places(self, entries: np.ndarray) -> np.ndarray:
+        """Give the place of each entry's value."""
+        return np.searchsorted(self.distinct, entries, side="right") - 1
+
+    def gaps(self, scale: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+        """Give each value's mean spacing to the next ones on a `scale`, or 0 if it has no ties."""
+        spacings = np.diff(scale(self.distinct))
         if not len(spacings):
-            return np.zeros(len(self.codes))
+            return np.zeros(1)
         # A spacing far wider than one beside it lies between clusters, and is not due to rounding.
         beside = np.pad(spacings, 1, constant_values=np.inf)
         spacings = np.pad(np.minimum(spacings, 2 * np.minimum(beside[:-2], beside[2:])), 1, "edge")
-        return np.where(self.counts > 1, (spacings[:-1] + spacings[1:]) / 2, 0)[self.codes]
+        return np.where(self.counts > 1, (spacings[:-1] + spacings[1:]) / 2, 0)
 
 
-class _Variable(NamedTuple):
+@dataclass(frozen=True)
+class _Variable:
     """The midpoints and ranges of one variable."""
 
     midpoint: np.ndarray
     width: np.ndarray
 
+    @cached_property
+    def tolerances(self) -> tuple[float, float]:
+        """The errors of decimals that were stored in float32, and in float64."""
+        size = (np.abs(self.midpoint) + self.width).max()
+        single = min(4 * float(np.finfo(np.float32).eps) * size, np.median(self.width) / 1000)
+        return single, 64 * float(np.finfo(float).eps) * size
+
     def values(self, x: np.ndarray) -> _Values:
         """Find the distinct midpoints, ranges or bounds in `x`, up to floating-point error."""
-        order, size = np.argsort(x), (np.abs(self.midpoint) + self.width).max()
-        ordered, codes = x[order], np.empty(len(x), int)
-        # Decimals may have been stored in float32. They were not, if its tolerance chains values.
-        single = min(4 * float(np.finfo(np.float32).eps) * size, np.median(self.width) / 1000)
-        for tolerance in (single, 64 * np.finfo(float).eps * size):
-            new = np.diff(ordered, prepend=-np.inf) > tolerance
-            codes[order] = np.cumsum(new) - 1
-            if (x - ordered[new][codes]).max() <= tolerance:
+        ordered = np.sort(x)
+        rises = ordered[1:] - ordered[:-1]
+        # Decimals were not stored in float32 if its tolerance chains values.
+        for tolerance in self.tolerances:
+            lasts = np.append(np.flatnonzero(rises > tolerance), len(x) - 1)
+            firsts = np.append(0, lasts[:-1] + 1)
+            if (ordered[lasts] - ordered[firsts]).max() <= tolerance:
                 break
-        return _Values(ordered[new], codes, np.bincount(codes))
+        return _Values(ordered[firsts], lasts - firsts + 1)
 
-    def coordinates(self) -> tuple[_Values, _Values]:
-        """Find the distinct midpoints and the distinct log-ranges."""
-        widths = self.values(self.width)
-        return self.values(self.midpoint), widths._replace(distinct=np.log(widths.distinct))
+    @cached_property
+    def midpoints(self) -> _Values:
+        """The distinct midpoints."""
+        return self.values(self.midpoint)
+
+    @cached_property
+    def widths(self) -> _Values:
+        """The distinct ranges."""
+        return self.values(self.width)
+
+    def is_coarse(self) -> bool:
+        """Tell whether two units often share a midpoint, or a range."""
+        return self.midpoints.is_coarse() or self.widths.is_coarse()
+
+    def gaps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give each unit's gaps around its midpoint and around its log-range."""
+        return (
+            self.midpoints.gaps()[self.midpoints.places(self.midpoint)],
+            self.widths.gaps(np.log)[self.widths.places(self.width)],
+        )
 
     def grid(self) -> tuple[float, float]:
         """Give the step of the bounds' grid, or 0 if there is none, and one bound on it.
 
         The step is measured over the span of the values, which makes its error small.
         """
-        wider = self.values(self.width).codes > 0  # the narrowest may have been widened
-        if not wider.any():
+        if len(self.widths.distinct) == 1:
             return 0.0, 0.0
+        wider = self.width >= self.widths.distinct[1]  # the narrowest may have been widened
         midpoint, width, steps = self.midpoint[wider], self.width[wider], []
-        bounds = self.values(np.r_[midpoint - width / 2, midpoint + width / 2])
+        bounds = self.values(np.append(midpoint - width / 2, midpoint + width / 2))
         for values in (bounds, self.values(width)):
             tied = values.distinct[values.counts > 1]
-            if len(tied) > 1:
-                usual = np.quantile(np.diff(tied), 0.25, method="lower")
-                steps.append((tied[-1] - tied[0]) / np.round(np.diff(tied) / usual).sum())
+            if len(spacings := np.diff(tied)):
+                usual = np.sort(spacings)[(len(spacings) - 1) // 4]  # the lower quartile
+                steps.append((tied[-1] - tied[0]) / np.round(spacings / usual).sum())
         return min(steps, default=0.0), bounds.distinct[bounds.counts.argmax()]
 
 
 def _variables(few: Problem) -> list[_Variable]:
-    midpoints, log_ranges = np.vsplit(few.own_values.T, 2)
+    midpoints, log_ranges = np.vsplit(np.ascontiguousarray(few.own_values.T), 2)
     return [_Variable(*x) for x in zip(midpoints, np.exp(log_ranges), strict=True)]
 
 
 def rounded_units(few: Problem) -> Rounded | None:
     """Give the gaps of distinct units in memory, or None if no coordinate is coarse."""
-    midpoints, log_ranges = zip(*(x.coordinates() for x in _variables(few)), strict=True)
-    if not any(x.is_coarse() for x in midpoints + log_ranges):
+    variables = _variables(few)
+    if not any(x.is_coarse() for x in variables):
         return None
+    midpoints, log_ranges = zip(*(x.gaps() for x in variables), strict=True)
     gaps = np.zeros_like(few.values)
-    gaps[: few.n_units] = np.column_stack([x.gaps() for x in midpoints + log_ranges])
+    gaps[: few.n_units] = np.column_stack(midpoints + log_ranges)
     return Rounded(few.weights, gaps)
 
 
@@ -162,12 +192,20 @@ def coarse_grid(few: Problem, n: int) -> Grid | None:
     """
     variables, weights = _variables(few), few.weights[: few.n_units]
     step, origin = np.transpose([x.grid() for x in variables])
+    ties, widths = (
+        np.array([x.is_coarse() for x in variables]),
+        np.array([x.width for x in variables]),
+    )
+
+    def matters(steps: np.ndarray) -> np.ndarray:
+        """Tell for each variable whether rounding its cells to these steps would show."""
+        squares = np.minimum(steps / widths.T, 1) ** 2
+        return ties | (n * (weights @ squares**2) > COARSE_RANGES * weights.sum())
+
+    if not matters(step).any():  # even if all cells were on the grid
+        return None
     lower, upper, steps, _ = Grid(step, origin, np.ones(len(step), bool)).bounds(few.own_values)
-    found = np.average(steps > 0, 0, weights) > 0.5
-    ties = np.array([any(values.is_coarse() for values in x.coordinates()) for x in variables])
-    ratios = np.minimum(steps / np.column_stack([x.width for x in variables]), 1)
-    bent = n * np.average(ratios**4, 0, weights)
-    coarse = found & (ties | (bent > COARSE_RANGES))
+    coarse = (np.average(steps > 0, 0, weights) > 0.5) & matters(steps)
     if not coarse.any():
         return None
     return Grid(np.where(coarse, step, 0), origin, has_points=(lower == upper).any(0))
