@@ -1,7 +1,6 @@
 """Hard and fuzzy k-means in the Mallows distance."""
 
 from sda_jax.core.clustering.kmeans import (
-    FEW_UNITS,
     KMeansFit,
     KMeansStrategy,
     fit_kmeans,
@@ -12,7 +11,6 @@ from sda_jax.core.clustering.lloyd import Lloyd
 from sda_jax.core.clustering.prototypes import Adaptive, ClusterModel, ClusterSums, memberships
 
 __all__ = [
-    "FEW_UNITS",
     "Adaptive",
     "ClusterModel",
     "ClusterSums",

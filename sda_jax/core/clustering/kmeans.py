@@ -1,24 +1,25 @@
 """The search for k-means and fuzzy c-means partitions in the Mallows distance."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from sda_jax.core.clustering.lloyd import Lloyd
 from sda_jax.core.clustering.prototypes import Adaptive, ClusterModel, ClusterSums
 from sda_jax.core.clustering.starts import (
-    pulled_towards,
-    seeded_starts,
+    random_places,
+    seeded_start,
     toward_strays,
-    with_one_reseeded,
+    variations,
 )
 from sda_jax.core.geometry import Points
-from sda_jax.core.numerics import stack_of_one, tree_where, unit_weights
+from sda_jax.core.numerics import shifted_places, stack_of_one, unit_weights
 from sda_jax.core.solvers import (
     CompiledLoop,
     Limits,
@@ -30,9 +31,9 @@ from sda_jax.core.solvers import (
     Schedule,
     Seed,
     Sizes,
+    Stage,
     Strays,
     best_of_rounds,
-    finish,
     new_runs,
     race,
     search,
@@ -45,8 +46,15 @@ CONTEST_SAMPLES = 16
 FINALISTS = AT_ONCE = 5
 # On samples, the tolerance is larger by this.
 ROUGH_TOLERANCE = 2e-6
-# Up to this many units, the starts are followed by rounds that vary the best result.
-FEW_UNITS, ROUNDS = 2048, 7
+# The most k-means++ starts, unless the caller gives their number.
+USUAL_STARTS = 16
+# The starts in a round, and their race unless the caller gives the number of starts.
+ROUND = 8
+RACE = Schedule(at_once=2, stages=(Stage(ROUND, n_steps=6),))
+# Criteria agree within this share, and this many starts that agree are enough.
+TIE, ENOUGH = 1e-3, 4
+# Once the starts are done, variations go on for at most this many rounds and one for each cluster.
+MORE_ROUNDS = 2
 # A move to strays must lower the criterion by this share.
 LEAST_GAIN = 1e-6
 
@@ -86,11 +94,21 @@ def _squared_norms(points: Points) -> Float[Array, " n"]:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
-    """`n_init` k-means++ starts, followed by variations on few units and by moves on many."""
+    """`n_init` k-means++ starts, with variations on few units and with moves on many.
+
+    If it is `thrifty`, only the most promising starts are finished, and no more are drawn once
+    enough of them agree.
+    """
 
     algorithm: Lloyd
     max_iter: ArrayLike
     n_init: int = field(metadata={"static": True})
+    thrifty: bool = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, algorithm: Lloyd, max_iter: ArrayLike, n_init: int | None) -> "KMeansStrategy":
+        """Give the strategy for a number of starts, or for as many as are needed."""
+        return cls(algorithm, max_iter, n_init or USUAL_STARTS, thrifty=n_init is None)
 
     @property
     def remoteness(self) -> Remoteness:
@@ -115,35 +133,52 @@ class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
     def explore(
         self, units: Points, weights: Float[Array, " n"], key: Array, sampled: bool
     ) -> Runs[ClusterSums]:
+        if not sampled and not units.n_shapes:
+            return self._in_rounds(units, weights, key)
         model, limits = self.algorithm.model, Limits(self.max_iter)
-        starts = new_runs(seeded_starts(model, units, weights, key, self.n_init), weights.dtype)
+        places = random_places(model, key, self.n_init, weights.dtype)
+        seeded = lax.map(partial(seeded_start, model, units, weights), places)
+        starts = new_runs(seeded, weights.dtype)
         if sampled:
             return race(self.rough, starts, units, weights, limits, self.finishing).best(FINALISTS)
-        if units.n_shapes:  # a step holds all units' distances, so starts run one at a time
-            return race(self.algorithm, starts, units, weights, limits, Schedule(1))
-        if len(weights) > FEW_UNITS:  # seeds, too, can miss a few units among many
-            return finish(self, CompiledLoop(units, weights), starts)
-        if model.fuzziness is not None:
-            return race(self.algorithm, starts, units, weights, limits, self.finishing)
-        return self._with_variations(starts, units, weights)
+        # A step with shapes holds all units' distances, so those starts run one at a time.
+        return race(self.algorithm, starts, units, weights, limits, Schedule(1))
 
-    def _with_variations(
-        self, starts: Runs[ClusterSums], points: Points, weights: Float[Array, " n"]
+    def _in_rounds(
+        self, points: Points, weights: Float[Array, " n"], key: Array
     ) -> Runs[ClusterSums]:
-        """Race the starts, and then variations of the best result towards their seeds."""
-        k, limits = self.algorithm.model.real.sum(), Limits(self.max_iter)
+        """Race new starts and variations of the best result in turn, for as long as they gain."""
+        model, dtype, limits = self.algorithm.model, weights.dtype, Limits(self.max_iter)
+        first_places = random_places(model, key, ROUND, dtype)
+        schedule = RACE if self.thrifty else Schedule(RACE.at_once)
+
+        def starts_left(rounds: Rounds) -> Int[Array, ""]:
+            left = self.n_init - (rounds.n_played + 1) // 2 * ROUND
+            return jnp.where(self.thrifty & rounds.settled(ENOUGH), 0, left)
+
+        def draws_anew(rounds: Rounds) -> Bool[Array, ""]:
+            return (rounds.n_played % 2 == 0) & (starts_left(rounds) > 0)
 
         def play(rounds: Rounds[ClusterSums]) -> Runs[ClusterSums]:
-            number, best = rounds.n_played, rounds.best
-            seeds = jax.tree.map(lambda leaf: leaf[:, number % k, None], starts.parameters)
-            reseeded = with_one_reseeded(best.parameters, seeds, number, k)
-            varied = tree_where(
-                number <= ROUNDS // 2, reseeded, pulled_towards(best.parameters, seeds)
+            places, anew = shifted_places(first_places, rounds.n_played), draws_anew(rounds)
+            parameters = lax.cond(
+                anew,
+                jax.vmap(partial(seeded_start, model, points, weights)),
+                partial(variations, model, points, weights, rounds.best.parameters),
+                places,
             )
-            runs = starts._replace(parameters=tree_where(number == 0, starts.parameters, varied))
-            return race(self.algorithm, runs, points, weights, limits, self.finishing)
+            starts = new_runs(parameters, dtype).only(
+                ~anew | (jnp.arange(ROUND) < starts_left(rounds))
+            )
+            return race(self.algorithm, starts, points, weights, limits, schedule)
 
-        return best_of_rounds(play, lambda rounds: rounds.n_played < ROUNDS, starts.take(0))
+        def more(rounds: Rounds) -> Bool[Array, ""]:
+            most = 2 * -(-self.n_init // ROUND) + MORE_ROUNDS + model.real.sum()
+            gaining = (rounds.n_idle == 0) & (rounds.n_played < most)
+            return (starts_left(rounds) > 0) | (rounds.n_played % 2 == 1) | gaining
+
+        nothing = new_runs(stack_of_one(model.singletons(points, model.real * 0)), dtype)
+        return best_of_rounds(play, more, nothing.take(0), tie=TIE, witnesses=draws_anew)
 
     def strays(self, parameters: ClusterSums, units: Points, weights: Float[Array, " n"]) -> Strays:
         prototypes = self.algorithm.model.prototypes(units, parameters)
@@ -192,7 +227,7 @@ def fit_kmeans(
     n_clusters: Array | int,
     key: Array | None = None,
     max_clusters: int | None = None,
-    n_init: int = 10,
+    n_init: int | None = None,
     start: Float[Array, "n k"] | None = None,
     fuzziness: Array | float | None = None,
     adaptive: Adaptive | None = None,
@@ -213,7 +248,8 @@ def fit_kmeans(
     n_clusters, max_clusters
         The result is padded to `max_clusters`. If that is given, `n_clusters` may be traced.
     key, n_init, start
-        The seed and the number of k-means++ starts, or else the memberships to start from.
+        The seed and the number of k-means++ starts, or else the memberships to start from. By
+        default, the search stops when more starts are unlikely to find better.
     fuzziness
         The exponent of fuzzy c-means, above 1. Without it, each unit is in one cluster.
     adaptive
@@ -233,6 +269,8 @@ def fit_kmeans(
         raise TypeError("Pass either key= or start=.")
     n = len(points.vectors)
     real = jnp.arange(max_clusters or n_clusters) < n_clusters
-    algorithm = Lloyd.for_units(ClusterModel(real, fuzziness, adaptive, direct), tol, n)
+    algorithm = Lloyd(ClusterModel(real, fuzziness, adaptive, direct), tol)
     weights = unit_weights(weights, n, points.vectors.dtype)
-    return fit_partition(KMeansStrategy(algorithm, max_iter, n_init), points, weights, key, start)
+    return fit_partition(
+        KMeansStrategy.of(algorithm, max_iter, n_init), points, weights, key, start
+    )

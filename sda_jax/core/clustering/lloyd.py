@@ -1,6 +1,6 @@
 """Lloyd's algorithm, hard and fuzzy: from clusters' sums to prototypes, and to new sums."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -11,16 +11,16 @@ from jaxtyping import Float, PyTree
 
 from sda_jax.core.clustering.prototypes import ClusterModel, ClusterSums, memberships
 from sda_jax.core.geometry import Points
-from sda_jax.core.numerics import add_up, block_size, over_blocks, tree_where
+from sda_jax.core.numerics import add_up, block_size, divide, over_blocks, tree_where
 from sda_jax.core.solvers import Algorithm, Status
 
 BLOCK_UNITS = 1024
-# From this many units, the criterion of a hard partition is smooth enough for momentum.
-SMOOTH_UNITS = 8192
+# A step is pushed on by at least this share of itself. That also carries it out of shallow minima.
+LEAST_PUSH = 0.8
 
 
 class LloydStatistics(NamedTuple):
-    """The clusters that some units form, their criterion, and the unit that adds most to it.
+    """The clusters that some units form, their criterion at a trial, and the unit that adds most.
 
     Within a pass, `costliest` is that unit's row. At its end, it is a cluster of that unit alone.
     """
@@ -31,20 +31,16 @@ class LloydStatistics(NamedTuple):
     costliest: PyTree
 
 
-class Momentum(NamedTuple):
-    """The sums to try next, and the number of steps since momentum last failed."""
-
-    ahead: ClusterSums
-    streak: Float[Array, ""]
-
-
 class LloydState(NamedTuple):
-    """The best `sums` and their `criterion`, the score of the last trial, and any momentum."""
+    """The best `sums` and their `criterion`, and the sums to try next.
+
+    Those are `ahead` of the best after a `streak` of steps that gained, and else the best itself.
+    """
 
     sums: ClusterSums
     criterion: Float[Array, ""]
-    last_score: Float[Array, ""]
-    momentum: Momentum | None
+    ahead: ClusterSums
+    streak: Float[Array, ""]
 
 
 def score_of(criterion: Float[Array, ""]) -> Float[Array, ""]:
@@ -55,27 +51,17 @@ def score_of(criterion: Float[Array, ""]) -> Float[Array, ""]:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Lloyd(Algorithm[Points, ClusterSums, LloydState, ClusterSums, LloydStatistics]):
-    """Steps that stop when one lowers the criterion by a share of at most `tol`.
-
-    Where the criterion is `smooth`, plain steps only creep on, and these have Nesterov's momentum.
-    """
+    """Steps with momentum, which stop when a plain one lowers the criterion by a share of `tol`."""
 
     model: ClusterModel
     tol: ArrayLike
-    smooth: bool = field(metadata={"static": True})
-
-    @classmethod
-    def for_units(cls, model: ClusterModel, tol: ArrayLike, n_units: int) -> "Lloyd":
-        """Give the algorithm that suits this many units."""
-        return cls(model, tol, smooth=n_units >= SMOOTH_UNITS or model.fuzziness is not None)
 
     def start(self, parameters: ClusterSums) -> LloydState:
         zero = jnp.zeros((), parameters.sizes.dtype)
-        momentum = Momentum(parameters, zero) if self.smooth else None
-        return LloydState(parameters, zero, zero - jnp.inf, momentum)
+        return LloydState(parameters, zero + jnp.inf, parameters, zero)
 
     def trial(self, state: LloydState) -> ClusterSums:
-        return state.sums if state.momentum is None else state.momentum.ahead
+        return state.ahead
 
     def statistics(
         self, trial: ClusterSums, units: Points, weights: Float[Array, " n"]
@@ -105,26 +91,38 @@ class Lloyd(Algorithm[Points, ClusterSums, LloydState, ClusterSums, LloydStatist
         )
 
     def update(self, state: LloydState, statistics: LloydStatistics) -> tuple[LloydState, Status]:
+        criterion = statistics.criterion - self._gain_of_centring(state.ahead, statistics.sums)
         # The first empty cluster starts again at the unit that costs most.
         empty = self.model.real & (statistics.sums.sizes == 0) & (statistics.highest_cost > 0)
         sums = tree_where(empty & (jnp.cumsum(empty) == 1), statistics.costliest, statistics.sums)
-        score = score_of(statistics.criterion)
-        following = LloydState(sums, statistics.criterion, score, None)
-        if state.momentum is not None:
-            following = _with_momentum(state, state.momentum.streak, following)
-        converged = jnp.abs(score - state.last_score) <= self.tol
-        return following, Status(score_of(following.criterion), converged)
+
+        was_plain, gain = state.streak == 0, score_of(criterion) - score_of(state.criterion)
+        pushes = (gain > self.tol) & jnp.isfinite(state.criterion) & ~empty.any()
+        streak = jnp.where(pushes, state.streak + 1, 0)
+        kept = was_plain | (gain >= 0)
+        sums, criterion = tree_where(kept, (sums, criterion), (state.sums, state.criterion))
+        push = jnp.where(pushes, jnp.maximum(LEAST_PUSH, streak / (streak + 3)), 0)
+        following = LloydState(sums, criterion, _pushed(state.sums, sums, push), streak)
+        return following, Status(score_of(criterion), was_plain & (gain <= self.tol))
 
     def result(self, state: LloydState) -> ClusterSums:
         return state.sums
 
+    def _gain_of_centring(self, trial: ClusterSums, sums: ClusterSums) -> Float[Array, ""]:
+        """Give what the criterion loses as centres move from a trial to their clusters' means.
 
-def _with_momentum(before: LloydState, streak: Array, after: LloydState) -> LloydState:
-    """Push on beyond a step. A trial that raised the criterion is dropped, with the momentum."""
-    push = streak / (streak + 2)
-    ahead = jax.tree.map(lambda new, old: new + push * (new - old), after.sums, before.sums)
-    pushed = after._replace(momentum=Momentum(ahead, streak + 1))
-    dropped = before._replace(
-        last_score=after.last_score, momentum=Momentum(before.sums, 0 * streak)
-    )
-    return tree_where((after.criterion <= before.criterion) | (streak == 0), pushed, dropped)
+        This is Huygens' theorem. It judges a trial by the partition that it leads to.
+        """
+        gaps = sums.centres - trial.centres
+        squares = gaps**2 * sums.sizes[:, None]
+        if self.model.adaptive is not None:
+            if trial.masses is not None:  # the weights would need the shapes
+                return jnp.zeros((), gaps.dtype)
+            squares *= self.model.prototypes(Points(gaps), trial).scales
+        return squares.sum() * (1 - 64 * jnp.finfo(gaps.dtype).eps)  # so that rounding gains none
+
+
+def _pushed(before: ClusterSums, after: ClusterSums, push: Float[Array, ""]) -> ClusterSums:
+    """Carry each cluster's means on beyond a step, by a share of that step."""
+    growth = divide(after.sizes, before.sizes)
+    return jax.tree.map(lambda new, old: new + push * (new - (old.T * growth).T), after, before)

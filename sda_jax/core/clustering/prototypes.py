@@ -71,6 +71,11 @@ class ClusterSums(NamedTuple):
     squares: Float[Leaf, "... k d"] | None
     masses: Float[Leaf, "... k n"] | None
 
+    @property
+    def centres(self) -> Float[Array, "... k d"]:
+        """The mean of each cluster's vectors, or 0 if it is empty."""
+        return divide(self.vectors, self.sizes[..., None])
+
 
 class Prototypes(NamedTuple):
     """The clusters' `centres`, and the `scales` of their squared gaps under any `relevance`.
@@ -133,7 +138,7 @@ class ClusterModel:
     def prototypes(self, points: Points, sums: ClusterSums) -> Prototypes:
         """Give the prototypes of clusters. An empty cluster is infinitely far from every unit."""
         sizes, d = sums.sizes[:, None], points.vectors.shape[1]
-        centres, relevance, shape_distances = divide(sums.vectors, sizes), None, None
+        centres, relevance, shape_distances = sums.centres, None, None
         scales = jnp.ones((1, d + points.n_shapes), centres.dtype)
         if sums.masses is not None:
             shape_distances = points.shape_distances(divide(sums.masses, sizes), self.real.sum())

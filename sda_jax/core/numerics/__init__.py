@@ -27,6 +27,7 @@ from sda_jax.core.numerics.ranges import inverse_order, sum_over_ranges
 from sda_jax.core.numerics.sampling import (
     kmeans_plus_plus,
     part_of_systematic_sample,
+    shifted_places,
     systematic_sample,
     units_at,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "part_of_systematic_sample",
     "pivot_shortfalls",
     "root",
+    "shifted_places",
     "solve",
     "stack_of_one",
     "sum_over_ranges",

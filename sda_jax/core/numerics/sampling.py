@@ -20,6 +20,12 @@ def units_at(places: Float[Array, "..."], weights: Float[Array, " n"]) -> Int[Ar
     return jnp.minimum(found, last)
 
 
+def shifted_places(places: Float[Array, "..."], turn: Int[Array, ""]) -> Float[Array, "..."]:
+    """Give other uniform numbers for each turn, from one draw, which compiles faster than many."""
+    steps = (jnp.arange(1, places.size + 1, dtype=places.dtype) * GOLDEN % 1).reshape(places.shape)
+    return (places + turn.astype(places.dtype) * steps) % 1
+
+
 def part_of_systematic_sample(
     weights: Float[Array, " n"], start: Array | float, stop: Array | float, size: int
 ) -> tuple[Int[Array, " size"], Bool[Array, " size"]]:

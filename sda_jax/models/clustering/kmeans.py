@@ -40,7 +40,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     n_clusters: int
     adaptive: Adaptation
     separate: bool
-    n_init: int
+    n_init: int | None
     max_iter: int
     tol: float
     random_state: RandomState
@@ -53,7 +53,8 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
     def _options(self, source: Source) -> KMeansOptions:
         check_count("n_clusters", self.n_clusters, most=MOST_CLUSTERS)
-        check_count("n_init", self.n_init)
+        if self.n_init is not None:
+            check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
         check_tolerance(self.tol)
         if self.adaptive is not None:
@@ -63,7 +64,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             fuzziness=self._fuzziness(),
             adaptive=self.adaptive,
             separate=bool(self.separate),
-            n_init=int(self.n_init),
+            n_init=None if self.n_init is None else int(self.n_init),
             max_iter=int(self.max_iter),
             tol=float(self.tol),
             seed=source.seed(self.random_state),
@@ -246,7 +247,8 @@ class KMeans(DynamicClustering):
     separate : bool
         Whether the adaptive weights of position and of dispersion are apart.
     n_init, random_state
-        The number of k-means++ starts, and their seed.
+        The number of k-means++ starts, and their seed. By default, the search stops when more
+        starts are unlikely to find better.
     max_iter, tol
         A start stops after this many steps, or when one lowers the criterion by a smaller share.
     dtype : {"float64", "float32"}
@@ -285,7 +287,7 @@ class KMeans(DynamicClustering):
         *,
         adaptive: Adaptation = None,
         separate: bool = False,
-        n_init: int = 10,
+        n_init: int | None = None,
         max_iter: int = 1000,
         tol: float = 1e-8,
         random_state: RandomState = 0,
@@ -328,7 +330,7 @@ class FuzzyCMeans(DynamicClustering):
         fuzziness: float = 1.6,
         adaptive: Adaptation = None,
         separate: bool = False,
-        n_init: int = 10,
+        n_init: int | None = None,
         max_iter: int = 1000,
         tol: float = 1e-8,
         random_state: RandomState = 0,

@@ -11,7 +11,6 @@ from jax import Array
 
 from sda_jax import core
 from sda_jax.core.clustering import (
-    FEW_UNITS,
     ClusterModel,
     ClusterSums,
     KMeansStrategy,
@@ -39,6 +38,8 @@ from sda_jax.stats.geometry import Geometry
 # With many units, the starts run on the principal axes that miss only this share of the inertia.
 MISSED_SHARE = 1e-3
 MOST_PROJECTED = 2048
+# Fewer units than this are not worth a second thread.
+THREAD_UNITS = 256
 # Clusters this tight beside the gaps between them leave a matrix product too few digits.
 DOUBTFUL_SHARE = {"float64": 1e-7, "float32": 1e-3}
 
@@ -50,7 +51,7 @@ class KMeansOptions(NamedTuple):
     fuzziness: float | None
     adaptive: str | None
     separate: bool
-    n_init: int
+    n_init: int | None
     max_iter: int
     tol: float
     seed: int
@@ -145,12 +146,12 @@ class _Partitioner:
         adaptive = _adaptive(geometry, options, exact=False)
         self.model = ClusterModel(real, options.fuzziness, adaptive, direct)
         # Two halves of the starts keep two cores busier than one race does.
-        self.n_races = 2 if self.units.n_units > 2 * FEW_UNITS and options.n_init > 1 else 1
+        is_even = (options.n_init or 0) % 2 == 0
+        self.n_races = 2 if self.units.n_units > THREAD_UNITS and is_even else 1
 
     def _strategy(self, model: ClusterModel, tol: float) -> KMeansStrategy:
-        algorithm = Lloyd.for_units(model, tol, self.units.n_units)
-        n_init = -(-self.options.n_init // self.n_races)
-        return KMeansStrategy(algorithm, self.options.max_iter, n_init)
+        whole = KMeansStrategy.of(Lloyd(model, tol), self.options.max_iter, self.options.n_init)
+        return replace(whole, n_init=whole.n_init // self.n_races)
 
     def _keep(self, sums: ClusterSums) -> None:
         self.options.memory["last"] = Checkpoint.of(self.geometry, sums)
@@ -248,7 +249,7 @@ class _Partitioner:
         passes = PassesAtHand(
             units, _points, options.title, latest.append, Sample(points, units.weights)
         )
-        algorithm = Lloyd.for_units(model, options.tol, units.n_units)
+        algorithm = Lloyd(model, options.tol)
         try:
             best = passes.run(algorithm, starts, Limits(options.max_iter), Schedule()).take(0)
         finally:
