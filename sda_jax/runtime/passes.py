@@ -1,12 +1,14 @@
 """The loop in passes: a search of the core on `Units`, one pass over them for each step.
 
-Between passes, a bar moves and Ctrl-C takes effect. All processes go on from the first one's state,
-so that rounding cannot part them.
+Units that are all on a device get about a second of passes in each compiled call, and others get
+one. Between calls, a bar moves and Ctrl-C takes effect. All processes go on from the first one's
+state, so that rounding cannot part them.
 """
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -14,7 +16,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import PyTree
 
-from sda_jax.core.numerics import add_up
+from sda_jax.core.numerics import add_up, block_size
 from sda_jax.core.solvers import (
     Algorithm,
     Limits,
@@ -30,15 +32,19 @@ from sda_jax.core.solvers import (
     end,
     explore,
     statistics_of,
+    step_until,
     trials_of,
 )
-from sda_jax.runtime.compiling import compute
+from sda_jax.runtime.compiling import compute, launch
 from sda_jax.runtime.jobs import run_jobs, with_progress
+from sda_jax.runtime.placement import HERE, Block, sums_of_block
 from sda_jax.runtime.units import UnitRows, Units
 
 Result = TypeVar("Result")
 # Turns rows, and the number of groups, into the units that an algorithm takes.
 Form = Callable[[UnitRows, int], PyTree]
+# The seconds that a compiled call should last, and the numbers that the first one passes over.
+CALL_SECONDS, FIRST_NUMBERS = 1, 2**23
 
 
 class Sample(NamedTuple):
@@ -56,14 +62,33 @@ class _Step(NamedTuple):
     results: Runs
 
 
-def _first_step(algorithm: Algorithm, starts: Runs) -> _Step:
-    runs = begin(algorithm, starts)
+def _step_of(algorithm: Algorithm, runs: Runs) -> _Step:
     return _Step(runs, trials_of(algorithm, runs), end(algorithm, runs))
+
+
+def _first_step(algorithm: Algorithm, starts: Runs) -> _Step:
+    return _step_of(algorithm, begin(algorithm, starts))
 
 
 def _next_step(algorithm: Algorithm, runs: Runs, statistics: PyTree, limits: Limits) -> _Step:
-    runs = advance(algorithm, runs, statistics, limits)
-    return _Step(runs, trials_of(algorithm, runs), end(algorithm, runs))
+    return _step_of(algorithm, advance(algorithm, runs, statistics, limits))
+
+
+def _many_steps(
+    blocks: list[Block],
+    algorithm: Algorithm,
+    runs: Runs,
+    limits: Limits,
+    sums: Callable[..., PyTree],
+    **static: PyTree,
+) -> _Step:
+    """Step up to the limits. `sums` gives the statistics of a block, and takes what is `static`."""
+
+    def statistics(trials: PyTree) -> PyTree:
+        each = (sums(block, (algorithm, trials), **static) for block in blocks)
+        return reduce(_merge_of(algorithm), each)
+
+    return _step_of(algorithm, step_until(algorithm, runs, statistics, limits))
 
 
 def _on_rows(
@@ -84,6 +109,29 @@ def _remoteness(values: Array, remoteness: Remoteness, form: Form) -> Array:
 @cache
 def _on_stacks(merge: Callable[[Result, Result], Result]) -> Callable[[Result, Result], Result]:
     return jax.vmap(merge)
+
+
+def _merge_of(algorithm: Algorithm) -> Callable[[PyTree, PyTree], PyTree]:
+    """Give the merge for stacks of statistics. The host takes `add_up` without a compiled call."""
+    return add_up if algorithm.merge is Algorithm.merge else _on_stacks(algorithm.merge)
+
+
+def _steps_in_bulk(
+    blocks: list[Block], algorithm: Algorithm, starts: Runs, limits: Limits, **static: PyTree
+) -> Iterator[_Step]:
+    """Yield the runs after each compiled call of `_many_steps`, which lasts about a second."""
+    n_numbers = sum(map(np.size, jax.tree.leaves(blocks))) * len(starts.score)
+    n_steps, done = max(block_size(FIRST_NUMBERS, 1024) // n_numbers, 1), 0
+    runs = launch(begin, algorithm, starts)
+    while True:
+        began, done = time.perf_counter(), min(done + n_steps, int(np.asarray(limits.max_iter)))
+        until = limits._replace(max_iter=done)
+        step = compute(
+            _many_steps, blocks, algorithm, runs, until, heavy=n_numbers > 2**12, **static
+        )
+        speed = n_steps / (time.perf_counter() - began)
+        runs, n_steps = step.runs, int(np.clip(speed * CALL_SECONDS, 1, 16 * n_steps))
+        yield step
 
 
 @dataclass
@@ -160,12 +208,7 @@ class Passes:
         return progress
 
     def _run_together(self, algorithm: Algorithm, starts: Runs, limits: Limits) -> Runs:
-        # The host takes plain sums without a compiled call.
-        merge = add_up if algorithm.merge is Algorithm.merge else _on_stacks(algorithm.merge)
-        step = self.call(_first_step, algorithm, starts)
-        for _ in with_progress(range(np.asarray(limits.max_iter)), self.title):
-            statistics = self.total(statistics_of, algorithm, step.trials, merge=merge)
-            step = self.call(_next_step, algorithm, step.runs, statistics, limits)
+        for step in with_progress(self._steps(algorithm, starts, limits), self.title):
             scores = np.nan_to_num(step.results.score, nan=-np.inf, neginf=-np.inf)
             if self.keep is not None and scores.max() >= self._highest and scores.max() > -np.inf:
                 self._highest = scores.max()
@@ -173,6 +216,20 @@ class Passes:
             if not step.runs.unfinished(limits.max_iter).any():
                 break
         return step.results
+
+    def _steps(self, algorithm: Algorithm, starts: Runs, limits: Limits) -> Iterator[_Step]:
+        """Yield the runs whenever they come back to the host."""
+        units, merge = self.units, _merge_of(algorithm)
+        if (blocks := units.blocks_at_hand()) is not None:
+            sums = sums_of_block(_on_rows, merge, units.placement)
+            form = {"of": statistics_of, "form": self.form, "n_groups": units.n_groups}
+            yield from _steps_in_bulk(blocks, algorithm, starts, limits, sums=sums, **form)
+            return
+        step = self.call(_first_step, algorithm, starts)
+        while True:
+            statistics = self.total(statistics_of, algorithm, step.trials, merge=merge)
+            step = self.call(_next_step, algorithm, step.runs, statistics, limits)
+            yield step
 
     def _sample(self, strategy: Strategy, sampled: bool) -> Sample:
         if sampled:
@@ -197,11 +254,9 @@ def held_sample(units: Units, form: Form) -> Sample:
 
 
 class PassesAtHand(Passes):
-    """`Passes` over the `sample` alone, for units whose form cannot be divided into blocks."""
+    """`Passes` that run on the `sample` alone, for units that cannot be divided into blocks."""
 
-    def total(
-        self, function: Callable[..., Result], *args: PyTree, merge: Callable[..., Result] = add_up
-    ) -> Result:
-        """Call the module-level `function(units, weights, *args)`."""
+    def _steps(self, algorithm: Algorithm, starts: Runs, limits: Limits) -> Iterator[_Step]:
         assert self.sample is not None
-        return compute(function, self.sample.units, self.sample.weights, *args)
+        blocks, sums = [Block(*self.sample)], sums_of_block(statistics_of, add_up, HERE)
+        return _steps_in_bulk(blocks, algorithm, starts, limits, sums=sums)

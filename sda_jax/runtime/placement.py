@@ -63,7 +63,7 @@ def _mesh(ids: tuple[int, ...]) -> Mesh:
 
 
 @cache
-def _on_a_block(
+def sums_of_block(
     function: Callable[..., PyTree], merge: Callable[..., PyTree], placement: "Placement"
 ) -> Callable[..., PyTree]:
     """Wrap `function` to run in the placement's precision and on its devices.
@@ -137,7 +137,7 @@ class Placement:
         The call is `function(data, weights, *constants, *args, **static)`. Blocks in a list must
         have been `put` on the devices. Those of any other iterable are put there one at a time.
         """
-        sums = _on_a_block(function, merge, self)
+        sums = sums_of_block(function, merge, self)
         results: Iterable[PyTree]
         if isinstance(blocks, list):
             job = partial(compute, sums, **static)

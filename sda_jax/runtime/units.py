@@ -121,6 +121,15 @@ class Units:
         blocks = self._blocks() if self.stored else self._placed_blocks
         return self.placement.total(function, blocks, *args, merge=merge, **static)
 
+    def blocks_at_hand(self) -> list[Block] | None:
+        """All units on their devices, if one compiled loop should pass over them.
+
+        On a CPU, threads that each take a block are quicker than that loop.
+        """
+        if self.in_memory and (not on_cpu() or len(self._placed_blocks) == 1):
+            return self._placed_blocks
+        return None
+
     def host_total(self, function: Callable[[np.ndarray, np.ndarray], Result]) -> Result:
         """Add up the NumPy function `function(values, weights)` over all units."""
         values, pieces = self.host_values, list(spans(self.n_own, self.width)) or [slice(0)]

@@ -67,12 +67,19 @@ def inertia_of(source: Source) -> Inertia:
 
     parts = source.condensed(summarise, Batch.averaged_columns)
     between, within = np.stack([_between_and_within(part, len(groups)) for part in parts], axis=-1)
+    return labelled_inertia(between, within, groups, source.names)
+
+
+def labelled_inertia(
+    between: np.ndarray, within: np.ndarray, groups: pd.Index, variables: pd.Index
+) -> Inertia:
+    """The decomposition whose parts have a row for each group and a column for each variable."""
     sums = np.stack([between + within, between, within])
-    columns = pd.MultiIndex.from_product([_PARTS, source.names.to_flat_index()])
+    columns = pd.MultiIndex.from_product([_PARTS, variables.to_flat_index()])
     overall = dict(zip(_PARTS, sums.sum((1, 2)).tolist(), strict=True))
     return Inertia(
         **overall,
-        by_variable=pd.DataFrame(sums.sum(1).T, source.names, _PARTS),
+        by_variable=pd.DataFrame(sums.sum(1).T, variables, _PARTS),
         by_group=pd.DataFrame(sums.sum(2).T, groups, _PARTS),
         by_group_and_variable=pd.DataFrame(np.hstack(list(sums)), groups, columns),
     )

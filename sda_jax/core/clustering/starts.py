@@ -63,8 +63,8 @@ def variations(
 ) -> ClusterSums:
     """Give a stack of starts, each of which is `best` with one cluster moved.
 
-    The cluster is more likely the cheaper it is to merge with another. It moves to a unit that is drawn
-    by its squared distance, as in k-means++.
+    A cluster is more likely to move the cheaper it is to merge with another. It moves to a unit
+    that is drawn by its squared distance, as in k-means++.
     """
     k = len(model.real)
     nearest = model.prototypes(points, best).squared_distances(points.vectors).min(0)

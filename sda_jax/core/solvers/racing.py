@@ -1,6 +1,7 @@
 """The compiled loop: many starts of an algorithm, of which the hopeless are dropped early."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -53,6 +54,17 @@ def _in_equal_stacks(function: Callable[[Runs], Runs], runs: Runs, size: int) ->
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:count], found)
 
 
+def step_until(
+    algorithm: Algorithm, runs: Runs, statistics: Callable[[PyTree], PyTree], limits: Limits
+) -> Runs:
+    """Take steps until all runs are finished. `statistics` sums their trials' over all units."""
+
+    def step(runs: Runs) -> Runs:
+        return advance(algorithm, runs, statistics(trials_of(algorithm, runs)), limits)
+
+    return lax.while_loop(lambda runs: runs.unfinished(limits.max_iter).any(), step, runs)
+
+
 def race(
     algorithm: Algorithm,
     starts: Runs[Parameters],
@@ -68,12 +80,7 @@ def race(
 
     def run_until(runs: Runs, n_steps: Array | int) -> Runs:
         own = limits._replace(max_iter=jnp.minimum(n_steps, limits.max_iter))
-
-        def step(runs: Runs) -> Runs:
-            statistics = statistics_of(units, weights, algorithm, trials_of(algorithm, runs))
-            return advance(algorithm, runs, statistics, own)
-
-        return lax.while_loop(lambda runs: runs.unfinished(own.max_iter).any(), step, runs)
+        return step_until(algorithm, runs, partial(statistics_of, units, weights, algorithm), own)
 
     def run_to_end(some: Runs) -> Runs:
         return end(algorithm, run_until(begin(algorithm, some), UNLIMITED))

@@ -10,6 +10,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from sda_jax.core.numerics import take_rows
+from sda_jax.models.clustering.assignment import between_and_within
 from sda_jax.models.clustering.base import (
     MOST_CLUSTERS,
     Clustering,
@@ -22,8 +24,8 @@ from sda_jax.models.clustering.prototypes import Assignment, FittedPrototypes
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_choice, check_count, check_tolerance
 from sda_jax.stats.centres import barycenters_of
-from sda_jax.stats.geometry import embedding_of
-from sda_jax.stats.huygens import Inertia, inertia_of
+from sda_jax.stats.geometry import Geometry, embedding_of
+from sda_jax.stats.huygens import Inertia, inertia_of, labelled_inertia
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
 from sda_jax.tables.grouping import Groups
 from sda_jax.tables.sources.batch import count_distinct
@@ -32,6 +34,36 @@ from sda_jax.tables.sources.source import Source
 
 Adaptation = Literal["global", "cluster"] | None
 PARTS = ["position", "dispersion"]
+
+
+def _require_distinct(source: Source, geometry: Geometry, k: int) -> None:
+    """Refuse more clusters than distinct units. The first few vectors usually show enough."""
+    values = geometry.units.values
+    if isinstance(values, np.ndarray):
+        first = values[np.flatnonzero(source.weights)[: 4 * k]]
+        if source.in_memory and len({vector.tobytes() for vector in first + 0.0}) >= k:
+            return
+    if (distinct := int(source.summed(count_distinct(source.batches(), k)))) < k:
+        raise too_few_distinct(k, distinct)
+
+
+def _assignment_from(found: Partition, order: np.ndarray) -> Assignment | None:
+    """Give the search's own assignment, unless there are ties, which `predict` must settle."""
+    if found.nearest is None or found.nearest.tied.any():
+        return None
+    return Assignment(np.argsort(order)[found.nearest.labels], found.nearest.costs, None)
+
+
+def _inertia_of(
+    source: Source, geometry: Geometry, labels: np.ndarray, found: Partition, order: np.ndarray
+) -> Inertia:
+    """Decompose the inertia, from the vectors if they are exact."""
+    grouped = source.grouped_by(pd.Series(labels, name="cluster"))
+    if found.centres is None:
+        return inertia_of(grouped)
+    groups = grouped.group_names("all")
+    sums = between_and_within(geometry, order[labels], found.centres)
+    return labelled_inertia(*take_rows(sums, order[groups]), groups, source.names)
 
 
 class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clustering):
@@ -92,14 +124,16 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             options = self._options(given)
             few = not options.has_many(given.n_units)
             geometry, source, own_rows = embedding_of(given, collect=few)
-            k = options.n_clusters
-            distinct = int(source.summed(count_distinct(source.batches(), k)))
-            if distinct < k:
-                raise too_few_distinct(k, distinct)
+            _require_distinct(source, geometry, options.n_clusters)
             found = best_partition(geometry, options)
-            self._store_prototypes(source, found)
+            order = self._store_prototypes(source, found)
             self._remember(given)
-            self._store_units(source, own_rows, given.held_table())
+            assignment = _assignment_from(found, order) or self._assigned(source)
+            self._store_units(source, own_rows, assignment)
+            self._table, self._weights, self._inertia = given.held_table(), source.weights, None
+            if self._table is None:
+                self._weights = None
+                self._inertia = _inertia_of(source, geometry, assignment.labels, found, order)
         if not found.converged:
             message = "The clusters were still moving. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -114,8 +148,8 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         masses = (source.weights * column**fuzziness for column in shares.T)
         return pd.concat([barycenters_of(source.weighted(mass)) for mass in masses]).dropna()
 
-    def _store_prototypes(self, source: Source, found: Partition) -> None:
-        """Number the clusters by their first units, and keep their prototypes and weights."""
+    def _store_prototypes(self, source: Source, found: Partition) -> np.ndarray:
+        """Keep the prototypes and weights in the order of their first units, and give that."""
         k, hard = int(self.n_clusters), self._fuzziness() is None
         labels = found.shares if hard else found.shares.argmax(1)
         order = in_order_of_appearance(source.joined(pd.unique(labels[source.weights > 0])), k)
@@ -133,19 +167,15 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             names = source.names.to_flat_index()
             names = pd.MultiIndex.from_product([names, PARTS]) if self.separate else names
             self.relevance_ = pd.DataFrame(found.relevance[order], clusters, names)
+        return order
 
-    def _store_units(self, source: Source, own_rows: slice, table: pd.DataFrame | None) -> None:
-        """Assign the units, and keep their `table` or else the decomposition of their inertia."""
-        labels, costs, shares = self._assigned(source)
+    def _store_units(self, source: Source, own_rows: slice, assignment: Assignment) -> None:
+        """Keep the labels of the caller's units, and the criterion and cluster sizes of all."""
+        labels, costs, shares = assignment
         self.labels_, self.inertia_ = labels[own_rows], float(source.weighted_sum(costs))
         self._cluster_sizes = source.summed(np.bincount(labels, minlength=self._n_features_out))
         if shares is not None:
             self.memberships_ = shares[own_rows]
-        if table is None:
-            self._table, self._weights = None, None
-            self._inertia = inertia_of(source.grouped_by(pd.Series(labels, name="cluster")))
-        else:
-            self._table, self._weights, self._inertia = table, source.weights, None
 
     def _prototypes(self) -> FittedPrototypes:
         return FittedPrototypes.of(self.cluster_centers_, self.relevance_)

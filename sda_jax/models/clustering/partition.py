@@ -18,8 +18,9 @@ from sda_jax.core.clustering import (
     fit_partition,
     kmeans_sizes,
 )
-from sda_jax.core.numerics import stack_of_one
+from sda_jax.core.numerics import over_blocks, stack_of_one, take_rows
 from sda_jax.core.solvers import Limits, Runs, Schedule, finish, new_runs, shortlist
+from sda_jax.models.clustering.assignment import Nearest, nearest
 from sda_jax.models.clustering.checkpoint import Checkpoint
 from sda_jax.runtime import (
     Passes,
@@ -69,13 +70,18 @@ class KMeansOptions(NamedTuple):
 
 
 class Partition(NamedTuple):
-    """Each unit's cluster or its fuzzy memberships, any adaptive weights, and the status."""
+    """Each unit's cluster or its fuzzy memberships, any adaptive weights, and the status.
+
+    Clusters of exact vectors also have their `centres`, and hard ones each unit's `nearest` centre.
+    """
 
     shares: np.ndarray
     relevance: np.ndarray | None
     criterion: float
     converged: bool
     n_iter: int
+    centres: np.ndarray | None = None
+    nearest: Nearest | None = None
 
 
 def _points(rows: UnitRows, n_groups: int) -> core.Points:
@@ -93,13 +99,28 @@ def _masses(shares: Array, weights: Array, model: ClusterModel) -> Array:
 
 
 def _search_at_once(
-    strategy: KMeansStrategy, vectors: Array, weights: Array, seed: Array
-) -> tuple[core.KMeansFit, ClusterSums]:
-    """Give a fit whose memberships are a partition's `shares`, and its clusters' sums."""
+    strategy: KMeansStrategy, vectors: Array, weights: Array, origin: Array, seed: Array
+) -> tuple[Partition, ClusterSums]:
+    """Give a partition of padded vectors, and its clusters' sums."""
     points, model = core.Points(vectors), strategy.algorithm.model
     fit = fit_partition(strategy, points, weights, seed)
     shares = _as_shares(fit.memberships, model)
-    return fit._replace(memberships=shares), model.sums(points, _masses(shares, weights, model))
+    sums = model.sums(points, _masses(shares, weights, model))
+    closest = None if model.fuzziness is not None else nearest(vectors, model, sums, origin)
+    relevance, centres = _relevance_and_centres(model, sums)
+    status = fit.criterion, fit.converged, fit.n_iter
+    return Partition(shares, relevance, *status, centres, closest), sums  # type: ignore[arg-type]
+
+
+def _relevance_and_centres(model: ClusterModel, sums: ClusterSums) -> tuple[Array | None, Array]:
+    return model.prototypes(core.Points(sums.vectors), sums).relevance, sums.centres
+
+
+def _sums_of_groups(rows: UnitRows, weights: Array, model: ClusterModel) -> ClusterSums:
+    def block(some: UnitRows, weights: Array) -> ClusterSums:
+        return model.sums(core.Points(some.values), _masses(some.groups, weights, model))
+
+    return over_blocks(block, rows, weights)
 
 
 def _start_at(sums: ClusterSums) -> Runs[ClusterSums]:
@@ -174,33 +195,29 @@ class _Partitioner:
             best = passes.run(
                 strategy.algorithm, starts, Limits(options.max_iter), Schedule()
             ).take(0)
-        relevance = None
-        if options.adaptive:
-            relevance = compute(
-                _assignment, core.Points(best.parameters.vectors), model, best.parameters
-            )[1]
-        shares = units.per_unit(_shares, model, best.parameters)
-        return _partition_of(best, shares, relevance, int(starts.n_iter[0]))
+        sums, closest = best.parameters, None
+        shares = units.per_unit(_shares, model, sums)
+        if options.fuzziness is None and not self.geometry.own:
+            sums = units.in_float64().grouped(shares, options.size).total(_sums_of_groups, model)
+            closest = units.per_unit(nearest, model, sums, self.geometry.origin)
+        relevance, centres = compute(_relevance_and_centres, model, sums)
+        found = _partition_of(best, shares, relevance, int(starts.n_iter[0]))
+        return found._replace(centres=centres, nearest=closest)
 
     def _at_once(self) -> Partition:
         """Search on few units, in one compiled call for each race."""
         units, options = self.units, self.options
         strategy, heavy = self._strategy(self.model, options.tol), len(units.weights) > 64
+        given = strategy, units.values, units.weights, self.geometry.origin
 
-        def one_race(seed: int) -> tuple[core.KMeansFit, ClusterSums]:
-            return compute(
-                _search_at_once, strategy, units.values, units.weights, seed, heavy=heavy
-            )
+        def one_race(seed: int) -> tuple[Partition, ClusterSums]:
+            return compute(_search_at_once, *given, seed, heavy=heavy)
 
         races = run_jobs(one_race, range(options.seed, options.seed + self.n_races))
-        fit, sums = min(races, key=lambda race: float(race[0].criterion))
+        found, sums = min(races, key=lambda race: float(race[0].criterion))
         self._keep(sums)
-        shares, relevance = jax.tree.map(
-            np.asarray, (fit.memberships[: units.n_own], fit.relevance)
-        )
-        return Partition(
-            shares, relevance, float(fit.criterion), bool(fit.converged), int(fit.n_iter)
-        )
+        shares, closest = take_rows((found.shares, found.nearest), slice(units.n_own))
+        return found._replace(shares=shares, nearest=closest, n_iter=int(found.n_iter))
 
     def _leading_axes(self) -> np.ndarray | None:
         """Give the vectors' leading principal axes, if they are much fewer than the coordinates."""
