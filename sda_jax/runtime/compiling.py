@@ -59,7 +59,12 @@ def compute(function: Callable[..., PyTree], /, *args: PyTree, **static: Any) ->
 
     Keyword arguments are static, except `heavy`, which goes to `launch`.
     """
-    return jax.tree.map(np.asarray, launch(function, *args, **static))
+    return fetch(launch(function, *args, **static))
+
+
+def fetch(result: PyTree) -> PyTree:
+    """Wait for a result, and bring all its arrays to the host in one crossing."""
+    return jax.tree.map(np.asarray, result) if on_cpu() else jax.device_get(result)
 
 
 def by_rows(

@@ -1,5 +1,7 @@
 """Arrays in a few padded sizes, so that similar inputs share their compiled code."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -32,6 +34,6 @@ def pad(values: np.ndarray, size: int, fill: ArrayLike = 0) -> np.ndarray:
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
     """An uninitialised array on the 64-byte boundary that JAX needs in order to share it."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
     return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

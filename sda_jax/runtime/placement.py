@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 from numpy.typing import DTypeLike
 
 from sda_jax.core.numerics import Leaf, add_up, over_mesh, unit_specs
-from sda_jax.runtime.compiling import compute, in_float64, launch
+from sda_jax.runtime.compiling import compute, fetch, in_float64, launch
 from sda_jax.runtime.jobs import run_jobs
 from sda_jax.runtime.options import check_choice
 from sda_jax.runtime.processes import ALONE, Processes
@@ -149,7 +149,7 @@ class Placement:
         def merged(a: PyTree, b: PyTree) -> PyTree:
             return jax.tree.map(np.add, a, b) if merge is add_up else compute(merge, a, b)
 
-        own = reduce(merged, (jax.tree.map(np.asarray, x) for x in _one_behind(results)))
+        own = reduce(merged, map(fetch, _one_behind(results)))
         return reduce(merged, self.processes.each(own))
 
 

@@ -12,7 +12,6 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import sda_jax as sda
-from sda_jax.core.solvers.algorithm import statistics_of
 from sda_jax.runtime import jobs, passes
 from tests import fits
 
@@ -28,14 +27,17 @@ each_model = pytest.mark.parametrize(("model", "names", "result"), MODELS.values
 
 def interrupt_at(monkeypatch, count):
     """A real Ctrl-C in the middle of the `count`-th step of a long fit."""
-    steps, original = iter(range(1, 10**6)), passes.Passes.total
+    numbers, original = iter(range(1, 10**6)), passes.Passes._steps
 
-    def total(self, function, *args, **options):
-        if function is statistics_of and next(steps) == count:
-            signal.raise_signal(signal.SIGINT)
-        return original(self, function, *args, **options)
+    def steps(*args):
+        for step in original(*args):
+            if next(numbers) == count:
+                signal.raise_signal(signal.SIGINT)
+            yield step
 
-    monkeypatch.setattr(passes.Passes, "total", total)
+    monkeypatch.setattr(passes.Passes, "_steps", steps)
+    monkeypatch.setattr(passes, "FIRST_NUMBERS", 0)
+    monkeypatch.setattr(passes, "CALL_SECONDS", 0)
 
 
 def forbid_new_searches(monkeypatch):

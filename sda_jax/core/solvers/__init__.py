@@ -20,10 +20,8 @@ from sda_jax.core.solvers.nnls import (
     nonnegative_quadratic,
     unconstrained_quadratic,
 )
-from sda_jax.core.solvers.racing import UNLIMITED, Schedule, Stage, race
+from sda_jax.core.solvers.racing import UNLIMITED, Schedule, Stage, race, step_until
 from sda_jax.core.solvers.rounds import Rounds, best_of_rounds, play_rounds
-from sda_jax.core.solvers.racing import Schedule, Stage, race, step_until
-from sda_jax.core.solvers.rounds import Rounds, best_of_rounds
 from sda_jax.core.solvers.searching import finish, search, shortlist
 from sda_jax.core.solvers.strategy import Move, MovingStrategy, Remoteness, Sizes, Strategy
 from sda_jax.core.solvers.strays import Strays, best_clump, worst_fitted

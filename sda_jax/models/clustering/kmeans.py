@@ -140,13 +140,12 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         return self
 
     def _barycenters(self, source: Source, shares: np.ndarray) -> pd.DataFrame:
-        """The prototypes of the clusters that have units, from labels or fuzzy memberships."""
+        """The prototypes, from labels or fuzzy memberships."""
         fuzziness = self._fuzziness()
         if fuzziness is None:
-            clusters = Groups(shares, pd.RangeIndex(self.n_clusters))
-            return barycenters_of(source.grouped(clusters)).dropna()
+            return barycenters_of(source.grouped(Groups(shares, pd.RangeIndex(self.n_clusters))))
         masses = (source.weights * column**fuzziness for column in shares.T)
-        return pd.concat([barycenters_of(source.weighted(mass)) for mass in masses]).dropna()
+        return pd.concat([barycenters_of(source.weighted(mass)) for mass in masses])
 
     def _store_prototypes(self, source: Source, found: Partition) -> np.ndarray:
         """Keep the prototypes and weights in the order of their first units, and give that."""
@@ -154,14 +153,15 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         labels = found.shares if hard else found.shares.argmax(1)
         order = in_order_of_appearance(source.joined(pd.unique(labels[source.weights > 0])), k)
         shares = np.argsort(order)[labels] if hard else found.shares[:, order]
-        centres = self._barycenters(source, shares)
-        if len(centres) < k:
+        sizes = np.bincount(shares, source.weights, k) if hard else source.weights @ shares
+        if not source.summed(sizes).all():
             raise ValueError(
                 f"Fewer than {k} clusters have units, since some units differ only by rounding or "
                 "in how they are cut into bins. Lower n_clusters."
             )
         clusters = pd.RangeIndex(k, name="cluster")
-        self.cluster_centers_ = centres.set_axis(clusters)
+        self.cluster_centers_ = self._barycenters(source, shares)
+        self.cluster_centers_.index = clusters
         self.relevance_, self._n_features_out, self.n_iter_ = None, k, found.n_iter
         if found.relevance is not None:
             names = source.names.to_flat_index()

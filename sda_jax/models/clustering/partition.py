@@ -18,7 +18,7 @@ from sda_jax.core.clustering import (
     fit_partition,
     kmeans_sizes,
 )
-from sda_jax.core.numerics import over_blocks, stack_of_one, take_rows
+from sda_jax.core.numerics import einsum, over_blocks, stack_of_one, take_rows
 from sda_jax.core.solvers import Limits, Runs, Schedule, finish, new_runs, shortlist
 from sda_jax.models.clustering.assignment import Nearest, nearest
 from sda_jax.models.clustering.checkpoint import Checkpoint
@@ -36,11 +36,11 @@ from sda_jax.runtime import (
 )
 from sda_jax.stats.geometry import Geometry
 
-# With many units, the starts run on the principal axes that miss only this share of the inertia.
-MISSED_SHARE = 1e-3
+# The starts run on the principal axes that miss only this share of the inertia.
+MISSED_SHARE = 3e-3
 MOST_PROJECTED = 2048
-# Fewer units than this are not worth a second thread.
-THREAD_UNITS = 256
+# This many units are worth neither a second thread nor principal axes.
+FEW_UNITS = 256
 # Clusters this tight beside the gaps between them leave a matrix product too few digits.
 DOUBTFUL_SHARE = {"float64": 1e-7, "float32": 1e-3}
 
@@ -99,11 +99,23 @@ def _masses(shares: Array, weights: Array, model: ClusterModel) -> Array:
 
 
 def _search_at_once(
-    strategy: KMeansStrategy, vectors: Array, weights: Array, origin: Array, seed: Array
+    strategy: KMeansStrategy,
+    vectors: Array,
+    weights: Array,
+    origin: Array,
+    axes: Array | None,
+    seed: Array,
 ) -> tuple[Partition, ClusterSums]:
-    """Give a partition of padded vectors, and its clusters' sums."""
+    """Give a partition of padded vectors, and its clusters' sums. Starts run on any `axes`."""
     points, model = core.Points(vectors), strategy.algorithm.model
-    fit = fit_partition(strategy, points, weights, seed)
+    if axes is None:
+        fit = fit_partition(strategy, points, weights, seed)
+    else:
+        rough = fit_partition(
+            strategy, core.Points(einsum("nd,da->na", vectors, axes)), weights, seed
+        )
+        fit = fit_partition(strategy, points, weights, None, rough.memberships)
+        fit = fit._replace(n_iter=jnp.maximum(fit.n_iter, rough.n_iter))
     shares = _as_shares(fit.memberships, model)
     sums = model.sums(points, _masses(shares, weights, model))
     closest = None if model.fuzziness is not None else nearest(vectors, model, sums, origin)
@@ -168,7 +180,7 @@ class _Partitioner:
         self.model = ClusterModel(real, options.fuzziness, adaptive, direct)
         # Two halves of the starts keep two cores busier than one race does.
         is_even = (options.n_init or 0) % 2 == 0
-        self.n_races = 2 if self.units.n_units > THREAD_UNITS and is_even else 1
+        self.n_races = 2 if self.units.n_units > FEW_UNITS and is_even else 1
 
     def _strategy(self, model: ClusterModel, tol: float) -> KMeansStrategy:
         whole = KMeansStrategy.of(Lloyd(model, tol), self.options.max_iter, self.options.n_init)
@@ -208,7 +220,7 @@ class _Partitioner:
         """Search on few units, in one compiled call for each race."""
         units, options = self.units, self.options
         strategy, heavy = self._strategy(self.model, options.tol), len(units.weights) > 64
-        given = strategy, units.values, units.weights, self.geometry.origin
+        given = strategy, units.values, units.weights, self.geometry.origin, self._leading_axes()
 
         def one_race(seed: int) -> tuple[Partition, ClusterSums]:
             return compute(_search_at_once, *given, seed, heavy=heavy)
@@ -222,7 +234,9 @@ class _Partitioner:
     def _leading_axes(self) -> np.ndarray | None:
         """Give the vectors' leading principal axes, if they are much fewer than the coordinates."""
         least, d = 2 * self.options.size, self.units.width
-        if self.options.adaptive or self.model.direct or not 2 * least <= d <= MOST_PROJECTED:
+        if self.options.adaptive or self.model.direct or self.units.n_units <= FEW_UNITS:
+            return None
+        if not 2 * least <= d <= MOST_PROJECTED:
             return None
         spread, axes = self.geometry.principal_axes()
         needed = (spread[::-1].cumsum() > MISSED_SHARE * spread.sum()).sum()

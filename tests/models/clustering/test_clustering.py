@@ -68,12 +68,11 @@ def test_a_coarse_search_is_still_finished_exactly(monkeypatch):
 
 @given(st.integers(0, 99), st.sampled_from([None, "cluster"]))
 def test_the_criterion_never_rises(seed, adaptive):
-    table = sda.datasets.make_intervals(2100, 2, random_state=seed)  # too many for extra rounds
+    table = sda.datasets.make_intervals(60, 2, random_state=seed)
+    model = sda.KMeans(4, adaptive=adaptive, n_init=1, max_iter=1, warm_start=True)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        models = [
-            sda.KMeans(4, adaptive=adaptive, n_init=1, max_iter=i).fit(table) for i in (1, 2, 4)
-        ]
-    assert (np.diff([model.inertia_ for model in models]) <= 1e-9).all()
+        criteria = [model.set_params(max_iter=i).fit(table).inertia_ for i in (1, 1, 2, 4)]
+    assert (np.diff(criteria) <= 1e-9).all()
 
 
 @pytest.mark.parametrize("separate", [False, True])
