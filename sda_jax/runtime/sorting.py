@@ -17,15 +17,24 @@ def stable_order(values: np.ndarray) -> np.ndarray:
     order &= ~index_bits
     order |= np.arange(len(values))
     order.sort()
+    as_next = (order[1:] ^ order[:-1]).view(np.uint64) <= index_bits
     order &= index_bits
-    nearly_sorted = values.take(order)
+    doubtful = np.zeros(len(values), bool)
+    doubtful[:-1] = as_next
+    doubtful[1:] |= as_next
+    some = order[doubtful]
+    nearly_sorted = values.take(some)
     if (nearly_sorted[1:] < nearly_sorted[:-1]).any():
-        return order.take(np.argsort(nearly_sorted, kind="stable"))
+        order[doubtful] = some.take(np.argsort(nearly_sorted, kind="stable"))
     return order
 
 
 def by_group(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The order that sorts by group, and within each group as `order` does."""
+    if groups.max(initial=0) < 2**16 and groups.min(initial=0) >= 0:
+        # NumPy sorts short integers by counting, and more of them fit in the cache.
+        short = groups.astype(np.min_scalar_type(groups.max(initial=0)))
+        return order.take(np.argsort(short.take(order), kind="stable"))
     return order.take(stable_order(groups.take(order).astype(np.float64)))
 
 

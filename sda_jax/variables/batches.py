@@ -83,9 +83,9 @@ def shared_partition(cells: Ragged) -> tuple[np.ndarray, np.ndarray, np.ndarray]
         low, high = lower.reshape(-1, k), upper.reshape(-1, k)
         if (low == low[0]).all() and (high == high[0]).all():
             return low[0], high[0], weight.reshape(-1, k)
-    bins = lower + 1j * upper  # complex numbers sort by lower and then by upper
-    for some in (bins[:4096], bins):  # the first few usually show that bins differ
-        distinct = np.sort(pd.unique(some))
+    for some in (slice(4096), slice(None)):  # the first few usually show that bins differ
+        bins = lower[some] + 1j * upper[some]  # complex numbers sort by lower and then by upper
+        distinct = np.sort(pd.unique(bins))
         overlapping = (distinct.real[1:] < distinct.imag[:-1]).any()
         if overlapping or len(distinct) > max(256, 4 * cells.lengths.max()):
             return None

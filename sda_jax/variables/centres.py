@@ -8,7 +8,15 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from sda_jax import core
-from sda_jax.core.cells import Bins, group_shares, quickly_sum_quantiles, sum_cdfs, sum_quantiles
+from sda_jax.core.cells import (
+    Bins,
+    Edges,
+    densities_by_running_sums,
+    group_shares,
+    quickly_sum_quantiles,
+    sum_cdfs,
+    sum_quantiles,
+)
 from sda_jax.runtime import by_group, compute, pad, padded_size, stable_order
 from sda_jax.variables.arrays.labels import weights_by_value
 from sda_jax.variables.arrays.ragged import Ragged
@@ -52,6 +60,10 @@ class Members:
         self._arguments = pad(weights, self._size), pad(self.groups, self._size)
         self._n_groups = padded_size(self.n) if self.n > 1 else 1
 
+    def shares(self) -> np.ndarray:
+        """Each unit's share of its group's weight."""
+        return self.weights / np.bincount(self.groups, self.weights)[self.groups]
+
     def mean_vectors(self, vectors: np.ndarray) -> np.ndarray:
         """Each group's weighted mean of `vectors`, which has a row for each unit."""
         vectors = pad(vectors, self._size)
@@ -60,7 +72,7 @@ class Members:
     def mean_function(self, add: Callable[..., Total], bins: Bins, order: np.ndarray) -> Total:
         """Each group's mean of the functions that `add` sums. `order` sorts their knots."""
         if self.n > 1:
-            order = by_group(order, np.tile(self.groups[bins.unit], len(order) // len(bins.unit)))
+            order = by_group(order, self.groups[bins.unit])
         return compute(
             _mean_function, bins, *self._arguments, order, add=add, n_groups=self._n_groups
         )
@@ -87,6 +99,18 @@ def mean_quantile_functions(cells: Ragged, members: Members) -> Ragged:
     return tidy(members.bins(total.unit, total.lower, total.upper, total.end - total.start))
 
 
+def _weighted_edges(cells: Ragged, shares: np.ndarray) -> Ragged:
+    """Rows of the fields of `Edges`. Two bins that touch have one edge between them."""
+    cells = cells.filter(cells.weights > 0)
+    lower, upper, weight = cells.fields
+    before_gap = np.append(upper[:-1] != lower[1:], True)
+    before_gap[cells.offsets[1:] - 1] = True
+    gaps = np.flatnonzero(before_gap) + 1
+    at = np.insert(lower, gaps, upper[gaps - 1])
+    mass = np.insert(weight * np.repeat(shares, cells.lengths), gaps, 0)
+    return Ragged(cells.offsets + np.searchsorted(gaps, cells.offsets, "right"), (at, mass))
+
+
 def mean_distributions(cells: Ragged, members: Members) -> Ragged:
     """Each group's mixture of numeric cells."""
     if (partition := shared_partition(cells)) is not None:
@@ -94,10 +118,20 @@ def mean_distributions(cells: Ragged, members: Members) -> Ragged:
         return with_normalized_weights(
             Ragged.of_blocks(*np.broadcast_arrays(lower, upper, members.mean_vectors(weights)))
         )
-    bins = flat_bins(cells)
-    order = stable_order(np.concatenate([bins.lower, bins.upper]))
-    total, group = members.mean_function(sum_cdfs, bins, order)
-    pooled = members.bins(group, *total)  # even its lightest bins are real, as are the extremes
+    edges = _weighted_edges(cells, members.shares())
+    at, mass = edges.fields
+    order = stable_order(at)
+    if members.n > 1:
+        order = by_group(order, np.repeat(members.groups, edges.lengths))
+    size = padded_size(len(at), 512)
+    offsets = np.append(0, np.bincount(members.groups, edges.lengths).cumsum()).astype(np.int64)
+    arguments = Edges(pad(at, size), pad(mass, size)), pad(order, size)
+    del edges, at, mass, order  # they are large, and the sums need as much again
+    at, mass = compute(sum_cdfs, *arguments, add_densities=densities_by_running_sums)
+    del arguments
+    # Even the lightest bins are real, as are the extremes. The last edge opens no bin.
+    offsets[-1] -= 1
+    pooled = Ragged(offsets, tuple(field[: offsets[-1]] for field in (at, at[1:], mass)))
     return with_normalized_weights(pooled.filter(pooled.weights > 0).merge_repeats())
 
 

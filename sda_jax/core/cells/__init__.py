@@ -32,7 +32,7 @@ from sda_jax.core.cells.integrals import (
     row_numbers,
     squared_gap,
 )
-from sda_jax.core.cells.pooling import sum_cdfs
+from sda_jax.core.cells.pooling import Edges, densities_by_running_sums, sum_cdfs
 from sda_jax.core.cells.pytrees import (
     Cells,
     Histograms,
@@ -52,6 +52,7 @@ from sda_jax.core.cells.pytrees import (
 __all__ = [
     "Bins",
     "Cells",
+    "Edges",
     "Histograms",
     "Intervals",
     "Normalized",
@@ -66,6 +67,7 @@ __all__ = [
     "centered",
     "closes_run",
     "concatenate",
+    "densities_by_running_sums",
     "expanded",
     "gram_matrices",
     "group_barycenters",

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from sda_jax.core.cells.bins import bins_of, run_starts, sum_quantiles
-from sda_jax.core.cells.pooling import sum_cdfs
+from sda_jax.core.cells.pooling import Edges, densities_by_ranges, sum_cdfs
 from sda_jax.core.cells.pytrees import (
     Cells,
     Histograms,
@@ -206,7 +206,11 @@ def pool(cells: Cells, weights: Float[Array, " n"] | None = None, axis: int = 0)
     shares = _shares(cells, weights, axis)
 
     def pool_column(column: Histograms) -> Histograms:
-        mixture, _ = sum_cdfs(bins_of(column), shares)
-        return mixture
+        bins = bins_of(column)
+        mass = shares[bins.unit] * (bins.end - bins.start)
+        at = jnp.column_stack([bins.lower, bins.upper]).ravel()
+        edges = Edges(at, jnp.column_stack([mass, jnp.zeros_like(mass)]).ravel())
+        at, mass = sum_cdfs(edges, jnp.argsort(at), densities_by_ranges)
+        return Histograms(at, jnp.append(at[1:], at[-1]), mass)
 
     return _along(pool_column, cells, axis)

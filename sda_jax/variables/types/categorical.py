@@ -20,8 +20,10 @@ from sda_jax.variables.column import Column
 from sda_jax.variables.errors import label
 from sda_jax.variables.types.base import VariableType
 from sda_jax.variables.types.basis import Basis
-from sda_jax.variables.types.description import Description, merged_variance, vector_variance
+from sda_jax.variables.types.description import Description, merged_variance
 from sda_jax.variables.validation import EPS
+
+_BLOCK_NUMBERS = 2**20
 
 
 def category_vectors(
@@ -38,6 +40,32 @@ def category_vectors(
         vectors = weights.cumsum(axis=1)
     vectors /= dtype.scale
     return vectors
+
+
+def _unordered_variance(
+    cells: Ragged, weights: np.ndarray, codes: np.ndarray, shares: np.ndarray
+) -> float:
+    """The variance about these `shares`, in a time that does not grow with the categories."""
+    # These parts of the units' weights add up exactly, so what a category lacks keeps its digits.
+    unit = np.spacing(2 * weights.sum())
+    coarse = np.floor(weights / unit) * unit
+    lacking = sum(
+        part.sum() - np.bincount(codes, np.repeat(part, cells.lengths))
+        for part in (coarse, weights - coarse)
+    )
+    squares = weights @ cells.reduce(np.add, (cells.weights - shares[codes]) ** 2)
+    return (squares + np.maximum(lacking, 0) @ shares**2) / weights.sum()
+
+
+def _ordered_variance(
+    cells: Ragged, weights: np.ndarray, centre: np.ndarray, dtype: ModalDtype
+) -> float:
+    """The variance about a `centre` of cumulative weights, for a block of units at a time."""
+    step, total = max(_BLOCK_NUMBERS // len(centre), 1), 0.0
+    for first in range(0, len(cells), step):
+        gaps = category_vectors(cells.between(first, first + step), dtype) - centre
+        total += weights[first : first + step] @ np.einsum("ij,ij->i", gaps, gaps)
+    return total / weights.sum()
 
 
 def _require_comparable(column: Column, dtype: ModalDtype) -> None:
@@ -161,9 +189,14 @@ class CategoricalType(VariableType):
         dtype = ModalDtype.of(column.dtype)
         if not len(weights):
             return CategoryDescription(0, 0.0, np.zeros(0, object), np.zeros(0), 0.0, dtype)
-        matrix, categories = weight_matrix(column.cells)
-        shares = np.average(matrix, 0, weights)
-        variance = vector_variance(self.own_vectors(column), weights)
+        cells, (labels, weight) = column.cells, column.cells.fields
+        codes, categories = pd.factorize(labels)
+        shares = np.bincount(codes, weight * np.repeat(weights, cells.lengths)) / weights.sum()
+        if dtype.order is None:
+            variance = _unordered_variance(cells, weights, codes, shares) / dtype.scale**2
+        else:
+            [centre] = category_vectors(Ragged.of_blocks(categories[None], shares[None]), dtype)
+            variance = _ordered_variance(cells, weights, centre, dtype)
         return CategoryDescription(len(weights), weights.sum(), categories, shares, variance, dtype)
 
     def vectors(self, sides: Sequence[Column], metric: str = "mallows") -> list[np.ndarray]:
