@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.models.clustering.base import MOST_CLUSTERS, Hierarchy
-from sda_jax.models.clustering.questions import Questions, Split
+from sda_jax.models.clustering.questions import Questions, Shortlist, Split
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_count
 from sda_jax.stats.events import Event
@@ -33,26 +33,38 @@ class _Node:
     gain: float = 0.0
 
 
+def _best_leaf(
+    questions: Questions, shortlists: dict[int, Shortlist], splits: dict[int, Split]
+) -> int:
+    """The leaf whose split gains most. Only the leaves that could be it are added to `splits`."""
+
+    def most(leaf: int) -> float:
+        return splits[leaf].gain if leaf in splits else shortlists[leaf].most
+
+    possible = [leaf for leaf, shortlist in shortlists.items() if shortlist.finalists]
+    if not possible:
+        raise ValueError(
+            f"No question splits any of {len(shortlists):,} clusters, since their units have the "
+            f"same medians and main categories. Ask for at most n_clusters={len(shortlists)}."
+        )
+    while (leaf := max(possible, key=most)) not in splits:
+        splits[leaf] = questions.best(shortlists[leaf])
+    return leaf
+
+
 def _grow(questions: Questions, n_units: int, n_clusters: int) -> list[_Node]:
     """The tree's nodes in the order in which they arise: the root, and then yes and no in turn."""
-    nodes, leaves = [_Node()], {0: np.arange(n_units)}
-    best_splits: dict[int, Split | None] = {}
-    while len(leaves) < n_clusters:
-        for leaf, rows in leaves.items():
-            if leaf not in best_splits:
-                best_splits[leaf] = questions.best(rows)
-        possible = {leaf: split for leaf in leaves if (split := best_splits[leaf]) is not None}
-        if not possible:
-            raise ValueError(
-                f"No question splits any of {len(leaves):,} clusters, since their units have the "
-                f"same medians and main categories. Ask for at most n_clusters={len(leaves)}."
-            )
-        parent = max(possible, key=lambda leaf: possible[leaf].gain)
-        split, rows = possible[parent], leaves.pop(parent)
+    nodes, new_leaves = [_Node()], {0: np.arange(n_units)}
+    shortlists: dict[int, Shortlist] = {}
+    splits: dict[int, Split] = {}
+    for _ in range(n_clusters - 1):
+        shortlists |= {leaf: questions.shortlist(rows) for leaf, rows in new_leaves.items()}
+        parent = _best_leaf(questions, shortlists, splits)
+        split, rows, new_leaves = splits.pop(parent), shortlists.pop(parent).rows, {}
         nodes[parent].gain = split.gain
         halves = (split.question, rows[split.yes]), (split.question.negated(), rows[~split.yes])
         for condition, half in halves:
-            leaves[len(nodes)] = half
+            new_leaves[len(nodes)] = half
             nodes.append(_Node(parent, condition, Rule(*nodes[parent].rule.events, condition)))
     return nodes
 
@@ -150,7 +162,8 @@ class DivisiveClustering(Hierarchy):
         source = whole_source(X, sample_weight)
         weighted = source.weights > 0
         columns = [column.select(weighted) for column in whole_columns(source)]
-        questions = Questions(geometry_of(columns, source.weights[weighted]))
+        geometry = geometry_of(columns, source.weights[weighted])
+        questions = Questions(geometry)
         self._nodes = nodes = _grow(questions, source.n_weighted, self.n_clusters)
         parents = {node.parent for node in nodes}
         self._leaves = [i for i in _depth_first(nodes) if i not in parents]
@@ -158,7 +171,13 @@ class DivisiveClustering(Hierarchy):
         self._remember(source)
         self.rules_ = [nodes[i].rule for i in self._leaves]
         self.labels_ = source.per_unit(self._labels)
-        within = self.decomposition().by_group["within"].to_numpy()
+        if geometry.own:
+            del questions, geometry  # the decomposition needs as much memory again
+            within = self.decomposition().by_group["within"].to_numpy()
+        else:
+            labels = self.labels_[weighted]
+            leaves = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+            within = np.array([questions.inertia(rows) for rows in leaves])
         self.inertia_ = float(within.sum())
         self.tree_ = _tree_table(nodes, self._leaves, np.bincount(self.labels_), within)
         return self

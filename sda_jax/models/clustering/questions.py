@@ -1,11 +1,11 @@
 """The question that best splits a cluster.
 
-A table's vectors give every question's gain from prefix sums. Where they only approximate cells,
-that gain is a lower bound, and the few questions that could still win are measured exactly.
+A table's vectors give every question's gain from prefix sums. Those at a few cuts bound the gains
+between them, which rules out most questions. Where the vectors only approximate cells, their gain
+is a lower bound, and the few questions that could still win are measured exactly.
 """
 
 from collections.abc import Iterator
-from functools import cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -20,8 +20,12 @@ from sda_jax.variables import Column, weight_matrix
 
 # Up to this many categories, every subset is tried.
 ALL_SUBSETS = 12
-# The numbers in a block of running sums, and the answers in a block of subsets.
-BLOCK_NUMBERS, BLOCK_ANSWERS = 2**15, 2**22
+# The numbers in a block of vectors, and the answers in a block of subsets.
+BLOCK_NUMBERS, BLOCK_ANSWERS = 2**18, 2**22
+# About this many of a variable's cuts are measured first, to bound the others.
+FIRST_CUTS = 1024
+# Gains that differ by less than this share may differ only by rounding.
+_SLACK = 1e-9
 
 
 class Split(NamedTuple):
@@ -32,50 +36,118 @@ class Split(NamedTuple):
     yes: np.ndarray
 
 
+def _sums_by(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each number from 0, the sum of the rows of `values` that have it."""
+    n = len(numbers)
+    return sparse.csc_array((np.ones(n), numbers, np.arange(n + 1))) @ values
+
+
+class _Cuts(NamedTuple):
+    """Nested questions on one variable. The units of `order` up to one of `ends` answer yes.
+
+    A question on categories has one end, and names its `subset` of them.
+    """
+
+    variable: int
+    order: np.ndarray
+    ends: np.ndarray
+    subset: np.ndarray | None = None
+
+    @classmethod
+    def between(cls, variable: int, keys: np.ndarray, subset: np.ndarray | None = None) -> "_Cuts":
+        """A cut between each two of the units' distinct keys."""
+        order = stable_order(keys.astype(float))
+        return cls(variable, order, np.flatnonzero(np.diff(keys.take(order))), subset)
+
+    def only(self, chosen: np.ndarray | slice) -> "_Cuts":
+        """Some of the cuts."""
+        return self._replace(ends=self.ends[chosen])
+
+    def first_yes(self) -> np.ndarray:
+        """For each unit, the number of the first cut that it answers with yes."""
+        sizes = np.diff(self.ends, prepend=-1, append=len(self.order) - 1)
+        numbers = np.empty_like(self.order)
+        numbers[self.order] = np.repeat(np.arange(len(sizes)), sizes)
+        return numbers
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """For each cut, the sum of the values of the units that answer yes."""
+        return values.take(self.order).cumsum()[self.ends]
+
+
+def _gains(squares: np.ndarray, part: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The inertia between a part and the rest, from its weight and its sum's squared norm."""
+    total = weights.sum()
+    return squares * total / (part * np.maximum(total - part, weights.min()))
+
+
 class _Cluster(NamedTuple):
     """The units at `rows`, with their weights."""
 
     rows: np.ndarray
     weights: np.ndarray
-    # Each unit's vector less the cluster's mean, times its weight.
+    # Each unit's vector less the cluster's mean, times its weight, and the length of that.
     deviations: np.ndarray
+    lengths: np.ndarray
 
-    def gains(self, squares: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """The inertia between a part and the rest, from its weight and its sum's squared norm."""
-        total = self.weights.sum()
-        return squares * total / (weight * np.maximum(total - weight, self.weights.min()))
+    @classmethod
+    def of(cls, geometry: Geometry, rows: np.ndarray, room: np.ndarray) -> "_Cluster":
+        """Centre the vectors of these units a block at a time, in the first rows of `room`."""
+        weights, vectors = geometry.units.weights[rows], np.asarray(geometry.units.values)
+        deviations, step = room[: len(rows)], max(BLOCK_NUMBERS // room.shape[1], 1)
+        spans = [slice(first, first + step) for first in range(0, len(rows), step)]
 
-    def prefix_squares(self, order: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-        """The squared norms of the deviations' running sums in this order.
+        def copy_and_add(span: slice) -> np.ndarray:
+            block = vectors.take(rows[span], axis=0, out=deviations[span], mode="clip")
+            return np.einsum("i,ij->j", weights[span], block)
 
-        Each column of `coordinates` marks those that count in one norm.
+        mean = np.sum(run_jobs(copy_and_add, spans), axis=0) / weights.sum()
+
+        def centre(span: slice) -> np.ndarray:
+            block = deviations[span]
+            block -= mean
+            block *= weights[span, None]
+            return np.sqrt(np.einsum("ij,ij->i", block, block))
+
+        return cls(rows, weights, deviations, np.concatenate(run_jobs(centre, spans)))
+
+    def squared_sums(self, cuts: _Cuts) -> np.ndarray:
+        """For each cut and coordinate, the square of the deviations' sum over those who say yes."""
+        sums = _sums_by(cuts.first_yes(), self.deviations)[:-1]
+        return np.square(np.cumsum(sums, axis=0, out=sums), out=sums)
+
+    def bounds(self, cuts: _Cuts) -> tuple[float, np.ndarray]:
+        """A gain from the vectors that one of the cuts reaches, and the most that each can have.
+
+        From a cut that is measured, a sum moves by no more than the lengths of its further terms.
         """
-        step, total, squares = max(1, BLOCK_NUMBERS // len(coordinates)), 0, []
-        for first in range(0, len(order), step):
-            sums = self.deviations.take(order[first : first + step], axis=0)
-            sums[0] += total
-            total = np.cumsum(sums, axis=0, out=sums)[-1].copy()
-            squares.append(np.square(sums, out=sums) @ coordinates)
-        return np.concatenate(squares)
+        step = -(-len(cuts.ends) // FIRST_CUTS)
+        measured = slice(None, None, step)
+        squares = self.squared_sums(cuts.only(measured)).sum(1)
+        part, path, whole = cuts.totals(self.weights), cuts.totals(self.lengths), self.lengths.sum()
+        norms = np.repeat(np.sqrt(squares) - path[measured], step)[: len(path)] + path
+        norms = np.minimum(norms, whole - path) + _SLACK * whole  # all deviations add up to 0
+        reached = _gains(squares, part[measured], self.weights).max()
+        return reached, _gains(norms**2, part, self.weights)
 
 
-class _Candidates(NamedTuple):
-    """Nested questions on one variable. A unit answers yes to each cut that is at least its key.
+class _Finalists(NamedTuple):
+    """Cuts that could be the best, with their gains from only the coordinates that are exact."""
 
-    Each cut has a gain from the whole vectors, and one from only those coordinates that are
-    exact. A question on categories has one cut, and names its `subset` of them.
-    """
-
-    variable: int
-    keys: np.ndarray
-    cuts: np.ndarray
-    gains: np.ndarray
+    cuts: _Cuts
     gains_of_exact: np.ndarray
-    subset: np.ndarray | None = None
+
+
+class Shortlist(NamedTuple):
+    """The questions that could be the best for the units at `rows`. None gains over `most`."""
+
+    rows: np.ndarray
+    finalists: list[_Finalists]
+    most: float
 
 
 class _Medians(NamedTuple):
-    """A numeric variable's medians, the edges of all its bins, and each median's place in those."""
+    """A numeric variable's medians, its bins' sorted edges, and each median's place in those."""
 
     values: np.ndarray
     edges: np.ndarray
@@ -84,8 +156,9 @@ class _Medians(NamedTuple):
     @classmethod
     def of(cls, column: Column) -> "_Medians":
         """Find them for a complete column."""
-        lower, upper, weight = column.cells.fields
-        edges = np.unique(np.r_[lower[weight > 0], upper[weight > 0]])
+        lower, upper, _ = column.cells.filter(column.cells.weights > 0).fields
+        edges = np.concatenate([lower, upper[:-1][upper[:-1] != lower[1:]], upper[-1:]])
+        edges.sort()
         medians = medians_of(column)
         order, places = stable_order(medians), np.empty(len(medians), int)
         places[order] = np.searchsorted(edges, medians[order])  # in order, it stays in the cache
@@ -120,21 +193,20 @@ def _subset_gains(cluster: _Cluster, shares: np.ndarray, subsets: np.ndarray) ->
     """Each subset's gain from the vectors, or −1 if all units answer it alike."""
     # Units with the same shares always answer alike, and are summed first.
     distinct, codes = np.unique(first_copies(shares), return_inverse=True)
-    members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-    deviations, weights = members @ cluster.deviations, members @ cluster.weights
+    deviations, weights = _sums_by(codes, cluster.deviations), _sums_by(codes, cluster.weights)
     gains = []
     for some in np.array_split(subsets, 1 + len(subsets) * len(distinct) // BLOCK_ANSWERS):
         yes = some @ shares[distinct].T >= HALF
         splits = yes.any(1) & ~yes.all(1)
         squares = ((yes @ deviations) ** 2).sum(1)
-        gain = cluster.gains(squares, np.where(splits, yes @ weights, 1))
+        gain = _gains(squares, np.where(splits, yes @ weights, 1), cluster.weights)
         gains.append(np.where(splits, gain, -1))
     return np.concatenate(gains)
 
 
 def _least_to_win(best_gain: float, missed: float) -> float:
     """The gain from vectors below which a question cannot be best, if they have `missed` some."""
-    return best_gain * (1 - 1e-9) - missed
+    return best_gain * (1 - _SLACK) - missed
 
 
 class Questions:
@@ -145,69 +217,79 @@ class Questions:
 
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
-        self._medians: dict[int, _Medians] = {}
-        self._categories: dict[int, _Categories] = {}
-        for j, column in enumerate(geometry.columns):
-            if column.type.categorical:
-                self._categories[j] = _Categories(*weight_matrix(column.cells))
-            elif column.type.numeric:
-                self._medians[j] = _Medians.of(column)
+        columns = dict(enumerate(geometry.columns))
+        self._categories = {
+            j: _Categories(*weight_matrix(column.cells))
+            for j, column in columns.items()
+            if column.type.categorical
+        }
+        numeric = {j: column for j, column in columns.items() if column.type.numeric}
+        # One cluster after another uses this memory, since new memory is slow to touch.
+        self._room = np.empty((geometry.units.n_own, geometry.units.width))
+        threaded = self._room.size > BLOCK_NUMBERS
+        medians = run_jobs(_Medians.of, list(numeric.values()), threaded=threaded)
+        self._medians = dict(zip(numeric, medians, strict=True))
 
-    def best(self, rows: np.ndarray) -> Split | None:
-        """The best split of these units, or None if they all answer every question alike."""
-        geometry, cluster = self._geometry, self._cluster(rows)
+    def shortlist(self, rows: np.ndarray) -> Shortlist:
+        """Screen the questions on these units. None is left if they answer every one alike."""
+        geometry, cluster = self._geometry, _Cluster.of(self._geometry, rows, self._room)
         missed = cluster.weights @ geometry.missed[rows].sum(1)
-        every = self._all_candidates(cluster, missed)
-        least = _least_to_win(max((each.gains.max() for each in every), default=0), missed)
+        threaded = cluster.deviations.size > BLOCK_NUMBERS
+        every = self._all_cuts(cluster, missed, threaded)
+        bounds = run_jobs(cluster.bounds, every, threaded=threaded)
+        least = _least_to_win(max((reached for reached, _ in bounds), default=0), missed)
+        every = [cuts.only(most >= least) for cuts, (_, most) in zip(every, bounds, strict=True)]
+        every = [cuts for cuts in every if len(cuts.ends)]
 
-        @cache
-        def shapes(j: int) -> GroupedShapes:
-            return GroupedShapes(geometry.columns[j].cells.take(rows), cluster.weights)
+        def measure(cuts: _Cuts) -> np.ndarray:
+            """A row of gains from the whole vectors, and one from their exact coordinates."""
+            coordinates = np.stack([np.ones(len(geometry.is_exact)), geometry.is_exact])
+            squares = coordinates @ cluster.squared_sums(cuts).T
+            return _gains(squares, cuts.totals(cluster.weights), cluster.weights)
 
-        best = None
-        for candidates in every:
-            could_win = candidates.gains >= least
-            if not could_win.any():
-                continue
-            gains = candidates.gains_of_exact[could_win]
-            first_yes = np.searchsorted(candidates.cuts[could_win], candidates.keys)
-            yes_weights = np.bincount(first_yes, cluster.weights).cumsum()[:-1]
-            for j in geometry.own:
-                gains += cluster.gains(shapes(j).prefix_squares(first_yes)[:-1], yes_weights)
-            if best is None or gains.max() > best.gain * (1 + 1e-11):
-                yes = first_yes <= gains.argmax()
-                best = Split(float(gains.max()), self._question(candidates, rows, yes), yes)
-        return best
+        measured = run_jobs(measure, every, threaded=threaded)
+        best = max((gains.max() for gains, _ in measured), default=0)
+        finalists = [
+            _Finalists(cuts.only(could_win), gains_of_exact[could_win])
+            for cuts, (gains, gains_of_exact) in zip(every, measured, strict=True)
+            if (could_win := gains >= _least_to_win(best, missed)).any()
+        ]
+        return Shortlist(rows, finalists, best * (1 + _SLACK) + missed)
 
-    def _cluster(self, rows: np.ndarray) -> _Cluster:
-        units = self._geometry.units
-        weights, deviations = units.weights[rows], np.asarray(units.values)[rows]
-        deviations -= weights @ deviations / weights.sum()
-        deviations *= weights[:, None]
-        return _Cluster(rows, weights, deviations)
+    def best(self, shortlist: Shortlist) -> Split:
+        """The best question of a shortlist that is not empty, with its exact gain."""
+        geometry, (rows, finalists, _) = self._geometry, shortlist
+        weights = geometry.units.weights[rows]
+        gains = [each.gains_of_exact.copy() for each in finalists]
+        for j in geometry.own:
+            shapes = GroupedShapes(geometry.columns[j].cells.take(rows), weights)
+            for (cuts, _), total in zip(finalists, gains, strict=True):
+                squares = shapes.prefix_squares(cuts.first_yes())
+                total += _gains(squares, cuts.totals(weights), weights)
+        # Of questions that tie, the first variable's is asked.
+        highest = np.array([each.max() for each in gains])
+        winner = int(np.argmax(highest >= highest.max() - 1e-11 * abs(highest.max())))
+        cuts = finalists[winner].cuts
+        yes = cuts.first_yes() <= gains[winner].argmax()
+        return Split(float(highest[winner]), self._question(cuts, rows, yes), yes)
 
-    def _all_candidates(self, cluster: _Cluster, missed: float) -> list[_Candidates]:
+    def inertia(self, rows: np.ndarray) -> float:
+        """The inertia of these units' vectors."""
+        cluster = _Cluster.of(self._geometry, rows, self._room)
+        return cluster.lengths @ (cluster.lengths / cluster.weights)
+
+    def _all_cuts(self, cluster: _Cluster, missed: float, threaded: bool) -> list[_Cuts]:
         """The questions that split a cluster, in the order of their variables."""
 
-        def on_medians(j: int) -> _Candidates:
-            return self._candidates(cluster, j, self._medians[j].places[cluster.rows])
+        def on_medians(j: int) -> _Cuts:
+            return _Cuts.between(j, self._medians[j].places[cluster.rows])
 
-        every = run_jobs(on_medians, list(self._medians))
+        every = run_jobs(on_medians, list(self._medians), threaded=threaded)
         for j in self._categories:
-            every += self._subset_candidates(cluster, j, missed)
-        return sorted((each for each in every if len(each.cuts)), key=attrgetter("variable"))
+            every += self._subset_cuts(cluster, j, missed)
+        return sorted((each for each in every if len(each.ends)), key=attrgetter("variable"))
 
-    def _candidates(self, cluster: _Cluster, j: int, keys: np.ndarray) -> _Candidates:
-        """A question on variable `j` for each cut between the units' distinct keys."""
-        order = stable_order(keys.astype(float))
-        ends = np.flatnonzero(np.diff(keys[order]))
-        is_exact = self._geometry.is_exact
-        all_and_exact = np.column_stack([np.ones(len(is_exact)), is_exact])
-        squares = cluster.prefix_squares(order, all_and_exact)[ends]
-        gains, gains_of_exact = cluster.gains(squares.T, cluster.weights[order].cumsum()[ends])
-        return _Candidates(j, keys, keys[order][ends], gains, gains_of_exact)
-
-    def _subset_candidates(self, cluster: _Cluster, j: int, missed: float) -> Iterator[_Candidates]:
+    def _subset_cuts(self, cluster: _Cluster, j: int, missed: float) -> Iterator[_Cuts]:
         """One question for each subset of categories that could be the best of variable `j`."""
         shares = self._categories[j].shares[cluster.rows]
         present = np.flatnonzero(shares.any(0))
@@ -221,16 +303,14 @@ class Questions:
             halves = np.packbits(no ^ no[0]).tobytes()  # the same if yes and no are exchanged
             if halves not in seen:
                 seen.add(halves)
-                yield self._candidates(cluster, j, no.astype(int))._replace(subset=present[subset])
+                yield _Cuts.between(j, no.astype(int), present[subset])
 
-    def _question(
-        self, candidates: _Candidates, rows: np.ndarray, yes: np.ndarray
-    ) -> Median | Mostly:
+    def _question(self, cuts: _Cuts, rows: np.ndarray, yes: np.ndarray) -> Median | Mostly:
         """The question that gets these answers. A numeric one cuts at the most central edge."""
-        j = candidates.variable
+        j = cuts.variable
         column = self._geometry.columns[j]
-        if candidates.subset is not None:
-            return Mostly(column.name, tuple(self._categories[j].names[candidates.subset]))
+        if cuts.subset is not None:
+            return Mostly(column.name, tuple(self._categories[j].names[cuts.subset]))
         medians = self._medians[j]
         low, high = medians.values[rows[yes]].max(), medians.values[rows[~yes]].min()
         edges = medians.edges[slice(*np.searchsorted(medians.edges, [low, high]))]

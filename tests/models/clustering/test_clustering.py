@@ -176,6 +176,19 @@ def test_equal_heights_can_be_cut_anywhere_and_huge_tables_are_refused():
         model.fit(pd.DataFrame({"x": np.zeros(10**6)}))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_divisive_bounds_rule_out_no_best_cut(seed, monkeypatch):
+    """Only every 50th cut is measured at first, and the vectors come in many blocks."""
+    monkeypatch.setattr("sda_jax.models.clustering.questions.FIRST_CUTS", 8)
+    monkeypatch.setattr("sda_jax.models.clustering.questions.BLOCK_NUMBERS", 100)
+    rng = np.random.default_rng(seed)
+    points, weights = rng.standard_t(1 + 2 * seed, (400, 3)), rng.lognormal(0, seed, 400)
+    tree = DecisionTreeRegressor(max_leaf_nodes=9).fit(points, points, weights)
+    model = sda.DivisiveClustering(9).fit(pd.DataFrame(points), sample_weight=weights)
+    assert metrics.adjusted_rand_score(model.labels_, tree.apply(points)) == 1
+    assert_allclose(model.inertia_, d.within(points, model.labels_, weights), rtol=1e-10)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_divisive_takes_the_best_of_all_questions(seed):
     (table, points), weights = (
