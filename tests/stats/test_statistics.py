@@ -215,3 +215,25 @@ def test_tables_are_checked_and_never_changed(function):
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         sda.barycenter(table(awkward(2, 0)), weights=weights)
+
+
+def test_pooled_bins_keep_their_digits_beside_far_denser_ones():
+    rng = np.random.default_rng(0)
+    widths, masses = 10 ** rng.uniform(-30, 0, 40), 10 ** rng.uniform(-60, 0, 40)
+    lower = np.append(-widths * rng.random(40), 5)
+    upper, masses = lower + np.append(widths, 1), np.append(masses, 1e-90)
+    pooled = sda.pool(pd.Series(sda.intervals(lower, upper)), weights=masses)
+    covers = (lower <= pooled.lower[:, None]) & (pooled.upper[:, None] <= upper)
+    expected = covers @ (masses / (upper - lower)) * (pooled.upper - pooled.lower) / masses.sum()
+    assert_allclose(pooled.weight, expected, rtol=1e-14)
+    assert len(expected) == 80  # the gap before the last bin has no weight at all
+
+
+@pytest.mark.parametrize("rare", [0, 1e-20, 1])
+def test_describe_of_categories_keeps_a_tiny_spread(rare):
+    """The last unit lacks a category that all others have."""
+    shares = np.vstack([np.tile([0.3, 0.7, 0], (50, 1)), [0, 0.7, 0.3]])
+    weights = np.append(np.random.default_rng(0).random(50), rare)
+    found = sda.describe(pd.Series(sda.modal(shares, list("abc"))), weights=weights)
+    expected = np.sqrt(0.18 * rare * weights[:-1].sum()) / weights.sum()
+    assert_allclose(found.loc["std"].item(), expected, rtol=1e-9, atol=1e-15)

@@ -17,6 +17,7 @@ from sklearn import cluster, metrics
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 
 import sda_jax as sda
 from sda_jax import core
