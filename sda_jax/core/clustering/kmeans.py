@@ -44,8 +44,8 @@ SAMPLE_SIZE = 8192
 # The finalists are compared on this many times the units on which they began.
 CONTEST_SAMPLES = 16
 FINALISTS = AT_ONCE = 5
-# On samples, the tolerance is larger by this.
-ROUGH_TOLERANCE = 2e-6
+# While starts are compared, the tolerance is larger by this. A fuzzy criterion settles more evenly.
+ROUGH_TOLERANCE, ROUGH_FUZZY_TOLERANCE = 2e-6, 2e-5
 # The most k-means++ starts, unless the caller gives their number.
 USUAL_STARTS = 16
 # The starts in a round, and their race unless the caller gives the number of starts.
@@ -120,7 +120,9 @@ class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
 
     @property
     def rough(self) -> Lloyd:
-        return replace(self.algorithm, tol=self.algorithm.tol + ROUGH_TOLERANCE)
+        is_hard = self.algorithm.model.fuzziness is None
+        slack = ROUGH_TOLERANCE if is_hard else ROUGH_FUZZY_TOLERANCE
+        return replace(self.algorithm, tol=self.algorithm.tol + slack)
 
     @property
     def finishing(self) -> Schedule:

@@ -80,7 +80,7 @@ class ClusterSums(NamedTuple):
 class Prototypes(NamedTuple):
     """The clusters' `centres`, and the `scales` of their squared gaps under any `relevance`.
 
-    `constant` holds the terms that need no vector, with the distances between any shapes. If
+    `constant` holds the distances between any shapes, and is infinite for an empty cluster. If
     `direct`, distances subtract before they square.
     """
 
@@ -102,7 +102,8 @@ class Prototypes(NamedTuple):
         elif norms is None:
             norms = (vectors**2).sum(1)
         products = einsum("kd,nd->kn", self.scales * self.centres, vectors)
-        return jnp.maximum(norms - 2 * products + self.constant, 0)
+        own_norms = (self.scales * self.centres**2).sum(1)[:, None]
+        return jnp.maximum(norms - 2 * products + (own_norms + self.constant), 0)
 
 
 @jax.tree_util.register_dataclass
@@ -148,8 +149,7 @@ class ClusterModel:
                 within = jnp.hstack([within, (shape_distances * sums.masses).sum(-1).T])
             relevance = self.adaptive.weights(within)
             scales = einsum("kp,cp->kc", relevance, self.adaptive.members)
-        norms = 0 if self.direct else (scales[:, :d] * centres * centres).sum(1)[:, None]
-        constant = jnp.where(sizes > 0, norms, jnp.inf)
+        constant = jnp.where(sizes > 0, jnp.zeros_like(sizes), jnp.inf)
         if shape_distances is not None:
             constant += (scales[:, d:].T[..., None] * shape_distances).sum(0)
         return Prototypes(centres, scales[:, :d], constant, relevance, self.direct)

@@ -1,4 +1,4 @@
-"""A hard partition's last assignment and its inertia, from vectors that hold the cells exactly.
+"""A partition's last assignment and its inertia, from the points on which it was found.
 
 This spares a fit two more passes over its table, which may be in files.
 """
@@ -8,11 +8,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from sda_jax import core
-from sda_jax.core.clustering import ClusterModel, ClusterSums
+from sda_jax.core.clustering import ClusterModel, ClusterSums, memberships
 from sda_jax.core.numerics import Leaf, block_size, einsum, over_blocks
+from sda_jax.models.clustering.prototypes import Assignment
 from sda_jax.runtime import UnitRows
 from sda_jax.stats.geometry import Geometry
 
@@ -21,24 +22,33 @@ TIE = 1e-12
 
 
 class Nearest(NamedTuple):
-    """Each unit's nearest prototype, its squared distance, and whether another is as near."""
+    """The units' assignment, and whether another prototype is as near to each as its own."""
 
-    labels: Int[Leaf, " n"]
-    costs: Float[Leaf, " n"]
+    assignment: Assignment
     tied: Bool[Leaf, " n"]
 
 
 def nearest(
-    vectors: Float[Array, "n d"], model: ClusterModel, sums: ClusterSums, origin: Float[Array, " d"]
+    points: core.Points, model: ClusterModel, sums: ClusterSums, origin: Float[Array, " d"]
 ) -> Nearest:
-    """Assign vectors that were moved from an `origin`, whose size tells how they were rounded."""
-    prototypes = model.prototypes(core.Points(vectors), sums)
+    """Assign points that were moved from an `origin`, whose size tells how they were rounded."""
+    prototypes, vectors = model.prototypes(points, sums), points.vectors
     squares = prototypes.squared_distances(vectors)
     labels = squares.argmin(0)
     scales = jnp.broadcast_to(prototypes.scales, prototypes.centres.shape)[labels]
+    # Subtracting before squaring keeps the digits of a unit that is close to its prototype.
     costs = (scales * (vectors - prototypes.centres[labels]) ** 2).sum(1)
+    costs += jnp.broadcast_to(prototypes.constant, squares.shape)[labels, jnp.arange(len(labels))]
     sizes = (scales * vectors**2).sum(1) + costs + jnp.sqrt(costs * (scales * origin**2).sum(1))
-    return Nearest(labels, costs, (squares <= squares.min(0) + TIE * sizes).sum(0) > 1)
+    if points.shapes is not None:
+        sizes += points.shapes.norms.sum(0)
+    tied = (squares <= squares.min(0) + TIE * sizes).sum(0) > 1
+    if model.fuzziness is None:
+        return Nearest(Assignment(labels, costs, None), tied)
+    squares = jnp.where(labels == jnp.arange(len(squares))[:, None], costs, squares)
+    shares = memberships(squares, model.fuzziness)
+    costs = jnp.where(shares > 0, shares**model.fuzziness * squares, 0).sum(0)
+    return Nearest(Assignment(labels, costs, shares.T), tied)
 
 
 class Gaps(NamedTuple):

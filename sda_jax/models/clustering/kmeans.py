@@ -51,7 +51,10 @@ def _assignment_from(found: Partition, order: np.ndarray) -> Assignment | None:
     """Give the search's own assignment, unless there are ties, which `predict` must settle."""
     if found.nearest is None or found.nearest.tied.any():
         return None
-    return Assignment(np.argsort(order)[found.nearest.labels], found.nearest.costs, None)
+    labels, costs, shares = found.nearest.assignment
+    return Assignment(
+        np.argsort(order)[labels], costs, None if shares is None else shares[:, order]
+    )
 
 
 def _inertia_of(

@@ -18,7 +18,7 @@ from sda_jax.core.clustering import (
     fit_partition,
     kmeans_sizes,
 )
-from sda_jax.core.numerics import einsum, over_blocks, stack_of_one, take_rows
+from sda_jax.core.numerics import divide, einsum, over_blocks, stack_of_one, take_rows
 from sda_jax.core.solvers import Limits, Runs, Schedule, finish, new_runs, shortlist
 from sda_jax.models.clustering.assignment import Nearest, nearest
 from sda_jax.models.clustering.checkpoint import Checkpoint
@@ -30,7 +30,7 @@ from sda_jax.runtime import (
     compute,
     in_float64,
     pad,
-    padded_size,
+    padded_bins,
     require_memory,
     run_jobs,
 )
@@ -62,7 +62,7 @@ class KMeansOptions(NamedTuple):
     @property
     def size(self) -> int:
         """The number of clusters, with their padding."""
-        return padded_size(self.n_clusters, 8)
+        return padded_bins(max(self.n_clusters, 2))
 
     def has_many(self, n: int) -> bool:
         """Tell whether the starts for `n` units run on a sample."""
@@ -72,7 +72,8 @@ class KMeansOptions(NamedTuple):
 class Partition(NamedTuple):
     """Each unit's cluster or its fuzzy memberships, any adaptive weights, and the status.
 
-    Clusters of exact vectors also have their `centres`, and hard ones each unit's `nearest` centre.
+    `nearest` assigns the units to the barycenters of those clusters, if the search can do so.
+    Exact vectors also give the clusters' `centres`.
     """
 
     shares: np.ndarray
@@ -102,23 +103,25 @@ def _search_at_once(
     strategy: KMeansStrategy,
     vectors: Array,
     weights: Array,
-    origin: Array,
+    origin: Array | None,
     axes: Array | None,
     seed: Array,
 ) -> tuple[Partition, ClusterSums]:
-    """Give a partition of padded vectors, and its clusters' sums. Starts run on any `axes`."""
+    """Give a partition of padded vectors, and its clusters' sums. Starts run on any `axes`.
+
+    Vectors that are exact come with their `origin`.
+    """
     points, model = core.Points(vectors), strategy.algorithm.model
-    if axes is None:
+    if axes is None and model.fuzziness is None:
         fit = fit_partition(strategy, points, weights, seed)
     else:
-        rough = fit_partition(
-            strategy, core.Points(einsum("nd,da->na", vectors, axes)), weights, seed
-        )
+        projected = points if axes is None else core.Points(einsum("nd,da->na", vectors, axes))
+        rough = fit_partition(replace(strategy, algorithm=strategy.rough), projected, weights, seed)
         fit = fit_partition(strategy, points, weights, None, rough.memberships)
         fit = fit._replace(n_iter=jnp.maximum(fit.n_iter, rough.n_iter))
     shares = _as_shares(fit.memberships, model)
     sums = model.sums(points, _masses(shares, weights, model))
-    closest = None if model.fuzziness is not None else nearest(vectors, model, sums, origin)
+    closest = None if origin is None else nearest(points, model, sums, origin)
     relevance, centres = _relevance_and_centres(model, sums)
     status = fit.criterion, fit.converged, fit.n_iter
     return Partition(shares, relevance, *status, centres, closest), sums  # type: ignore[arg-type]
@@ -143,11 +146,20 @@ def _start_from(points: core.Points, weights: Array, model: ClusterModel, shares
     return _start_at(model.sums(points, _masses(shares, weights, model)))
 
 
-def _assignment(
-    points: core.Points, model: ClusterModel, sums: ClusterSums
-) -> tuple[Array, Array | None]:
-    """Give the `shares` and the `relevance` of a partition."""
-    return _as_shares(model.assigned(points, sums), model), model.prototypes(points, sums).relevance
+def _settled(
+    points: core.Points, weights: Array, model: ClusterModel, sums: ClusterSums, origin: Array
+) -> tuple[Array, Array | None, Nearest]:
+    """Give the `shares`, `relevance` and `nearest` of clusters that know their units' masses."""
+    assert sums.masses is not None
+    shares = divide(sums.masses, weights).T ** (
+        1 / (1 if model.fuzziness is None else model.fuzziness)
+    )
+    relevance = model.prototypes(points, sums).relevance
+    return _as_shares(shares, model), relevance, nearest(points, model, sums, origin)
+
+
+def _nearest(vectors: Array, model: ClusterModel, sums: ClusterSums, origin: Array) -> Nearest:
+    return nearest(core.Points(vectors), model, sums, origin)
 
 
 def _shares(vectors: Array, model: ClusterModel, sums: ClusterSums) -> Array:
@@ -211,7 +223,7 @@ class _Partitioner:
         shares = units.per_unit(_shares, model, sums)
         if options.fuzziness is None and not self.geometry.own:
             sums = units.in_float64().grouped(shares, options.size).total(_sums_of_groups, model)
-            closest = units.per_unit(nearest, model, sums, self.geometry.origin)
+            closest = units.per_unit(_nearest, model, sums, self.geometry.origin)
         relevance, centres = compute(_relevance_and_centres, model, sums)
         found = _partition_of(best, shares, relevance, int(starts.n_iter[0]))
         return found._replace(centres=centres, nearest=closest)
@@ -220,7 +232,8 @@ class _Partitioner:
         """Search on few units, in one compiled call for each race."""
         units, options = self.units, self.options
         strategy, heavy = self._strategy(self.model, options.tol), len(units.weights) > 64
-        given = strategy, units.values, units.weights, self.geometry.origin, self._leading_axes()
+        origin = None if self.geometry.own else self.geometry.origin
+        given = strategy, units.values, units.weights, origin, self._leading_axes()
 
         def one_race(seed: int) -> tuple[Partition, ClusterSums]:
             return compute(_search_at_once, *given, seed, heavy=heavy)
@@ -285,8 +298,12 @@ class _Partitioner:
             best = passes.run(algorithm, starts, Limits(options.max_iter), Schedule()).take(0)
         finally:
             self._keep_masses(latest[0].masses)
-        shares, relevance = compute(_assignment, points, model, best.parameters)
-        return _partition_of(best, shares[: units.n_own], relevance, start.n_iter)
+        origin = self.geometry.origin[self.geometry.is_exact]
+        shares, relevance, closest = compute(
+            _settled, points, units.weights, model, best.parameters, origin
+        )
+        shares, closest = take_rows((shares, closest), slice(units.n_own))
+        return _partition_of(best, shares, relevance, start.n_iter)._replace(nearest=closest)
 
     def _keep_masses(self, masses: np.ndarray) -> None:
         """Keep the clusters in which the units have these masses, as sums of their vectors."""
