@@ -23,6 +23,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import euclidean_distances
 from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
 
 import sda_jax as sda
 from tests import definitions
@@ -91,12 +92,16 @@ def scikit_learn(table):
 
 
 def kmeans(table):
-    """The quicker algorithm of scikit-learn's `KMeans`, with ten starts, on a ready embedding."""
-    vectors = embedding(table)
-    fits = [
-        timed(KMeans(8, n_init=10, algorithm=name, random_state=0).fit, vectors)
-        for name in ("lloyd", "elkan")
-    ]
+    """scikit-learn's `KMeans` with ten starts, on a ready embedding.
+
+    Its time is the least of both its algorithms and, on a small table, of one thread and of all.
+    """
+    vectors, fits, small = embedding(table), [], len(table) <= 10**4
+    for threads in (None, 1) if small else (None,):
+        for name in ("lloyd", "elkan"):
+            fit = KMeans(8, n_init=10, algorithm=name, random_state=0).fit
+            with threadpool_limits(threads):
+                fits.append((_warm if len(table) <= 1000 else timed)(fit, vectors))
     seconds, model = min(fits, key=lambda fit: fit[0])
     return seconds, model.labels_
 

@@ -10,10 +10,13 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from importlib.metadata import packages_distributions, version
 from multiprocessing import get_context
+from operator import truediv
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import jax
+import numpy as np
 import pandas as pd
 
 import sda_jax as sda
@@ -22,6 +25,12 @@ from benchmarks.jobs import FROM_FILE, JOBS
 from benchmarks.peers import NotInstalled, PeerFailed, r_versions, timed
 
 PLATFORMS = {"cpu": "cpu", "gpu": "cuda"}
+
+
+class Comparison(NamedTuple):
+    peer_seconds: float | None
+    right: bool
+    agreement: str
 
 
 def all_jobs():
@@ -41,11 +50,9 @@ def job_of(name, file=None):
     )
 
 
-def compare(which):
+def compare_on(job, data):
     """The peer's seconds or None, whether our answer passed its check, and what that said."""
-    job, seconds, theirs, notes = job_of(*which), None, None, []
-    data = job.data(0)
-    ours = job.run(data)
+    seconds, theirs, notes, ours = None, None, [], job.run(data)
     try:
         if job.peer:
             seconds, theirs = job.peer(data)
@@ -54,17 +61,32 @@ def compare(which):
     except PeerFailed as failure:
         notes.append(str(failure))
     try:
-        return seconds, True, "; ".join([job.check(data, ours, theirs) or "checked", *notes])
+        return Comparison(
+            seconds, True, "; ".join([job.check(data, ours, theirs) or "checked", *notes])
+        )
     except AssertionError as error:
-        return seconds, False, f"DIFFERS: {' '.join(str(error).split())[:80]}"
+        return Comparison(seconds, False, f"DIFFERS: {' '.join(str(error).split())[:80]}")
+
+
+def compare(which):
+    job = job_of(*which)
+    return [compare_on(job, job.data(seed)) for seed in range(job.seeds)]
 
 
 def measure(which):
-    """The first call; the median of later calls on new data; and the whole process's peak."""
+    """The first call; later calls on each seed's data; and the whole process's peak.
+
+    A job with one seed gets new data for each of its repeats.
+    """
     job = job_of(*which)
-    cold, *warm = (timed(job.run, job.data(seed))[0] for seed in range(job.repeats + 1))
+    cold = timed(job.run, job.data(0))[0]
+    if job.seeds == 1:
+        warm = [timed(job.run, job.data(seed + 1))[0] for seed in range(job.repeats)]
+    else:
+        tables = map(job.data, range(job.seeds))
+        warm = [median(timed(job.run, x)[0] for _ in range(job.repeats)) for x in tables]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return cold, median(warm), peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return cold, warm, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def in_new_process(function, argument):
@@ -73,9 +95,13 @@ def in_new_process(function, argument):
 
 
 def report(job, which):
-    peer, right, agreement = in_new_process(compare, which)
-    cold, warm, gigabytes = in_new_process(measure, which)
-    ratio = peer and peer / warm
+    compared = in_new_process(compare, which)
+    cold, times, gigabytes = in_new_process(measure, which)
+    warm, peer, ratio = median(times), None, None
+    if all(peers := [each.peer_seconds for each in compared]):
+        peer = median(peers)
+        ratio = min(map(truediv, peers, times if job.seeds > 1 else [warm]))
+    _, right, agreement = min(compared, key=lambda each: each.right)
     limits = [
         ("{}×", job.min_ratio, ratio and ratio >= (job.min_ratio or 0)),
         ("cold {} s", job.max_cold, cold <= (job.max_cold or 0)),
@@ -86,6 +112,7 @@ def report(job, which):
     return {
         "cold_s": cold,
         "warm_s": warm,
+        "slowest_s": max(times),
         "peak_gb": gigabytes,
         "peer": job.peer_name,
         "peer_s": peer,
@@ -94,6 +121,27 @@ def report(job, which):
         "target": ", ".join(limits),
         "met": right and (None if None in limits.values() else bool(all(limits.values()))),
     }
+
+
+def worst_of_families(table):
+    """For each family of sizes: its worst ratio, and its worst step in time between two sizes.
+
+    A `cliff` above 1 is a smaller table that takes longer. `growth` is for ten times the size.
+    """
+    rows = {}
+    sized = table[table.index.str.fullmatch(r".+/\d+")].dropna(subset="warm_s")
+    for family, jobs in sized.groupby(lambda name: name.partition("/")[0], sort=False):
+        jobs = jobs.rename(lambda name: int(name.partition("/")[2])).sort_index()
+        ratios, warm = jobs["ratio"].dropna(), jobs["warm_s"].astype(float)
+        steps = np.log(warm).diff() / np.log10(jobs.index.to_series()).diff()
+        rows[family] = {
+            "worst_ratio": ratios.min(),
+            "at_size": ratios.idxmin() if len(ratios) else None,
+            "cliff": (warm.cummax().shift() / warm).max(),
+            "growth": np.exp(steps.max()),
+            "slowest_seed": (jobs["slowest_s"] / warm).max(),
+        }
+    return pd.DataFrame(rows).T
 
 
 def setting(_):
@@ -128,7 +176,7 @@ def parse_arguments():
     default = all_jobs() if arguments.device == "gpu" else JOBS
     chosen = [name for name in default if name in known and not arguments.jobs]
     for wanted in arguments.jobs:
-        matching = [name for name in known if f"{name}-".startswith(f"{wanted}-")]
+        matching = [name for name in known if f"{name}-".startswith((f"{wanted}-", f"{wanted}/"))]
         chosen += (
             [wanted] if wanted in known else matching or parser.error(f"no job is named {wanted}")
         )
@@ -158,9 +206,8 @@ def main():
     if not results:
         sys.exit(f"{arguments.data} has no intervals or histograms for these jobs.")
     table = pd.DataFrame(results).T.infer_objects()
-    print(
-        table.to_string(float_format="{:.4g}".format, na_rep="").replace("None", "    "),
-        found,
-        sep="\n",
-    )
+    for shown in (table, worst_of_families(table)):
+        if len(shown):
+            print(shown.to_string(float_format="{:.4g}".format, na_rep="").replace("None", "    "))
+    print(found)
     sys.exit(any(str(x["agreement"]).startswith("DIFFERS") for x in results.values()))
