@@ -18,6 +18,8 @@ from sda_jax.core.solvers.strays import Strays, merge_strays
 
 # A second sample pays only if the table has this many times its units.
 LEAST_SAVING = 4
+# In a contest, all finalists take a few steps, and only the best of them go on.
+TRIAL_STEPS, CONTENDERS = 8, 3
 
 
 def search(strategy: Strategy[Data, Parameters], loop: Loop, seed: Seed) -> Runs[Parameters]:
@@ -34,6 +36,9 @@ def shortlist(strategy: Strategy[Data, Parameters], loop: Loop, seed: Seed) -> R
         return finalists
     if loop.n_units > LEAST_SAVING * size:
         loop = loop.thinned(size, strategy.remoteness)
+    if len(finalists.score) > CONTENDERS:
+        limits = Limits(TRIAL_STEPS)
+        finalists = loop.call(_contenders, loop.run(strategy.rough, finalists, limits, Schedule()))
     runs = loop.run(strategy.rough, finalists, Limits(strategy.max_iter), Schedule())
     return loop.call(_best_alone, runs)
 
@@ -54,6 +59,10 @@ def finish(
         return loop.call(_after_attempt, strategy, progress, runs, strays)
 
     return loop.repeat(attempt, loop.call(_before_attempts, starts)).best
+
+
+def _contenders(runs: Runs) -> Runs:
+    return runs.best(CONTENDERS)
 
 
 def _best_alone(runs: Runs) -> Runs:
