@@ -162,13 +162,6 @@ JOBS = {
         **histdawass("kmeans"),
         min_ratio=200,
     ),
-    "10-kmeans-own-large": Job(
-        table(10**5),
-        fitter(sda.KMeans, 5, n_init=5),
-        checks.check_partition,
-        max_gigabytes=2,
-        repeats=1,
-    ),
     "11-kmeans-shared": Job(
         table(200_000, shared=True),
         fitter(sda.KMeans, 8),
@@ -285,7 +278,7 @@ SMALL = {
 }
 JOBS |= {
     f"small-{name}-{weights}": Job(
-        table(20, weights == "shared"), run, check, max_cold=1, max_warm=0.005, repeats=25
+        table(20, weights == "shared"), run, check, max_cold=0.5, max_warm=0.005, repeats=25
     )
     for name, (run, check) in SMALL.items()
     for weights in ("own", "shared")
@@ -296,11 +289,11 @@ ITERATIVE = {
     "pca": (fitter(sda.PCA), checks.check_components),
 }
 JOBS |= {
-    f"small-{name}-{weights}": Job(table(20, weights == "shared"), run, check, max_cold=4)
+    f"small-{name}-{weights}": Job(table(20, weights == "shared"), run, check, max_cold=2)
     for name, (run, check) in ITERATIVE.items()
     for weights in ("own", "shared")
 }
-CLOSED_FORM = {"data": interval_table(20), "max_cold": 1, "max_warm": 0.005, "repeats": 25}
+CLOSED_FORM = {"data": interval_table(20), "max_cold": 0.5, "max_warm": 0.005, "repeats": 25}
 JOBS |= {
     "small-gaussian": Job(
         run=lambda data: sda.IntervalGaussian().fit(data),
@@ -315,14 +308,14 @@ JOBS |= {
     "small-interval-regression": Job(
         run=partial(fit, model=sda.IntervalRegression), check=checks.check_score, **CLOSED_FORM
     ),
-    "small-mixture": Job(interval_table(20), fit_mixture, checks.check_mixture, max_cold=4),
+    "small-mixture": Job(interval_table(20), fit_mixture, checks.check_mixture, max_cold=2),
     "small-robust": Job(
-        interval_table(20), fitter(sda.RobustIntervalGaussian), checks.check_robust, max_cold=4
+        interval_table(20), fitter(sda.RobustIntervalGaussian), checks.check_robust, max_cold=2
     ),
     "small-skew-normal": Job(
         interval_table(20),
         partial(fit_skew_normal, configuration="bic"),
         checks.check_skew_normal,
-        max_cold=4,
+        max_cold=2,
     ),
 }

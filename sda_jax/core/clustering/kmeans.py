@@ -19,7 +19,7 @@ from sda_jax.core.clustering.starts import (
     variations,
 )
 from sda_jax.core.geometry import Points
-from sda_jax.core.numerics import shifted_places, stack_of_one, unit_weights
+from sda_jax.core.numerics import shifted_places, stack_of_one, tree_where, unit_weights
 from sda_jax.core.solvers import (
     CompiledLoop,
     Limits,
@@ -55,6 +55,8 @@ RACE = Schedule(at_once=2, stages=(Stage(ROUND, n_steps=6),))
 TIE, ENOUGH = 1e-3, 4
 # Once the starts are done, variations go on for at most this many rounds and one for each cluster.
 MORE_ROUNDS = 2
+# Among more units than this, random draws can miss a few that lie far away.
+DRAWN_UNITS = 2048
 # A move to strays must lower the criterion by this share.
 LEAST_GAIN = 1e-6
 
@@ -166,7 +168,7 @@ class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
             parameters = lax.cond(
                 anew,
                 jax.vmap(partial(seeded_start, model, points, weights)),
-                partial(variations, model, points, weights, rounds.best.parameters),
+                partial(self._variations, points, weights, rounds.best.parameters),
                 places,
             )
             starts = new_runs(parameters, dtype).only(
@@ -181,6 +183,17 @@ class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
 
         nothing = new_runs(stack_of_one(model.singletons(points, model.real * 0)), dtype)
         return best_of_rounds(play, more, nothing.take(0), tie=TIE, witnesses=draws_anew)
+
+    def _variations(
+        self, points: Points, weights: Float[Array, " n"], best: ClusterSums, places: Array
+    ) -> ClusterSums:
+        """Vary the best result. Among many units, the first variation is a move to strays."""
+        varied = variations(self.algorithm.model, points, weights, best, places)
+        if len(weights) <= DRAWN_UNITS:
+            return varied
+        move = self.moved(best, self.strays(best, points, weights))
+        is_move = move.promising & (jnp.arange(ROUND) == 0)
+        return tree_where(is_move, stack_of_one(move.parameters), varied)
 
     def strays(self, parameters: ClusterSums, units: Points, weights: Float[Array, " n"]) -> Strays:
         prototypes = self.algorithm.model.prototypes(units, parameters)
