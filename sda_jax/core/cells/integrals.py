@@ -8,19 +8,21 @@ cells' levels, and `integrate_all_pairs` by trying every pair of bins.
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from sda_jax.core.cells.pytrees import Cells, levels, normalized
 from sda_jax.core.numerics import divide, gather, level_tolerance, on_cpu
 
-# Long merges are cut into segments until about this many advance at once.
+# On a CPU, long merges are cut into segments until about this many advance at once.
 PARALLEL_MERGES = 1024
+# On a GPU each step is a launch, so a segment's length is within these bounds.
+FEWEST_GPU_STEPS, MOST_GPU_STEPS = 16, 256
 
 
 class Pieces(NamedTuple):
@@ -132,21 +134,41 @@ def _advances(a: Pieces, b: Pieces, a_first: Array, b_first: Array, count: Array
     return advances
 
 
+def _segments(steps: int, n_pairs: int) -> int:
+    """The number of segments into which each merge of so many `steps` is cut."""
+    if on_cpu():
+        return max(1, min(PARALLEL_MERGES // n_pairs, steps // 32)) if steps >= 256 else 1
+    # Only very long cells get longer segments, whose pointers then take less memory.
+    return math.ceil(steps / min(max(steps // 256, FEWEST_GPU_STEPS), MOST_GPU_STEPS))
+
+
+def _few_bins(ka: int, kb: int) -> bool:
+    """Whether trying every pair of bins beats the merge, which does less but needs gathers."""
+    return ka * kb <= (8 if on_cpu() else 12) * (ka + kb) and max(ka, kb) <= 256
+
+
+def _over_all_bins(integrand: Integrand, a: Pieces, b: Pieces) -> Float[Array, "..."]:
+    """The integrals over cells whose leading axes broadcast, from all pairs of bins at once."""
+    x = Pieces(*(leaf[..., :, None] for leaf in a))
+    y = Pieces(*(leaf[..., None, :] for leaf in b))
+    return _over_stretch(integrand, x, y, max(a.start.shape[-1], b.start.shape[-1])).sum((-2, -1))
+
+
 def integrate_rows(
     integrand: Integrand, a: Pieces, b: Pieces, a_rows: Int[Array, "..."], b_rows: Int[Array, "..."]
 ) -> Float[Array, "..."]:
     """The integrals over the pairs of cells at flat positions `a_rows` and `b_rows`.
 
-    Two pointers advance through all pairs at once, so memory is a few numbers for each pair. If the
-    pairs are few and long, each merge is cut into segments that advance together (the merge path of
-    Odeh and others).
+    Two pointers advance through all pairs at once, so memory is a few numbers for each pair. A long
+    merge is cut into segments that advance together (the merge path of Odeh and others).
     """
     ka, kb = a.start.shape[-1], b.start.shape[-1]
+    if not on_cpu() and _few_bins(ka, kb):
+        x = Pieces(*(gather(leaf.reshape(-1, ka), a_rows) for leaf in a))
+        y = Pieces(*(gather(leaf.reshape(-1, kb), b_rows) for leaf in b))
+        return _over_all_bins(integrand, x, y)
     shape, steps = jnp.broadcast_shapes(a_rows.shape, b_rows.shape), ka + kb - 1
-    segments = 1
-    if steps >= 256:
-        n_pairs = max(math.prod(shape), 1)
-        segments = max(1, min(PARALLEL_MERGES // n_pairs, steps // 32))
+    segments = _segments(steps, max(math.prod(shape), 1))
     length = math.ceil(steps / segments)
     a_first, b_first = a_rows * ka, b_rows * kb
     # A merge is at piece i of `a` and piece j of `b` after i + j steps.
@@ -186,15 +208,18 @@ def gram_matrices(
     The runs begin at the flat positions `left` and `right`, which are the same by default. The
     matrices must be symmetric, since only one triangle of each is computed.
     """
-    if right is None and q == 1:
-        norms = pieces.squares().sum(-1)
-        return norms.ravel()[left][..., None, None]
-    right = left if right is None else right
-    pairs = {pair: i for i, pair in enumerate(combinations_with_replacement(range(q), 2))}
-    i, j = (jnp.array(side, jnp.int32) for side in zip(*pairs, strict=True))
-    square = jnp.array([[pairs[min(a, b), max(a, b)] for b in range(q)] for a in range(q)])
-    products = integrate_rows(product, pieces, pieces, left[..., None] + i, right[..., None] + j)
-    return products[..., square]
+    i, j = (side.astype(np.int32) for side in np.triu_indices(q, int(right is None)))
+    parts, square = [], np.diag(len(i) + np.arange(q))
+    square[i, j] = square[j, i] = np.arange(len(i))
+    if len(i):
+        others = left if right is None else right
+        parts.append(
+            integrate_rows(product, pieces, pieces, left[..., None] + i, others[..., None] + j)
+        )
+    if right is None:  # a cell's product with itself needs no merge
+        norms = pieces.squares().sum(-1).ravel()
+        parts.append(gather(norms, left[..., None] + np.arange(q, dtype=np.int32)))
+    return jnp.concatenate(parts, -1)[..., square]
 
 
 def integrate(integrand: Integrand, a: Cells, b: Cells) -> Float[Array, "..."]:
@@ -206,17 +231,11 @@ def integrate(integrand: Integrand, a: Cells, b: Cells) -> Float[Array, "..."]:
 def integrate_all_pairs(integrand: Integrand, a: Pieces, b: Pieces) -> Float[Array, "n m"]:
     """The `(n, m)` integrals between `n` cells and `m` cells.
 
-    For short cells, trying every pair of bins beats the merge: it needs no gathers. A GPU is
-    fastest with all of them at once, and a CPU with one bin of `a` at a time.
+    Of short cells, a GPU tries all pairs of bins at once, and a CPU one bin of `a` at a time.
     """
     ka, kb = a.start.shape[-1], b.start.shape[-1]
-    merge_cost = (8 if on_cpu() else 12) * (ka + kb)
-    if ka * kb > merge_cost or kb > 32:
+    if not (on_cpu() and _few_bins(ka, kb) and kb <= 32):
         return integrate_rows(integrand, a, b, row_numbers(a)[:, None], row_numbers(b)[None, :])
-    if not on_cpu():
-        x = Pieces(*(leaf[:, None, :, None] for leaf in a))
-        y = Pieces(*(leaf[:, None] for leaf in b))
-        return _over_stretch(integrand, x, y, max(ka, kb)).sum((2, 3))
     a, b = (Pieces(*(leaf.T for leaf in x)) for x in (a, b))
 
     def step(total: Array, bin_of_a: Pieces) -> tuple[Array, None]:

@@ -13,7 +13,6 @@ from jaxtyping import Array, Float
 from sda_jax.core.cells import (
     Cells,
     Histograms,
-    Pieces,
     absolute_gap,
     centered,
     expanded,
@@ -28,7 +27,7 @@ from sda_jax.core.cells import (
 )
 from sda_jax.core.geometry.embedded import Embedded, squared_distance_matrix, squared_gaps
 from sda_jax.core.geometry.knots import as_knots
-from sda_jax.core.numerics import block_size, root, take_rows
+from sda_jax.core.numerics import at_once, fold, root, take_rows
 
 Metric = Literal["mallows", "squared_mallows", "wasserstein", "euclidean"]
 Rows = TypeVar("Rows")
@@ -183,11 +182,15 @@ def _against_long(short: Cells, long: Cells) -> Float[Array, "n m"]:
         short_column, long_column = columns
         cells = as_knots(short_column)
         others = jax.tree.map(lambda leaf: leaf[:, None], long_column)
-        return lax.map(lambda one: cells.squared_distances(as_knots(one)), others)
+        return lax.map(
+            lambda one: cells.squared_distances(as_knots(one)), others, batch_size=at_once(each)
+        )
 
     full = [expanded(cells) for cells in (short, long)]
+    (n, _, k), (m, _, length) = (cells.lower.shape for cells in full)
+    each = n * k + length
     by_variable = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), full)
-    return lax.map(of_variable, by_variable).sum(0).T
+    return lax.map(of_variable, by_variable, batch_size=at_once(m * each)).sum(0).T
 
 
 def distance_terms(a: Cells | Embedded, b: Cells | Embedded, metric: Metric) -> Float[Array, "n m"]:
@@ -206,17 +209,17 @@ def distance_terms(a: Cells | Embedded, b: Cells | Embedded, metric: Metric) -> 
     integrand = absolute_gap if metric == "wasserstein" else squared_gap
     x, y = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), (pieces_of(a), pieces_of(b)))
 
-    def add_variable(total: Array, columns: tuple[Pieces, Pieces]) -> tuple[Array, None]:
-        return total + integrate_all_pairs(integrand, *columns), None
-
     zeros = jnp.zeros((len(a.lower), len(b.lower)), jnp.result_type(x.value, y.value))
-    total, _ = lax.scan(add_variable, zeros, (x, y))
-    return total
+    return fold(lambda columns: integrate_all_pairs(integrand, *columns), (x, y), zeros)
 
 
-def _in_tiles(function: Callable[[Rows], Array], rows: Rows) -> Array:
-    """Apply `function` to tiles of rows, and join the results along their first axis."""
-    n, side = len(jax.tree.leaves(rows)[0]), block_size(TILE, 16)
+def _count(rows: object) -> int:
+    return len(jax.tree.leaves(rows)[0])
+
+
+def _in_tiles(function: Callable[[Rows], Array], rows: Rows, across: int) -> Array:
+    """Apply `function` to tiles of rows that each meet `across` others, and join the results."""
+    n, side = _count(rows), at_once(across) or TILE
     if n <= side:
         return function(rows)
     count = math.ceil(n / side)
@@ -274,7 +277,7 @@ def distance_matrix(
         terms = squared_distance_matrix
 
     def from_rows(rows: Cells | Embedded) -> Array:
-        return _in_tiles(lambda columns: terms(columns, rows), y).T
+        return _in_tiles(lambda columns: terms(columns, rows), y, _count(rows)).T
 
-    total = _in_tiles(from_rows, x)
+    total = _in_tiles(from_rows, x, _count(y))
     return root(total) if metric in ("mallows", "euclidean") else total

@@ -13,9 +13,9 @@ from sda_jax.core.numerics import (
     count_of_groups,
     divide,
     einsum,
+    fold,
     level_tolerance,
     nonnegative,
-    on_cpu,
     root,
     within_groups,
 )
@@ -232,17 +232,16 @@ def project(cells: Cells, grid: Float[Array, " levels"]) -> Embedded:
     grid = jnp.asarray(grid, pieces.start.dtype)
     middle, width = (grid[:-1] + grid[1:]) / 2, jnp.diff(grid)
 
-    def add_piece(totals: tuple[Array, Array], piece: Pieces) -> tuple[tuple[Array, Array], None]:
-        """Add one piece's part of ∫ Ψ and of ∫ (t − middle)·Ψ over each step of the grid."""
-        total_mass, total_moment = totals
+    def of_piece(piece: Pieces) -> tuple[Array, Array]:
+        """One piece's part of ∫ Ψ and of ∫ (t − middle)·Ψ over each step of the grid."""
         start = jnp.maximum(piece.start, grid[:-1])
         length = nonnegative(jnp.minimum(piece.end, grid[1:]) - start)
         mass = length * (piece.at(start) + piece.slope * length / 2)
         moment = mass * (start - middle + length / 2) + piece.slope * length**3 / 12
-        return (total_mass + mass, total_moment + moment), None
+        return mass, moment
 
     zero = jnp.zeros((*pieces.start.shape[1:-1], len(width)), grid.dtype)
-    (mass, moment), _ = lax.scan(add_piece, (zero, zero), pieces)
+    mass, moment = fold(of_piece, pieces, (zero, zero))
     return Embedded(
         jnp.concatenate([divide(mass, root(width)), divide(moment, root(width**3 / 12))], -1)
     )
@@ -250,16 +249,13 @@ def project(cells: Cells, grid: Float[Array, " levels"]) -> Embedded:
 
 def squared_gaps(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
     """All squared distances between two sets of vectors, which are subtracted before squaring."""
-    if not on_cpu():
-        return ((a[:, None] - b[None, :]) ** 2).sum(-1)
 
-    def add_coordinate(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
+    def of_coordinate(columns: tuple[Array, Array]) -> Array:
         of_a, of_b = columns
-        return total + (of_a[:, None] - of_b[None, :]) ** 2, None
+        return (of_a[:, None] - of_b[None, :]) ** 2
 
     zeros = jnp.zeros((len(a), len(b)), jnp.result_type(a, b))
-    total, _ = lax.scan(add_coordinate, zeros, (a.T, b.T), unroll=4)
-    return total
+    return fold(of_coordinate, (a.T, b.T), zeros, unroll=4)
 
 
 def unless_doubtful(

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from sda_jax.core.cells import Bins, Cells, Pieces, bins_of, closes_run, product, sum_quantiles
 from sda_jax.core.geometry.embedded import Embedded
-from sda_jax.core.numerics import coarse_and_fine, gather, inverse_order
+from sda_jax.core.numerics import coarse_and_fine, gather, inverse_order, on_cpu
 
 
 class Knots(NamedTuple):
@@ -255,7 +255,8 @@ def _bin_products(bins: Bins, long: Bins) -> Float[Array, " bins"]:
     it cuts are integrated directly. No term is a difference of large numbers times a steep slope.
     """
     own, other = bins.pieces(), long.pieces()
-    first = jnp.searchsorted(long.start, bins.start, side="right") - 1
+    method = "scan" if on_cpu() else "scan_unrolled"
+    first = jnp.searchsorted(long.start, bins.start, side="right", method=method) - 1
     last = jnp.where(closes_run(bins.unit), len(long.start) - 1, jnp.roll(first, -1))
 
     def over(piece: Pieces, start: Array, end: Array) -> Array:

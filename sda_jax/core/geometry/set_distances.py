@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from sda_jax.core.cells import Intervals
-from sda_jax.core.numerics import divide, einsum, floats, nonnegative
+from sda_jax.core.numerics import divide, einsum, floats, fold, nonnegative
 
 
 class Overlap(NamedTuple):
@@ -148,12 +147,11 @@ def set_hausdorff(a: Float[Array, "... k"], b: Float[Array, "... m"]) -> Float[A
     def furthest(a: Array, b: Array) -> Array:
         """The largest distance from a member of `a` to the set `b`."""
 
-        def step(found: Array, member: Array) -> tuple[Array, None]:
-            return jnp.maximum(found, jnp.abs(member[..., None] - b).min(-1)), None
+        def to_set(member: Array) -> Array:
+            return jnp.abs(member[..., None] - b).min(-1)
 
         zero = jnp.zeros(jnp.broadcast_shapes(a.shape[:-1], b.shape[:-1]), a.dtype)
-        found, _ = lax.scan(step, zero, jnp.moveaxis(a, -1, 0))
-        return found
+        return fold(to_set, jnp.moveaxis(a, -1, 0), zero, jnp.maximum, jnp.max)
 
     a, b = floats(a, b)
     return jnp.maximum(furthest(a, b), furthest(b, a))

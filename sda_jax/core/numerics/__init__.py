@@ -14,8 +14,8 @@ from sda_jax.core.numerics.arithmetic import (
     unit_weights,
     within_groups,
 )
-from sda_jax.core.numerics.blocks import means_over_blocks, over_blocks, over_mesh, unit_specs
-from sda_jax.core.numerics.layout import block_size, on_cpu
+from sda_jax.core.numerics.blocks import fold, means_over_blocks, over_blocks, over_mesh, unit_specs
+from sda_jax.core.numerics.layout import at_once, block_size, on_cpu
 from sda_jax.core.numerics.linalg import (
     cholesky_factors,
     invert_lower,
@@ -38,6 +38,7 @@ __all__ = [
     "LOG_ROOT_2PI",
     "Leaf",
     "add_up",
+    "at_once",
     "block_size",
     "cholesky_factors",
     "coarse_and_fine",
@@ -45,6 +46,7 @@ __all__ = [
     "divide",
     "einsum",
     "floats",
+    "fold",
     "gather",
     "inverse_order",
     "invert_lower",

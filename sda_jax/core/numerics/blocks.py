@@ -10,11 +10,13 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, Int, PyTree
 
-from sda_jax.core.numerics.layout import block_size
+from sda_jax.core.numerics.layout import at_once, block_size
 from sda_jax.core.numerics.trees import add_up, take_rows
 
 Data = TypeVar("Data")
 Sums = TypeVar("Sums")
+# On a GPU, the batches of a `fold` grow rather than become more than this.
+MOST_BATCHES = 32
 
 
 def over_blocks(
@@ -73,6 +75,40 @@ def _means_jvp(
     function: Callable[..., Sums], _merge: object, _size: object, primals: tuple, tangents: tuple
 ) -> tuple[Sums, Sums]:
     return jax.jvp(function, primals, tangents)
+
+
+def fold(
+    function: Callable[[Data], Sums],
+    items: Data,
+    start: Sums,
+    merge: Callable[[Array, Array], Array] = jnp.add,
+    reduce: Callable[..., Array] = jnp.sum,
+    unroll: int = 1,
+) -> Sums:
+    """Merge `function(item)` into `start`, for each item on the first axis of `items`.
+
+    A CPU takes one item at a time, which keeps the result in its cache. A GPU takes as many as fit,
+    and merges them by `reduce`.
+    """
+    count, size = len(jax.tree.leaves(items)[0]), at_once(jax.tree.leaves(start)[0].size)
+
+    def add_one(total: Sums, item: Data) -> tuple[Sums, None]:
+        return jax.tree.map(merge, total, function(item)), None
+
+    def add_many(total: Sums, batch: Data) -> tuple[Sums, None]:
+        found = jax.tree.map(partial(reduce, axis=0), jax.vmap(function)(batch))
+        return jax.tree.map(merge, total, found), None
+
+    if size is None:
+        return lax.scan(add_one, start, items, unroll=unroll)[0]
+    size = max(size, -(-count // MOST_BATCHES))
+    whole = count - count % size
+    if whole < count:
+        start, _ = add_many(start, take_rows(items, slice(whole, None)))
+    if not whole:
+        return start
+    batches = jax.tree.map(lambda leaf: leaf[:whole].reshape(-1, size, *leaf.shape[1:]), items)
+    return lax.scan(add_many, start, batches)[0]
 
 
 def unit_specs(

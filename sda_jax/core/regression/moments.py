@@ -16,11 +16,13 @@ from sda_jax.core.geometry import (
     without_constants,
     without_noise,
 )
-from sda_jax.core.numerics import block_size, divide, einsum, means_over_blocks
+from sda_jax.core.numerics import block_size, divide, einsum, means_over_blocks, on_cpu
 from sda_jax.core.solvers import unconstrained_quadratic
 
 # On a CPU, a block of units holds about this many bins.
 BLOCK_BINS = 2**18
+# On a GPU, blocks grow with the table, since each takes a loop of launches.
+MOST_GPU_BLOCKS = 16
 
 
 def position_error(
@@ -62,9 +64,11 @@ def regression_moments(
     options and the result.
     """
     x, y = normalized(x), jax.tree.map(lambda leaf: leaf[:, None], normalized(y))
-    _, p, k = x.lower.shape
+    n, p, k = x.lower.shape
     numbers_per_unit = (p + 1) * max(k, y.lower.shape[-1], p)
     size = max(1, block_size(BLOCK_BINS, 64) // numbers_per_unit)
+    if not on_cpu():
+        size = max(size, -(-n // MOST_GPU_BLOCKS))
 
     def block(cells: list[Cells], weights: Array, grid: Array | None) -> Moments:
         return cell_moments(concatenate(cells, axis=1), weights, grid, mirrored, dtype)
