@@ -8,29 +8,35 @@ from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
+from jaxtyping import Float
 
-from sda_jax.core.cells import Pieces
+from sda_jax.core.cells import Pieces, pieces_between
 from sda_jax.core.geometry import (
     COVARIANCE_METHODS,
     CovarianceMethod,
     Moments,
-    barycenter_shape,
     cell_moments,
     covariance_from_moments,
     covariance_moments,
     merge_moments,
     shape_products,
 )
-from sda_jax.runtime import aligned, check_choice, compute, launch, pad, padded_size, stable_order
+from sda_jax.core.numerics import level_tolerance
+from sda_jax.runtime import aligned, check_choice, compute
 from sda_jax.stats.centres import barycenters_by_group
+from sda_jax.stats.incomplete import pair_covariances
 from sda_jax.tables.arguments import PerUnit, Table
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.source import Source
-from sda_jax.variables import flat_bins, flat_size, label
+from sda_jax.variables import Ragged, label, quantile_sums, run_size
+
+# If the variables miss more sets of units than this, one pass serves all pairs.
+FEW_PATTERNS = 3
 
 
 class Covariances(NamedTuple):
@@ -55,24 +61,51 @@ def require_units(total_weight: float | Array, source: Source) -> None:
         raise ValueError(f"No unit with a weight has a cell for {names}. Leave out such variables.")
 
 
-def _centre_products(source: Source) -> Array:
-    """The inner products of the variables' barycenters, each less its mean."""
+def _products_between(bins: Float[Array, "3 p k"], low: Array, high: Array) -> Float[Array, "p p"]:
+    """The inner products of `p` functions from the level `low` to `high`.
+
+    `bins` has the lower bounds, upper bounds and ends of each function's bins, after that of one
+    more bin, at whose end they start.
+    """
+    lower, upper, end = bins[..., 1:]
+    whole = pieces_between(bins[2, :, :-1], end, lower, upper, level_tolerance(end.dtype))
+    start, end = (jnp.clip(level, low, high) for level in (whole.start, whole.end))
+    return shape_products(Pieces(start, end, whole.at(start), whole.slope))
+
+
+def _with_ends(cell: Ragged) -> Ragged:
+    """One cell with the levels at which its bins end, in place of their weights."""
+    lower, upper, weight = cell.fields
+    ends = np.minimum(weight.cumsum(), 1)
+    ends[-1] = 1
+    return cell.with_fields(lower, upper, ends)
+
+
+def _centre_products(source: Source) -> np.ndarray:
+    """The inner products of the variables' barycenters, each less its mean.
+
+    They are summed over stretches of levels, in which each barycenter has at most a run of bins.
+    """
     parts = source.condensed(barycenters_by_group, Batch.usable_columns)
-    columns, weights = [part.column.cells for part in parts], parts[0].weights
+    weights, p = parts[0].weights, len(parts)
     require_units(weights.sum(), source)
-    size = max(map(flat_size, columns))
-    shares = pad(weights / weights.sum(), padded_size(len(weights)))
-    shapes = [aligned((len(columns), size)) for _ in Pieces._fields]
-
-    def fill(j: int) -> None:  # a scope of its own frees each column's bins before the next
-        bins = flat_bins(columns[j], size)
-        shape = launch(barycenter_shape, bins, shares, stable_order(bins.start))
-        for stacked, leaf in zip(shapes, shape, strict=True):
-            stacked[j] = leaf
-
-    for j in range(len(columns)):
-        fill(j)
-    return launch(shape_products, Pieces._make(shapes))
+    shares, groups = weights / weights.sum(), np.zeros(len(weights), np.int64)
+    centres = [_with_ends(quantile_sums(x.column.cells, shares, groups, True).bins) for x in parts]
+    size = run_size(max(int(centre.offsets[-1]) for centre in centres))
+    total, low = np.zeros((p, p)), 0.0
+    while low < 1:
+        bins = aligned((3, p, size + 1))
+        bins[:2], bins[2] = 0, 1
+        for j, centre in enumerate(centres):
+            *_, ends = centre.fields
+            first = int(np.searchsorted(ends, low, "right"))
+            bins[2, j, 0] = ends[first - 1] if first else 0
+            for row, field in zip(bins[:, j, 1:], centre.fields, strict=True):
+                row[: len(field) - first] = field[first : first + size]
+        high = float(bins[2, :, -1].min())
+        total += compute(_products_between, bins, low, high)
+        low = high
+    return total
 
 
 def _covariances(source: Source, method: CovarianceMethod) -> Covariances:
@@ -117,12 +150,19 @@ def _missing_alike(source: Source) -> list[list[int]]:
 def _pairwise(source: Source, method: CovarianceMethod) -> Covariances:
     """The covariance of each pair, and the first one's variance on the units that have both."""
     alike, p = _missing_alike(source), len(source.names)
-    matrix, variances = np.empty((2, p, p))
+    if len(alike) > FEW_PATTERNS:
+        matrix, variances = pair_covariances(source, method)
+    else:
+        matrix, variances = np.full((2, p, p), np.nan)
     # Variables that miss the same units come last, and overwrite what the mixed blocks gave them.
+    unknown = np.isnan(matrix)
     for block in [*(a + b for a, b in combinations(alike, 2)), *alike]:
+        pairs = np.ix_(block, block)
+        if not unknown[pairs].any():
+            continue
         found = _covariances(source.select(block), method)
-        matrix[np.ix_(block, block)] = found.matrix
-        variances[np.ix_(block, block)] = found.variances[:, None]
+        matrix[pairs] = np.where(unknown[pairs], found.matrix, matrix[pairs])
+        variances[pairs] = np.where(unknown[pairs], found.variances[:, None], variances[pairs])
     return Covariances(matrix, variances)
 
 

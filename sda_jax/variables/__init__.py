@@ -53,6 +53,7 @@ from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse
 from sda_jax.variables.notation.reading import is_number, looks_like_cell, notation_of
 from sda_jax.variables.notation.writing import exactly, write_label, write_range
 from sda_jax.variables.registry import column_of, is_notation, known_types, parse, type_of
+from sda_jax.variables.sums import quantile_sums, run_size
 from sda_jax.variables.types.base import Entry, VariableType, common_type
 from sda_jax.variables.types.basis import RESOLUTION, Basis
 from sda_jax.variables.types.category import CATEGORY
@@ -152,8 +153,10 @@ __all__ = [
     "parse",
     "per_cell",
     "per_row",
+    "quantile_sums",
     "refuse",
     "rescaled",
+    "run_size",
     "sets",
     "shared_partition",
     "shared_weights",

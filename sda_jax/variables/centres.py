@@ -13,7 +13,6 @@ from sda_jax.core.cells import (
     Edges,
     densities_by_running_sums,
     group_shares,
-    quickly_sum_quantiles,
     sum_cdfs,
     sum_quantiles,
 )
@@ -21,6 +20,7 @@ from sda_jax.runtime import by_group, compute, pad, padded_size, stable_order
 from sda_jax.variables.arrays.labels import weights_by_value
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.batches import flat_bins, shared_partition, shared_weights, tidy
+from sda_jax.variables.sums import quantile_sums
 from sda_jax.variables.validation import in_order, with_normalized_weights
 
 Total = TypeVar("Total")
@@ -89,13 +89,12 @@ def mean_quantile_functions(cells: Ragged, members: Members) -> Ragged:
         bounds = np.hstack([lower.reshape(len(cells), -1), upper.reshape(len(cells), -1)])
         lower, upper = np.hsplit(members.mean_vectors(bounds), 2)
         return in_order(Ragged.of_blocks(lower, upper, np.broadcast_to(weight, lower.shape)))
+    if cells.offsets[-1] > FEW_CAREFUL_BINS:
+        sums, doubtful = quantile_sums(cells, members.shares(), members.groups)
+        if not doubtful:
+            return tidy(sums)
     bins = flat_bins(cells)
-    order, needs_care = stable_order(bins.start), True
-    if len(order) > FEW_CAREFUL_BINS:
-        total, doubtful = members.mean_function(quickly_sum_quantiles, bins, order)
-        needs_care = bool(doubtful)
-    if needs_care:
-        total = members.mean_function(sum_quantiles, bins, order)
+    total = members.mean_function(sum_quantiles, bins, stable_order(bins.start))
     return tidy(members.bins(total.unit, total.lower, total.upper, total.end - total.start))
 
 

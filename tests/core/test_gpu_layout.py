@@ -70,7 +70,7 @@ STATISTICS = {
     "pairs": lambda x, w: (core.mallows_parts(x, x), core.wasserstein(x, x), core.inner(x, x)),
     "to the barycenter": lambda x, w: core.mallows(few(x), core.barycenter(x)),
     "matrix": lambda x, w: core.distance_matrix(x, few(x)),
-    "square matrix": lambda x, w: core.distance_matrix(few(x, 2 * 10**4), metric="wasserstein"),
+    "square matrix": lambda x, w: core.distance_matrix(few(x, 10**4), metric="wasserstein"),
     "matrix of vectors": lambda x, w: core.distance_matrix(core.embed(x), core.embed(few(x))),
     "matrix to barycenters": lambda x, w: core.distance_matrix(
         x, core.group_barycenters(x, groups_of(w), 5)

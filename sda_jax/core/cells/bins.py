@@ -71,12 +71,99 @@ def run_starts(labels: Array) -> Array:
     return lax.cummax(jnp.where(_opens_run(labels), jnp.arange(len(labels), dtype=jnp.int32), 0))
 
 
-def _running_sums(parts: Array, first: Array | None) -> Array:
-    """Running sums of coarse and fine `parts`, which restart at the positions `first`."""
-    total = jnp.cumsum(parts, axis=-1)
+class Changes(NamedTuple):
+    """What a weighted cell does to a sum at a knot: it jumps, and trades one slope for another."""
+
+    jump: Float[Leaf, " knots"]
+    slope: Float[Leaf, " knots"]
+    last_slope: Float[Leaf, " knots"]
+
+
+def changes_of(bins: Bins, weights: Float[Array, " n"]) -> Changes:
+    """The changes at the start of each bin of `n` weighted cells."""
+
+    def before(values: Array) -> Array:
+        """The value of the bin before in the same cell, or 0 for a cell's first bin."""
+        return jnp.where(_opens_run(bins.unit), 0, jnp.roll(values, 1))
+
+    weight, slope = gather(weights, bins.unit), bins.pieces().slope
+    reached = jnp.where(slope == 0, bins.lower, bins.upper)
+    return Changes(weight * (bins.lower - before(reached)), weight * slope, before(weight * slope))
+
+
+def add_up_changes(
+    changes: Changes,
+    lengths: Float[Array, " knots"],
+    first: Int[Array, " knots"] | None,
+    carried: Float[Array, "2 2"],
+) -> tuple[Float[Array, " knots"], Float[Array, " knots"], Float[Array, "2 2"]]:
+    """The lower and upper bounds of the pieces of these `lengths` that follow sorted knots.
+
+    The sums restart where a group opens, at the positions `first`. The first group goes on from
+    the slope and the value that are `carried`, each in a coarse and a fine part. The last result is
+    what the next knots carry.
+    """
+    n = len(lengths)
+
+    def running(parts: Array, carried: Array) -> Array:
+        total, start = jnp.cumsum(parts, axis=-1), carried.sum(1, keepdims=True)
+        return total + (
+            start if first is None else jnp.where(first > 0, -total[:, first - 1], start)
+        )
+
+    # A slope must be split in the same way where it is added and where it is removed.
+    parts = coarse_and_fine(jnp.concatenate([changes.slope, changes.last_slope, carried[0]]))
+    slopes = running(parts[:, :n] - parts[:, n:-2], parts[:, -2:])
+    steps = changes.jump + (slopes[0] + slopes[1]) * lengths
+    parts = coarse_and_fine(jnp.concatenate([steps, carried[1]]))
+    values = running(parts[:, :n], parts[:, n:])
+    upper = values[0] + values[1]
+    reached = jnp.concatenate([carried[1].sum(keepdims=True), upper[:-1]])
     if first is not None:
-        total -= jnp.where(first > 0, total[:, first - 1], 0)
-    return total[0] + total[1]  # coarse + fine
+        reached = jnp.where((first > 0) & _opens_run(first), 0, reached)
+    return reached + changes.jump, upper, jnp.stack([slopes[:, -1], values[:, -1]])
+
+
+class Sizes(NamedTuple):
+    """What bounds the errors of running sums of weighted cells. Each field adds over cells.
+
+    Attributes
+    ----------
+    smallest, depth
+        The least non-zero size of each cell or group, and how far it goes below 0.
+    total
+        The size of all slopes and values.
+    """
+
+    smallest: Float[Leaf, "..."]
+    depth: Float[Leaf, "..."]
+    total: Float[Leaf, ""]
+
+    def lose_digits(self) -> Bool[Leaf, ""]:
+        """Whether a group's smaller values could lose over a third of their digits.
+
+        A sum keeps the rounding of its group's negative values, which come first, and the
+        second-order rounding of all slopes and values.
+        """
+        eps, smallest = jnp.finfo(self.total.dtype).eps, self.smallest
+        return ((smallest > 0) & (self.depth + eps * self.total > eps ** (-1 / 3) * smallest)).any()
+
+
+def sizes_of(bins: Bins, weights: Float[Array, " n"]) -> Sizes:
+    """The sizes of each of `n` weighted cells."""
+    size = jnp.maximum(jnp.abs(bins.lower), jnp.abs(bins.upper))
+    least_in_cell = partial(
+        jax.ops.segment_min,
+        segment_ids=bins.unit,
+        num_segments=len(weights),
+        indices_are_sorted=True,
+    )
+    smallest = least_in_cell(jnp.where((size > 0) & (bins.end > bins.start), size, jnp.inf))
+    return Sizes(
+        smallest=weights * jnp.where(jnp.isinf(smallest), 0, smallest),
+        depth=-weights * jnp.minimum(least_in_cell(bins.lower), 0),
+        total=(gather(weights, bins.unit) * (bins.pieces().slope + size)).sum(),
+    )
 
 
 class _SortedKnots(NamedTuple):
@@ -115,23 +202,11 @@ def _levels_of_sum(bins: Bins, knots: _SortedKnots) -> tuple[Array, Array]:
 
 def _by_running_sums(bins: Bins, weights: Array, knots: _SortedKnots) -> Bins:
     """Sum quantile functions in linear time, with errors of about ε times the largest value."""
-    order, group, first = knots
-
-    def before(values: Array) -> Array:
-        """The value of the bin before in the same cell, or 0 for a cell's first bin."""
-        return jnp.where(_opens_run(bins.unit), 0, jnp.roll(values, 1, axis=-1))
-
-    # At each knot, the sum jumps by one cell's gap and changes its slope as that cell does.
-    weight, slope = gather(weights, bins.unit), bins.pieces().slope
-    reached = jnp.where(slope == 0, bins.lower, bins.upper)
-    jump = gather(weight * (bins.lower - before(reached)), order)
-    ramps = coarse_and_fine(weight * slope)
-
     start, end = _levels_of_sum(bins, knots)
-    rise = _running_sums((ramps - before(ramps))[:, order], first) * (end - start)
-    upper = _running_sums(coarse_and_fine(jump + rise), first)
-    lower = jnp.where(_opens_run(group), 0, jnp.roll(upper, 1)) + jump
-    return Bins(start, end, lower, upper, group)
+    changes = Changes(*(gather(leaf, knots.order) for leaf in changes_of(bins, weights)))
+    nothing = jnp.zeros((2, 2), changes.jump.dtype)
+    lower, upper, _ = add_up_changes(changes, end - start, knots.first, nothing)
+    return Bins(start, end, lower, upper, knots.group)
 
 
 def _by_ranges(
@@ -168,28 +243,15 @@ def _by_ranges(
 
 
 def _loses_digits(bins: Bins, weights: Array, knots: _SortedKnots) -> Bool[Array, ""]:
-    """Whether running sums could cost a group's smaller values over a third of their digits.
-
-    A sum keeps the rounding of its group's negative values, which come first, and the second-order
-    rounding of all slopes and values.
-    """
-    n, eps = len(weights), jnp.finfo(bins.lower.dtype).eps
-    size = jnp.maximum(jnp.abs(bins.lower), jnp.abs(bins.upper))
-    least_in_cell = partial(
-        jax.ops.segment_min, segment_ids=bins.unit, num_segments=n, indices_are_sorted=True
-    )
-    # `smallest` and `depth` become a group's least non-zero size, and how far it goes below 0.
-    smallest = least_in_cell(jnp.where((size > 0) & (bins.end > bins.start), size, jnp.inf))
-    smallest = weights * jnp.where(jnp.isinf(smallest), 0, smallest)
-    depth = -weights * jnp.minimum(least_in_cell(bins.lower), 0)
+    """Whether running sums could cost a group's smaller values over a third of their digits."""
+    smallest, depth, size = sizes_of(bins, weights)
     if knots.first is None:
-        smallest, depth = smallest.sum(), depth.sum()
-    else:
-        # A group is known by the position at which it opens.
-        slot = jnp.zeros(n, knots.first.dtype).at[gather(bins.unit, knots.order)].set(knots.first)
-        smallest, depth = (jax.ops.segment_sum(x, slot, len(size)) for x in (smallest, depth))
-    everything = (gather(weights, bins.unit) * (bins.pieces().slope + size)).sum()
-    return ((smallest > 0) & (depth + eps * everything > eps ** (-1 / 3) * smallest)).any()
+        return Sizes(smallest.sum(), depth.sum(), size).lose_digits()
+    # A group is known by the position at which it opens.
+    slot = jnp.zeros(len(weights), knots.first.dtype)
+    slot = slot.at[gather(bins.unit, knots.order)].set(knots.first)
+    smallest, depth = (jax.ops.segment_sum(x, slot, len(bins.unit)) for x in (smallest, depth))
+    return Sizes(smallest, depth, size).lose_digits()
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -249,17 +311,3 @@ def sum_quantiles(
     """
     knots = _sort_knots(bins.start, None if groups is None else groups[bins.unit], order)
     return _sum_sorted(every_value, batch, bins, weights, knots)
-
-
-def quickly_sum_quantiles(
-    bins: Bins,
-    weights: Float[Array, " n"],
-    groups: Int[Array, " n"] | None,
-    order: Int[Array, " bins"],
-) -> tuple[Bins, Bool[Array, ""]]:
-    """Try `sum_quantiles` in linear time, and tell whether that may have cost some values' digits.
-
-    A caller outside `jit` then compiles the accurate sums only in the rare case that needs them.
-    """
-    knots = _sort_knots(bins.start, None if groups is None else groups[bins.unit], order)
-    return _by_running_sums(bins, weights, knots), _loses_digits(bins, weights, knots)
