@@ -126,9 +126,7 @@ def _steps_in_bulk(
     while True:
         began, done = time.perf_counter(), min(done + n_steps, int(np.asarray(limits.max_iter)))
         until = limits._replace(max_iter=done)
-        step = compute(
-            _many_steps, blocks, algorithm, runs, until, heavy=n_numbers > 2**12, **static
-        )
+        step = compute(_many_steps, blocks, algorithm, runs, until, **static)
         speed = n_steps / (time.perf_counter() - began)
         runs, n_steps = step.runs, int(np.clip(speed * CALL_SECONDS, 1, 16 * n_steps))
         yield step

@@ -75,10 +75,13 @@ class Lloyd(Algorithm[Points, ClusterSums, LloydState, ClusterSums, LloydStatist
             masses = weights * memberships(squares, model.fuzziness, raised=True)
             costs = jnp.where(masses > 0, masses * squares, 0).sum(0)
             sums = model.sums(units._replace(vectors=vectors), masses)
-            return LloydStatistics(sums, costs.sum(), costs.max(), rows[costs.argmax()])
+            costliest = jnp.where(costs == costs.max(), rows, 0).max()  # far quicker than argmax
+            return LloydStatistics(sums, costs.sum(), costs.max(), costliest)
 
         size = n if units.n_shapes else block_size(BLOCK_UNITS)
-        found = over_blocks(block, (units.vectors, jnp.arange(n)), weights, size, self.merge)
+        found = over_blocks(
+            block, (units.vectors, jnp.arange(n, dtype=jnp.int32)), weights, size, self.merge
+        )
         return found._replace(costliest=model.singletons(units, jnp.reshape(found.costliest, 1)))
 
     @staticmethod
