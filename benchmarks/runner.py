@@ -23,7 +23,9 @@ import sda_jax as sda
 from benchmarks.device import device_jobs
 from benchmarks.jobs import FROM_FILE, JOBS
 from benchmarks.peers import NotInstalled, PeerFailed, r_versions, timed
+from benchmarks.suites import SUITES
 
+CPU_JOBS = JOBS | SUITES
 PLATFORMS = {"cpu": "cpu", "gpu": "cuda"}
 
 
@@ -34,7 +36,7 @@ class Comparison(NamedTuple):
 
 
 def all_jobs():
-    return JOBS | device_jobs(gpu=os.environ.get("JAX_PLATFORMS") == PLATFORMS["gpu"])
+    return CPU_JOBS | device_jobs(gpu=os.environ.get("JAX_PLATFORMS") == PLATFORMS["gpu"])
 
 
 def job_of(name, file=None):
@@ -50,9 +52,9 @@ def job_of(name, file=None):
     )
 
 
-def compare_on(job, data):
+def compare(job, data, ours):
     """The peer's seconds or None, whether our answer passed its check, and what that said."""
-    seconds, theirs, notes, ours = None, None, [], job.run(data)
+    seconds, theirs, notes = None, None, []
     try:
         if job.peer:
             seconds, theirs = job.peer(data)
@@ -68,25 +70,28 @@ def compare_on(job, data):
         return Comparison(seconds, False, f"DIFFERS: {' '.join(str(error).split())[:80]}")
 
 
-def compare(which):
-    job = job_of(*which)
-    return [compare_on(job, job.data(seed)) for seed in range(job.seeds)]
-
-
 def measure(which):
-    """The first call; later calls on each seed's data; and the whole process's peak.
+    """Time the first call and later ones, take the process's peak, and then run the peer.
 
-    A job with one seed gets new data for each of its repeats.
+    A job with one seed gets new data for each of its repeats, and the last is compared.
     """
-    job = job_of(*which)
+    job, warm, answers = job_of(*which), [], []
     cold = timed(job.run, job.data(0))[0]
-    if job.seeds == 1:
-        warm = [timed(job.run, job.data(seed + 1))[0] for seed in range(job.repeats)]
-    else:
-        tables = map(job.data, range(job.seeds))
-        warm = [median(timed(job.run, x)[0] for _ in range(job.repeats)) for x in tables]
+    n_tables, n_calls = (job.repeats, 1) if job.seeds == 1 else (job.seeds, job.repeats)
+    for seed in range(1, n_tables + 1):
+        if job.seeds == 1:
+            answers.clear()
+        data = job.data(seed)
+        warm.append(median(timed_keeping(job.run, data, answers) for _ in range(n_calls)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return cold, warm, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    gigabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return cold, warm, gigabytes, [compare(job, *answer) for answer in answers[::n_calls]]
+
+
+def timed_keeping(function, data, answers):
+    seconds, ours = timed(function, data)
+    answers.append((data, ours))
+    return seconds
 
 
 def in_new_process(function, argument):
@@ -95,8 +100,7 @@ def in_new_process(function, argument):
 
 
 def report(job, which):
-    compared = in_new_process(compare, which)
-    cold, times, gigabytes = in_new_process(measure, which)
+    cold, times, gigabytes, compared = in_new_process(measure, which)
     warm, peer, ratio = median(times), None, None
     if all(peers := [each.peer_seconds for each in compared]):
         peer = median(peers)
@@ -173,7 +177,7 @@ def parse_arguments():
     parser.add_argument("--json", type=Path, default=Path("benchmarks/results.json"))
     arguments = parser.parse_args()
     known = FROM_FILE if arguments.data else all_jobs()
-    default = all_jobs() if arguments.device == "gpu" else JOBS
+    default = all_jobs() if arguments.device == "gpu" else CPU_JOBS
     chosen = [name for name in default if name in known and not arguments.jobs]
     for wanted in arguments.jobs:
         matching = [name for name in known if f"{name}-".startswith((f"{wanted}-", f"{wanted}/"))]

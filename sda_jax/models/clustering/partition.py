@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from sda_jax import core
 from sda_jax.core.clustering import (
@@ -15,18 +13,27 @@ from sda_jax.core.clustering import (
     ClusterSums,
     KMeansStrategy,
     Lloyd,
-    fit_partition,
     kmeans_sizes,
 )
-from sda_jax.core.numerics import divide, einsum, over_blocks, stack_of_one, take_rows
-from sda_jax.core.solvers import Limits, Runs, Schedule, finish, new_runs, shortlist
-from sda_jax.models.clustering.assignment import Nearest, nearest
+from sda_jax.core.numerics import take_rows
+from sda_jax.core.solvers import Limits, Runs, Schedule, finish, shortlist
 from sda_jax.models.clustering.checkpoint import Checkpoint
+from sda_jax.models.clustering.programs import (
+    Partition,
+    nearest_to_vectors,
+    points_of,
+    relevance_and_centres,
+    search_at_once,
+    settled,
+    shares_of,
+    start_at,
+    start_from,
+    sums_of_groups,
+)
 from sda_jax.runtime import (
     Passes,
     PassesAtHand,
     Sample,
-    UnitRows,
     compute,
     in_float64,
     pad,
@@ -38,7 +45,8 @@ from sda_jax.stats.geometry import Geometry
 
 # The starts run on the principal axes that miss only this share of the inertia.
 MISSED_SHARE = 3e-3
-MOST_PROJECTED = 2048
+# Finding the axes pays up to this many coordinates, with few units and with many.
+MOST_PROJECTED, MOST_PROJECTED_OF_MANY = 256, 2048
 # This many units are worth neither a second thread nor principal axes.
 FEW_UNITS = 256
 # Clusters this tight beside the gaps between them leave a matrix product too few digits.
@@ -67,103 +75,6 @@ class KMeansOptions(NamedTuple):
     def has_many(self, n: int) -> bool:
         """Tell whether the starts for `n` units run on a sample."""
         return n > kmeans_sizes(self.size).most_unsampled
-
-
-class Partition(NamedTuple):
-    """Each unit's cluster or its fuzzy memberships, any adaptive weights, and the status.
-
-    `nearest` assigns the units to the barycenters of those clusters, if the search can do so.
-    Exact vectors also give the clusters' `centres`.
-    """
-
-    shares: np.ndarray
-    relevance: np.ndarray | None
-    criterion: float
-    converged: bool
-    n_iter: int
-    centres: np.ndarray | None = None
-    nearest: Nearest | None = None
-
-
-def _points(rows: UnitRows, n_groups: int) -> core.Points:
-    return core.Points(rows.values)
-
-
-def _as_shares(memberships: Array, model: ClusterModel) -> Array:
-    return jnp.argmax(memberships, 1) if model.fuzziness is None else memberships
-
-
-def _masses(shares: Array, weights: Array, model: ClusterModel) -> Array:
-    if model.fuzziness is None:
-        return weights * (shares == jnp.arange(len(model.real))[:, None])
-    return weights * shares.T**model.fuzziness
-
-
-def _search_at_once(
-    strategy: KMeansStrategy,
-    vectors: Array,
-    weights: Array,
-    origin: Array | None,
-    axes: Array | None,
-    seed: Array,
-) -> tuple[Partition, ClusterSums]:
-    """Give a partition of padded vectors, and its clusters' sums. Starts run on any `axes`.
-
-    Vectors that are exact come with their `origin`.
-    """
-    points, model = core.Points(vectors), strategy.algorithm.model
-    if axes is None and model.fuzziness is None:
-        fit = fit_partition(strategy, points, weights, seed)
-    else:
-        projected = points if axes is None else core.Points(einsum("nd,da->na", vectors, axes))
-        rough = fit_partition(replace(strategy, algorithm=strategy.rough), projected, weights, seed)
-        fit = fit_partition(strategy, points, weights, None, rough.memberships)
-        fit = fit._replace(n_iter=jnp.maximum(fit.n_iter, rough.n_iter))
-    shares = _as_shares(fit.memberships, model)
-    sums = model.sums(points, _masses(shares, weights, model))
-    closest = None if origin is None else nearest(points, model, sums, origin)
-    relevance, centres = _relevance_and_centres(model, sums)
-    status = fit.criterion, fit.converged, fit.n_iter
-    return Partition(shares, relevance, *status, centres, closest), sums  # type: ignore[arg-type]
-
-
-def _relevance_and_centres(model: ClusterModel, sums: ClusterSums) -> tuple[Array | None, Array]:
-    return model.prototypes(core.Points(sums.vectors), sums).relevance, sums.centres
-
-
-def _sums_of_groups(rows: UnitRows, weights: Array, model: ClusterModel) -> ClusterSums:
-    def block(some: UnitRows, weights: Array) -> ClusterSums:
-        return model.sums(core.Points(some.values), _masses(some.groups, weights, model))
-
-    return over_blocks(block, rows, weights)
-
-
-def _start_at(sums: ClusterSums) -> Runs[ClusterSums]:
-    return new_runs(stack_of_one(sums))
-
-
-def _start_from(points: core.Points, weights: Array, model: ClusterModel, shares: Array) -> Runs:
-    return _start_at(model.sums(points, _masses(shares, weights, model)))
-
-
-def _settled(
-    points: core.Points, weights: Array, model: ClusterModel, sums: ClusterSums, origin: Array
-) -> tuple[Array, Array | None, Nearest]:
-    """Give the `shares`, `relevance` and `nearest` of clusters that know their units' masses."""
-    assert sums.masses is not None
-    shares = divide(sums.masses, weights).T ** (
-        1 / (1 if model.fuzziness is None else model.fuzziness)
-    )
-    relevance = model.prototypes(points, sums).relevance
-    return _as_shares(shares, model), relevance, nearest(points, model, sums, origin)
-
-
-def _nearest(vectors: Array, model: ClusterModel, sums: ClusterSums, origin: Array) -> Nearest:
-    return nearest(core.Points(vectors), model, sums, origin)
-
-
-def _shares(vectors: Array, model: ClusterModel, sums: ClusterSums) -> Array:
-    return _as_shares(model.assigned(core.Points(vectors), sums), model)
 
 
 def _adaptive(geometry: Geometry, options: KMeansOptions, exact: bool) -> core.Adaptive | None:
@@ -211,8 +122,8 @@ class _Partitioner:
         if start is None:
             starts = self._shortlist(strategy)
         else:
-            starts = compute(_start_at, start.sums(self.geometry, bool(options.adaptive)))
-        passes = Passes(units, _points, options.title, self._keep)
+            starts = compute(start_at, start.sums(self.geometry, bool(options.adaptive)))
+        passes = Passes(units, points_of, options.title, self._keep)
         if many:
             best = finish(strategy, passes, starts).take(0)
         else:
@@ -220,11 +131,11 @@ class _Partitioner:
                 strategy.algorithm, starts, Limits(options.max_iter), Schedule()
             ).take(0)
         sums, closest = best.parameters, None
-        shares = units.per_unit(_shares, model, sums)
+        shares = units.per_unit(shares_of, model, sums)
         if options.fuzziness is None and not self.geometry.own:
-            sums = units.in_float64().grouped(shares, options.size).total(_sums_of_groups, model)
-            closest = units.per_unit(_nearest, model, sums, self.geometry.origin)
-        relevance, centres = compute(_relevance_and_centres, model, sums)
+            sums = units.in_float64().grouped(shares, options.size).total(sums_of_groups, model)
+            closest = units.per_unit(nearest_to_vectors, model, sums, self.geometry.origin)
+        relevance, centres = compute(relevance_and_centres, model, sums)
         found = _partition_of(best, shares, relevance, int(starts.n_iter[0]))
         return found._replace(centres=centres, nearest=closest)
 
@@ -236,7 +147,7 @@ class _Partitioner:
         given = strategy, units.values, units.weights, origin, self._leading_axes()
 
         def one_race(seed: int) -> tuple[Partition, ClusterSums]:
-            return compute(_search_at_once, *given, seed, heavy=heavy)
+            return compute(search_at_once, *given, seed, heavy=heavy)
 
         races = run_jobs(one_race, range(options.seed, options.seed + self.n_races))
         found, sums = min(races, key=lambda race: float(race[0].criterion))
@@ -249,7 +160,8 @@ class _Partitioner:
         least, d = 2 * self.options.size, self.units.width
         if self.options.adaptive or self.model.direct or self.units.n_units <= FEW_UNITS:
             return None
-        if not 2 * least <= d <= MOST_PROJECTED:
+        many = self.options.has_many(self.units.n_units)
+        if not 2 * least <= d <= (MOST_PROJECTED_OF_MANY if many else MOST_PROJECTED):
             return None
         spread, axes = self.geometry.principal_axes()
         needed = (spread[::-1].cumsum() > MISSED_SHARE * spread.sum()).sum()
@@ -266,7 +178,7 @@ class _Partitioner:
         units = self.units if axes is None else self.units.projected(axes)
         passes = Passes(
             units,
-            _points,
+            points_of,
             self.options.title,
             lambda sums: self._keep(lifted(sums)),
             n_races=self.n_races,
@@ -288,10 +200,10 @@ class _Partitioner:
         with in_float64():
             points = jax.device_put(self.geometry.points)
         shares = pad(start.shares, len(units.weights))
-        starts = compute(_start_from, points, units.weights, model, shares)
+        starts = compute(start_from, points, units.weights, model, shares)
         latest = deque([starts.take(0).parameters], maxlen=1)
         passes = PassesAtHand(
-            units, _points, options.title, latest.append, Sample(points, units.weights)
+            units, points_of, options.title, latest.append, Sample(points, units.weights)
         )
         algorithm = Lloyd(model, options.tol)
         try:
@@ -300,7 +212,7 @@ class _Partitioner:
             self._keep_masses(latest[0].masses)
         origin = self.geometry.origin[self.geometry.is_exact]
         shares, relevance, closest = compute(
-            _settled, points, units.weights, model, best.parameters, origin
+            settled, points, units.weights, model, best.parameters, origin
         )
         shares, closest = take_rows((shares, closest), slice(units.n_own))
         return _partition_of(best, shares, relevance, start.n_iter)._replace(nearest=closest)
