@@ -5,6 +5,7 @@ A diagonal model then costs in proportion to its coordinates, and not to their s
 """
 
 from itertools import chain
+from math import ceil, prod
 from typing import NamedTuple
 
 import jax
@@ -14,7 +15,7 @@ from jaxtyping import Array, Float
 from sda_jax.core.likelihoods.gaussian import gaussian_logpdf
 from sda_jax.core.numerics import Leaf, floats
 
-# A row for each component: its weight, its mean, and the blocks of its covariance.
+# A row for each component: its weight, its mean, and its share of the covariances' blocks.
 PackedMixture = Float[Leaf, "... k width"]
 
 
@@ -36,16 +37,19 @@ class Mixture(NamedTuple):
 
 
 class BlockMixture(NamedTuple):
-    """A `Mixture` that has only the blocks of its covariances."""
+    """A `Mixture` with only the blocks of its covariances, or of the one that is pooled."""
 
     weights: Float[Array, "... k"]
     means: Float[Array, "... k d"]
-    covariances: Float[Array, "... k blocks b b"]
+    covariances: Float[Array, "... #k blocks b b"]
 
     def packed(self) -> PackedMixture:
         """Join the parameters in one array, which takes less code to move than three."""
-        flat = self.covariances.reshape(*self.weights.shape, -1)
-        return jnp.concatenate([self.weights[..., None], self.means, flat], axis=-1)
+        *stack, k = self.weights.shape
+        flat = self.covariances.reshape(*stack, -1)
+        flat = jnp.pad(flat, [(0, 0)] * len(stack) + [(0, -flat.shape[-1] % k)])
+        rows = [self.weights[..., None], self.means, flat.reshape(*stack, k, -1)]
+        return jnp.concatenate(rows, axis=-1)
 
 
 class Pattern(NamedTuple):
@@ -83,10 +87,14 @@ class Layout(NamedTuple):
         """The number of blocks, and that of the coordinates in each."""
         return len(self.blocks), len(self.blocks[0])
 
-    @property
-    def width(self) -> int:
-        """The numbers in each row of a packed mixture."""
-        return 1 + len(self.order) * (1 + self.shape[1])
+    def n_covariances(self, k: int) -> int:
+        """Count the covariances that a mixture of `k` components keeps."""
+        return 1 if self.pooled else k
+
+    def width(self, k: int) -> int:
+        """Count the numbers in each row of a packed mixture of `k` components."""
+        d = len(self.order)
+        return 1 + d + ceil(self.n_covariances(k) * d * self.shape[1] / k)
 
     def split(self, vectors: Float[Leaf, "... d"]) -> Float[Leaf, "... blocks b"]:
         """Divide vectors of coordinates into the blocks."""
@@ -115,19 +123,27 @@ class Layout(NamedTuple):
 
     def parts(self, mixture: PackedMixture) -> BlockMixture:
         """Name the parameters of a packed mixture."""
-        d, (n_blocks, b) = len(self.order), self.shape
-        covariances = mixture[..., 1 + d :].reshape(*mixture.shape[:-1], n_blocks, b, b)
+        d, (*stack, k, _) = len(self.order), mixture.shape
+        shape = self.n_covariances(k), *self.shape, self.shape[1]
+        flat = mixture[..., 1 + d :].reshape(*stack, -1)
+        covariances = flat[..., : prod(shape)].reshape(*stack, *shape)
         return BlockMixture(mixture[..., 0], mixture[..., 1 : 1 + d], covariances)
 
     def in_blocks(self, mixture: Mixture) -> BlockMixture:
         """Keep the blocks of a mixture whose covariances follow the pattern."""
         weights, means, covariances = floats(*mixture)
-        return BlockMixture(weights, means, self.blocks_of(covariances))
+        kept = covariances[..., : self.n_covariances(weights.shape[-1]), :, :]
+        return BlockMixture(weights, means, self.blocks_of(kept))
+
+    def whole(self, mixture: BlockMixture) -> Mixture:
+        """Undo `in_blocks`."""
+        weights, means, blocks = mixture
+        xp, shape = blocks.__array_namespace__(), (*means.shape, means.shape[-1])
+        return Mixture(weights, means, xp.broadcast_to(self.matrices_of(blocks), shape))
 
     def unpacked(self, mixture: PackedMixture) -> Mixture:
         """Give a packed mixture its whole covariances."""
-        weights, means, covariances = self.parts(mixture)
-        return Mixture(weights, means, self.matrices_of(covariances))
+        return self.whole(self.parts(mixture))
 
 
 def _reordered(values: Leaf, places: list[int]) -> Leaf:
@@ -142,24 +158,20 @@ def layout_of(pattern: Pattern | None, d: int) -> Layout:
     return Layout(*pattern) if pattern else Layout((tuple(range(d)),), pooled=False)
 
 
-def without_padding(weights: Array, means: Array, covariances: Array) -> tuple[Array, Array, Array]:
-    """Give the log-weights, means and covariances, with a standard Gaussian for any padding.
-
-    The covariances may be whole or in blocks.
-    """
-    padding, matrix_axes = weights == 0, (1,) * (covariances.ndim - weights.ndim)
-    identity = jnp.eye(covariances.shape[-1], dtype=means.dtype)
-    return (
-        jnp.where(padding, -jnp.inf, jnp.log(jnp.where(padding, 1, weights))),
-        jnp.where(padding[..., None], 0, means),
-        jnp.where(padding.reshape(padding.shape + matrix_axes), identity, covariances),
-    )
+def log_weights_of(weights: Float[Array, "... k"]) -> Float[Array, "... k"]:
+    """Give the logarithms of weights, with a finite gradient for any padding."""
+    return jnp.where(weights == 0, -jnp.inf, jnp.log(jnp.where(weights == 0, 1, weights)))
 
 
 def joint_logpdf(y: Float[Array, "... d"], mixture: Mixture) -> Float[Array, "... k"]:
     """The logarithm of each component's weight times its density."""
-    log_weights, means, covariances = without_padding(*floats(*mixture))
-    return log_weights + gaussian_logpdf(y[..., None, :], means, covariances)
+    weights, means, covariances = floats(*mixture)
+    padding, identity = weights[..., None] == 0, jnp.eye(means.shape[-1], dtype=means.dtype)
+    means, covariances = (
+        jnp.where(padding, 0, means),
+        jnp.where(padding[..., None], identity, covariances),
+    )
+    return log_weights_of(weights) + gaussian_logpdf(y[..., None, :], means, covariances)
 
 
 @jax.jit

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
@@ -63,7 +63,7 @@ SCHEDULE = Schedule(at_once=2, stages=(Stage(ROUND, n_steps=8), Stage(4, n_steps
 # By default a search has at most this many starts.
 MOST_STARTS = 256
 # It stops once this many new ones have reached the best likelihood, within `TIE` for each unit.
-ENOUGH_AGREEING, TIE = 4, 1e-4
+ENOUGH_AGREEING, TIE = 16, 1e-4
 # A new start shares one covariance for its first steps, which keeps components from collapsing.
 POOLED_STEPS = 2
 # A move to a clump of strays is judged as if the clump had this many units.
@@ -116,25 +116,28 @@ def _new_starts(
     layout: Layout,
 ) -> BlockMixture:
     """Draw wide components at k-means++ seeds, and narrow ones at random units, in turn."""
-    z = divide(y, spread).T
+    z = divide(y - y.mean(0), spread).T
+    norms = (z**2).sum(0)
 
-    def seeds(start: tuple[Array, Array]) -> Int[Array, " k"]:
-        own_places, wide = start
-
+    def seeds(own_places: Array, wide: Array) -> Int[Array, " k"]:
         def distances(trials: Array) -> Array:
-            squares = ((z[:, None] - z[:, trials, None]) ** 2).sum(0)
-            return jnp.where(wide, squares, squares > 0)
+            sums = norms[trials, None] + norms
+            squares = sums - 2 * einsum("dt,dn->tn", z[:, trials], z)
+            apart = squares > 16 * jnp.finfo(z.dtype).eps * sums
+            return jnp.where(apart, jnp.where(wide, squares, 1), 0)
 
         return kmeans_plus_plus(own_places[:, None], weights, distances)
 
     wide = jnp.arange(len(places)) % 2 == 0
-    means = y[lax.map(seeds, (places, wide))]
+    means = y[jax.vmap(seeds)(places, wide)]
     diagonal = layout.blocks_of(jnp.diag(spread**2))
     covariances = jnp.where(wide, 2, 0.1)[:, None, None, None, None] * diagonal
     return BlockMixture(
         jnp.broadcast_to(real / real.sum(), places.shape).astype(y.dtype),
         means,
-        jnp.broadcast_to(covariances, (*places.shape, *diagonal.shape)),
+        jnp.broadcast_to(
+            covariances, (len(places), layout.n_covariances(len(real)), *diagonal.shape)
+        ),
     )
 
 
@@ -143,21 +146,24 @@ def _variations(
     gone: Int[Array, " starts"],
     seeds: Float[Array, "starts d"],
     spread: Float[Array, " d"],
-    pooled: bool,
+    layout: Layout,
 ) -> BlockMixture:
     """For each seed, move the component `gone` of `best` there, as a part of its neighbour.
 
-    It gets half of that one's covariance, unless the layout is `pooled`.
+    It gets half of that one's covariance, unless the layout is pooled.
     """
     gaps = (divide(seeds[:, None] - best.means, spread) ** 2).sum(-1)
     host = jnp.where(best.weights > 0, gaps, jnp.inf).argmin(-1)
     moved = gone[:, None] == jnp.arange(len(best.weights))
     weights = jnp.where(moved, best.weights[host, None] / 2, best.weights)
-    narrower = best.covariances[host, None] / (1 if pooled else 2)
+    covariances = jnp.broadcast_to(best.covariances, (len(seeds), *best.covariances.shape))
+    if not layout.pooled:
+        narrower = best.covariances[host, None] / 2
+        covariances = jnp.where(moved[..., None, None, None], narrower, covariances)
     return BlockMixture(
         weights / weights.sum(-1, keepdims=True),
         jnp.where(moved[..., None], seeds[:, None], best.means),
-        jnp.where(moved[..., None, None, None], narrower, best.covariances),
+        covariances,
     )
 
 
@@ -215,7 +221,7 @@ class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
             )
             drawn = _new_starts(places.T, y, weights, spread, em.real, layout)
             gone = (position + number) % em.real.sum()
-            varied = _variations(layout.parts(best), gone, drawn.means[:, 0], spread, layout.pooled)
+            varied = _variations(layout.parts(best), gone, drawn.means[:, 0], spread, layout)
             old = tree_where(position == 0, best[None], varied.packed())
             pooled_steps = new * jnp.minimum(POOLED_STEPS, self.max_iter - 1).astype(int)
             starts = MixtureStart(tree_where(new, drawn.packed(), old), pooled_steps)
@@ -244,7 +250,7 @@ class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
         layout, n = self.algorithm.layout, jnp.asarray(self.n_weighted, strays.weights.dtype)
         mixture = layout.parts(parameters.mixture)
         real, d = mixture.weights > 0, mixture.means.shape[1]
-        typical = einsum("k,kgij->gij", mixture.weights, mixture.covariances)
+        typical = (mixture.weights[:, None, None, None] * mixture.covariances).sum(0)
         vectors, centre = layout.split(strays.vectors), layout.split(mixture.means[0])
         scaled, peaks = whiten(vectors, centre, cholesky_factors(typical).inverse)
         excess = strays._replace(
@@ -257,6 +263,8 @@ class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
         gone = jnp.arange(len(real)) == jnp.where(real, own_share, jnp.inf).argmin()
         new = BlockMixture(clump.weight[None] / n, clump.mean[None], typical[None])
         moved = tree_where(gone, new, mixture)
+        if layout.pooled:
+            moved = moved._replace(covariances=mixture.covariances)
         moved = moved._replace(weights=moved.weights / moved.weights.sum())
         promising = clump.gain > (d + 1) / 2 * jnp.log(n)
         return Move(parameters._replace(mixture=moved.packed()), promising)
@@ -300,7 +308,7 @@ def fit_mixture(
         The result is padded to `max_components`. If that is given, `n_components` may be traced.
     key, n_init
         The seed, and the number of starts, which is rounded up to a multiple of 16. By default
-        there are up to 256, and the search stops once four of them agree on the best fit.
+        there are up to 256, and the search stops once 16 of them agree on the best fit.
     start
         A mixture to improve on, with the same padding.
     max_iter, tol

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
 from sda_jax.core.likelihoods.gaussian import is_singular, whiten
-from sda_jax.core.likelihoods.mixture import BlockMixture, Layout, without_padding
+from sda_jax.core.likelihoods.mixture import BlockMixture, Layout, log_weights_of
 from sda_jax.core.numerics import cholesky_factors, einsum, times
 from sda_jax.core.solvers import Strays, worst_fitted
 
@@ -87,11 +87,12 @@ def quadratic_forms(mixture: BlockMixture, floor: ArrayLike, layout: Layout) -> 
     A component counts as singular also if a coordinate's standard deviation, given the others, is
     below `floor`.
     """
-    log_weights, means, covariances = without_padding(*mixture)
-    real, origin, info = mixture.weights > 0, origin_of(mixture, layout), jnp.finfo(means.dtype)
+    (weights, means, covariances), log_weights = mixture, log_weights_of(mixture.weights)
+    real, origin, info = weights > 0, origin_of(mixture, layout), jnp.finfo(means.dtype)
     offsets = jnp.where(real[..., None], means - origin, 0)
-    if layout.pooled:
-        covariances = covariances[..., :1, :, :, :]
+    if not layout.pooled:
+        identity = jnp.eye(layout.shape[1], dtype=means.dtype)
+        covariances = jnp.where(real[..., None, None, None], covariances, identity)
     inverse = cholesky_factors(covariances).inverse
     precisions = einsum("...ij,...il->...jl", inverse, inverse)
     residual, peak = whiten(layout.split(offsets), jnp.zeros((), means.dtype), inverse)
@@ -104,7 +105,10 @@ def quadratic_forms(mixture: BlockMixture, floor: ArrayLike, layout: Layout) -> 
         terms.append(precisions[..., rows, columns] * jnp.where(rows == columns, -0.5, -1))
     coefficients = jnp.concatenate([term.reshape(*real.shape, -1) for term in terms], axis=-1)
     noise = layout.split(64 * info.eps * offsets**2 + floor**2)
-    singular = is_singular(covariances, inverse, layout.split(means), noise).any(-1)
+    sizes = layout.split(jnp.where(real[..., None], jnp.abs(means), 0))
+    if layout.pooled:  # the one covariance must serve the farthest component
+        noise, sizes = noise.max(-3, keepdims=True), sizes.max(-3, keepdims=True)
+    singular = is_singular(covariances, inverse, sizes, noise).any(-1)
     return QuadraticForms(
         origin,
         jnp.moveaxis(coefficients, -2, 0),

@@ -65,12 +65,13 @@ class MixtureStatistics(NamedTuple):
 class BlockStatistics(NamedTuple):
     """`MixtureStatistics` with their products in parts, and only within a layout's blocks.
 
-    The `counts`, `sums` and `squares` are those of 1, of the offsets, and of their products.
+    The `counts`, `sums` and `squares` are those of 1, of the offsets, and of their products. A
+    pooled layout has one set of `squares` for all components.
     """
 
     counts: Float[Array, "... k"]
     sums: Float[Array, "... k blocks b"]
-    squares: Float[Array, "... k blocks b b"]
+    squares: Float[Array, "... #k blocks b b"]
     sizes: Float[Array, "... k"]
     log_likelihood: Float[Array, "..."]
     gaps: Float[Array, "... k d"] | None
@@ -148,9 +149,8 @@ def expected_statistics(
     likelihood = found.log_likelihood.reshape(stack)
     if found.pooled_squares is None:
         squares = _symmetric(sums[..., 1 + d : n_products].reshape(*stack, k, n_blocks, -1), b)
-    else:  # they count as those of the first component
-        squares = jnp.where(jnp.arange(k)[:, None, None, None] == 0, found.pooled_squares, 0)
-        squares = jnp.broadcast_to(squares, mixture.covariances.shape)
+    else:
+        squares = jnp.broadcast_to(found.pooled_squares, mixture.covariances.shape)
         likelihood -= (forms.precision * found.pooled_squares).sum((-3, -2, -1)) / 2
     return BlockStatistics(
         counts=sums[..., 0],
@@ -177,11 +177,17 @@ def most_likely(
         """Divide each component's values by its count, or pool those of all components."""
         new_axes = (..., *[None] * (values.ndim - counts.ndim))
         together = values.sum(counts.ndim - 1, keepdims=True) / total[new_axes]
+        if layout.pooled:
+            return together
         is_pooled = jnp.asarray(pooled)[..., None][new_axes]
         return jnp.where(is_pooled, together, divide(values, counts[new_axes]))
 
     offsets = divide(sums, counts[..., None, None])
-    scatter = statistics.squares - sums[..., None] * offsets[..., None, :]
+    if layout.pooled:
+        between = einsum("...kgi,...kgj->...gij", sums, offsets)[..., None, :, :, :]
+    else:
+        between = sums[..., None] * offsets[..., None, :]
+    scatter = statistics.squares - between
     covariances = masked(mean(scatter), None if mask is None else layout.blocks_of(mask))
     if statistics.gaps is not None:
         least = layout.split(mean(statistics.gaps)) ** 2 / (2 * jnp.pi)
@@ -229,9 +235,10 @@ def e_step(
     in_blocks = layout.in_blocks(Mixture(*parameters))
     found = expected_statistics(in_blocks, y, weights, floor, layout, gaps)
     sums = layout.joined(found.sums)[..., None, :]
-    products = jnp.block(
-        [[found.counts[..., None, None], sums], [sums.mT, layout.matrices_of(found.squares)]]
-    )
+    squares = layout.matrices_of(found.squares)
+    if layout.pooled:  # they count as those of the first component
+        squares = jnp.where(jnp.arange(sums.shape[-3])[:, None, None] == 0, squares, 0)
+    products = jnp.block([[found.counts[..., None, None], sums], [sums.mT, squares]])
     return MixtureStatistics(products, found.sizes, found.log_likelihood, found.gaps)
 
 
@@ -270,9 +277,10 @@ def m_step(
     layout = layout_of(pattern, mixture.means.shape[-1])
     # Since z begins with 1, the corner holds each component's weight, and the first row its sum.
     sums, squares = layout.split(products[..., 0, 1:]), layout.blocks_of(products[..., 1:, 1:])
+    if layout.pooled:
+        squares = squares.sum(-4, keepdims=True)
     found = BlockStatistics(products[..., 0, 0], sums, squares, *rest)
-    weights, means, blocks = most_likely(layout.in_blocks(mixture), found, mask, pooled, layout)
-    return Mixture(weights, means, layout.matrices_of(blocks))
+    return layout.whole(most_likely(layout.in_blocks(mixture), found, mask, pooled, layout))
 
 
 @jax.jit

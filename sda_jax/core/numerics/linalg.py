@@ -15,8 +15,9 @@ from jaxtyping import Array, Float
 
 from sda_jax.core.numerics.arithmetic import divide, einsum
 
-# A larger matrix is split in halves, which puts most of the work in matrix products.
+# A larger matrix goes in panels of rows, which puts most of the work in matrix products.
 LARGEST_ELIMINATION = 32
+PANEL_ROWS, MOST_PANELS = 16, 6
 
 
 class Cholesky(NamedTuple):
@@ -36,26 +37,27 @@ def _inverted_pivot(invert: Callable[[Array], Array], pivot: Array, cutoff: floa
     return jnp.where(usable, invert(jnp.where(usable, pivot, 1)), jnp.nan if cutoff is None else 0)
 
 
-def _product(a: Array, b: Array) -> Array:
-    return einsum("...ij,...jk->...ik", a, b)
+def _factor_in_panels(matrix: Array, cutoff: float | None) -> Cholesky:
+    """Eliminate a panel of rows at each step, which all panels share as compiled code."""
+    *stack, d, _ = matrix.shape
+    n_panels = min(-(-d // PANEL_ROWS), MOST_PANELS)
+    height = -(-d // n_panels)
+    size = height * n_panels
+    identity = jnp.eye(size, dtype=matrix.dtype)
+    padded = jnp.broadcast_to(identity, (*stack, size, size)).at[..., :d, :d].set(matrix)
 
+    def eliminate(rows: Array, first: Array) -> tuple[Array, Array]:
+        panel = lax.dynamic_slice_in_dim(rows, first, height, -2)
+        corner = cholesky_factors(lax.dynamic_slice_in_dim(panel, first, height, -1), cutoff)
+        panel = einsum("...ij,...jk->...ik", corner.inverse, panel)
+        panel = jnp.where(jnp.arange(2 * size) < first + jnp.arange(height)[:, None], 0, panel)
+        columns = lax.optimization_barrier(panel[..., :size].mT)  # else the product is far slower
+        return rows - einsum("...ij,...jk->...ik", columns, panel), panel
 
-def _lower_blocks(first: Array, corner: Array, last: Array) -> Array:
-    """The block triangular matrix [[first, 0], [corner, last]]."""
-    return jnp.block([[first, jnp.zeros_like(corner.mT)], [corner, last]])
-
-
-def _factor_halves(matrix: Array, cutoff: float | None) -> Cholesky:
-    """Factor the first half of the coordinates, and then its Schur complement."""
-    h = matrix.shape[-1] // 2
-    first, first_inverse = cholesky_factors(matrix[..., :h, :h], cutoff)
-    corner = _product(matrix[..., h:, :h], first_inverse.mT)
-    last, last_inverse = cholesky_factors(matrix[..., h:, h:] - _product(corner, corner.mT), cutoff)
-    inverse_corner = -_product(last_inverse, _product(corner, first_inverse))
-    return Cholesky(
-        _lower_blocks(first, corner, last),
-        _lower_blocks(first_inverse, inverse_corner, last_inverse),
-    )
+    augmented = jnp.concatenate([padded, _identity_like(padded)], axis=-1)
+    _, panels = lax.scan(eliminate, augmented, jnp.arange(0, size, height))
+    rows = jnp.moveaxis(panels, 0, -3).reshape(augmented.shape)
+    return Cholesky(rows[..., :d, :d].mT, rows[..., :d, size : size + d])
 
 
 @jax.jit
@@ -67,7 +69,7 @@ def cholesky_factors(matrix: Float[Array, "... d d"], cutoff: float | None = Non
     """
     matrix, d = (matrix + matrix.mT) / 2, matrix.shape[-1]
     if d > LARGEST_ELIMINATION:
-        return _factor_halves(matrix, cutoff)
+        return _factor_in_panels(matrix, cutoff)
 
     def eliminate(rows: Array, j: Array) -> tuple[Array, Array]:
         scale = _inverted_pivot(lax.rsqrt, rows[..., j, j, None], cutoff)

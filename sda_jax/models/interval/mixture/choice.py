@@ -32,7 +32,7 @@ from sda_jax.models.interval.mixture.candidates import (
     mixture_units,
 )
 from sda_jax.models.interval.mixture.contest import MixtureContest
-from sda_jax.models.interval.mixture.rounding import Grid, coarse_grid
+from sda_jax.models.interval.mixture.rounding import Examined, Grid, coarse_grid, examine
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import CRITERIA, best_of
 from sda_jax.runtime import Passes, by_rows, spans, with_progress
@@ -119,10 +119,14 @@ def _redrawn(problem: Problem, grid: Grid, results: Results, options: FitOptions
 
 
 def _searched(
-    problem: Problem, candidates: Sequence[Candidate], options: FitOptions, criterion: str
+    problem: Problem,
+    candidates: Sequence[Candidate],
+    options: FitOptions,
+    criterion: str,
+    examined: Examined | None = None,
 ) -> Results:
     """Hold the contest of these candidates on the units as they are."""
-    selection, fits = MixtureContest(problem, candidates, options).run(criterion)
+    selection, fits = MixtureContest(problem, candidates, options, examined).run(criterion)
     return Results(selection, fits, Candidate(*best_of(selection[criterion])))
 
 
@@ -156,10 +160,11 @@ def search_mixtures(
     problem: Problem, candidates: Sequence[Candidate], options: FitOptions, criterion: str
 ) -> Results:
     """Fit candidates, which come in order of their components, and choose by the `criterion`."""
-    grid = coarse_grid(few_of(problem), problem.n_units)
+    examined = examine(few_of(problem))
+    grid = coarse_grid(examined, problem.n_units)
     if grid is not None and candidates[-1].n_components > 1:
         selection, fits, _ = _searched_on_redrawn(problem, grid, candidates, options, criterion)
-        as_given = MixtureContest(problem, candidates, options)
+        as_given = MixtureContest(problem, candidates, options, examined)
         while selection[criterion].notna().any():
             best = Candidate(*best_of(selection[criterion]))
             fit = as_given.continued(best, fits[best].mixture, selection["n_starts"][best])
@@ -168,4 +173,4 @@ def search_mixtures(
                 return Results(_shifted(selection, gain), {best: fit}, best)
             selection.loc[best, ["log_likelihood", *CRITERIA]] = np.nan
             selection.loc[best, ["converged", "reason"]] = False, fit
-    return _searched(problem, candidates, options, criterion)
+    return _searched(problem, candidates, options, criterion, examined)

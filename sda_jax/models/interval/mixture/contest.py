@@ -37,7 +37,7 @@ from sda_jax.models.interval.mixture.candidates import (
     units_needed,
     why_none,
 )
-from sda_jax.models.interval.mixture.rounding import rounded_units
+from sda_jax.models.interval.mixture.rounding import Examined, examine, rounded_units
 from sda_jax.models.interval.mixture.shapes import Shapes
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import choose, criteria, singular_reasons
@@ -47,6 +47,8 @@ from sda_jax.runtime import Passes, compute, pad, run_jobs
 CONTENDERS = 8
 # A candidate is out of reach if its criterion trails by this much for each unit, and by `NEAR`.
 REACH, NEAR = 0.5, 100
+# Starts converge within this many steps if the clusters are plain to see.
+FEW_STEPS = 8
 
 
 class Effort(NamedTuple):
@@ -80,17 +82,26 @@ def _start_at(mixture: core.Mixture, layout: Layout) -> Runs[MixtureStart]:
 
 
 class MixtureContest:
-    """Fits all candidates from a few starts, and the leading ones from more."""
+    """Fits all candidates from a few starts, and the leading ones from more.
+
+    The few units on which starts run may have been `examined` already.
+    """
 
     def __init__(
-        self, problem: Problem, candidates: Sequence[Candidate], options: FitOptions
+        self,
+        problem: Problem,
+        candidates: Sequence[Candidate],
+        options: FitOptions,
+        examined: Examined | None = None,
     ) -> None:
         self._problem, self._candidates, self._options = problem, candidates, options
+        self._is_default = options.n_init is None
         self._large = problem.n_units > MIXTURE_SIZES.most_unsampled
-        self._few = few = few_of(problem)
+        examined = examined or examine(few_of(problem))
+        self._few = few = examined.few
         # The units on which fits are finished.
         self._all = problem if self._large else few
-        self._rounded = rounded_units(few)
+        self._rounded = rounded_units(examined)
         # A sample tells the number of distinct units only if it has met most of them twice.
         met_twice = 2 * few.n_units < MIXTURE_SIZES.sample
         self._n_distinct = few.n_units if met_twice else self._all.n_units
@@ -138,6 +149,7 @@ class MixtureContest:
         """Give a candidate's strategy, as yet without starts or a known mixture."""
         units, size = self._all, self._shapes.n_components(candidate)
         layout = self._shapes.layout(candidate)
+        enough = ENOUGH_AGREEING // 2 if self._shapes.costly else ENOUGH_AGREEING
         em = EM(
             mask=units.mask(candidate.configuration),
             pooled=np.bool_(candidate.pooled),
@@ -151,8 +163,8 @@ class MixtureContest:
             algorithm=em,
             max_iter=int(self._options.max_iter),
             n_init=0,
-            enough=ENOUGH_AGREEING if self._options.n_init is None else UNLIMITED,
-            known=np.zeros((size, layout.width)),
+            enough=enough if self._is_default else UNLIMITED,
+            known=np.zeros((size, layout.width(size))),
             n_weighted=units.n_units,
             total_weight=units.total_weight,
         )
@@ -199,11 +211,29 @@ class MixtureContest:
         """Give the best run on the sample after the strategy's starts, and note the effort."""
         n_starts = self._efforts[candidate].n_starts
         seed, sampled = self._options.seed + n_starts, np.bool_(self._large)
-        rounds = compute(_explore, strategy, self._sample, seed, sampled, heavy=True)
-        rounds = self._problem.agreed(rounds)
+
+        def play(strategy: MixtureStrategy) -> Rounds[MixtureStart]:
+            found = compute(_explore, strategy, self._sample, seed, sampled, heavy=True)
+            return self._problem.agreed(found)
+
+        rounds = None
+        if self._shapes.wide and len(self._open) == 1 and not n_starts and self._is_default:
+            # Most steps of a round go to the starts that lag, which a quick agreement spares.
+            few_steps = min(FEW_STEPS, int(self._options.max_iter))
+            rounds = play(replace(strategy, n_init=ROUND, max_iter=few_steps))
+        if rounds is None or not (rounds.settled(strategy.enough) and rounds.best.converged):
+            rounds = play(strategy)
         n_starts += int(np.minimum(ROUND * rounds.n_played, strategy.n_init))
         self._efforts[candidate] = Effort(n_starts, bool(rounds.settled(strategy.enough)))
         return rounds.best
+
+    def _price_of_a_cluster(self) -> float:
+        """Give the log-likelihood that BIC asks for a mean and a weight, on the sample.
+
+        Rounds that gain less have found no new cluster, and only share out the same ones anew.
+        """
+        weight = self._sample.weights.sum()
+        return float((self._few.width + 1) / 2 * np.log(weight))
 
     def _improved(self, candidate: Candidate, total: int) -> core.MixtureFit:
         """Give the best fit after at most `total` starts in all."""
@@ -220,6 +250,8 @@ class MixtureContest:
             start = self._start(candidate, known.mixture).take(0)
             strategy = replace(strategy, known=start.parameters.mixture)
         run = self._explore(candidate, strategy)
+        if self._shapes.costly and run.score < to_beat + self._price_of_a_cluster():
+            self._efforts[candidate] = self._efforts[candidate]._replace(settled=True)
         # A run that is no better on the sample than the last is not worth passes over all units.
         if known is None or run.score > to_beat:
             self._explored[candidate] = run
@@ -272,7 +304,7 @@ class MixtureContest:
 
     def _search(self, candidates: list[Candidate], total: int) -> None:
         """Bring candidates to `total` starts, unless by default fewer have agreed."""
-        efforts, is_default = self._efforts, self._options.n_init is None
+        efforts, is_default = self._efforts, self._is_default
         jobs = [
             candidate
             for candidate in candidates
@@ -296,9 +328,9 @@ class MixtureContest:
 
     def _hold_stages(self, criterion: str) -> None:
         """Give all candidates one round, and fewer and fewer of them more."""
-        is_default = self._options.n_init is None
         most = -(-int(self._options.n_init or MOST_STARTS) // ROUND) * ROUND
-        if len(self._open) <= (1 if is_default else CONTENDERS // 2):  # all reach the last stage
+        alone = len(self._open) <= 1 and not self._shapes.costly
+        if alone if self._is_default else len(self._open) <= CONTENDERS // 2:  # nothing to decide
             self._search(self._open, most)
             return
         self._search(self._open, ROUND)
@@ -308,7 +340,7 @@ class MixtureContest:
             chosen = sorted(chosen, key=values.__getitem__)[:count]
             gain = max((first[x] - values[x] for x in chosen if first[x] < np.inf), default=0)
             hopeful = [x for x in chosen if self._within_reach(x, values, criterion, gain)]
-            self._search(hopeful if is_default else chosen, min(total, most))
+            self._search(hopeful if self._is_default else chosen, min(total, most))
 
     def run(self, criterion: str) -> tuple[pd.DataFrame, dict[Candidate, core.MixtureFit]]:
         """Give every candidate's criteria or the reason why it has none, and the fits."""

@@ -66,7 +66,8 @@ class _Variable:
     def tolerances(self) -> tuple[float, float]:
         """The errors of decimals that were stored in float32, and in float64."""
         size = (np.abs(self.midpoint) + self.width).max()
-        single = min(4 * float(np.finfo(np.float32).eps) * size, np.median(self.width) / 1000)
+        median = np.sort(self.width)[len(self.width) // 2]
+        single = min(4 * float(np.finfo(np.float32).eps) * size, median / 1000)
         return single, 64 * float(np.finfo(float).eps) * size
 
     def values(self, x: np.ndarray) -> _Values:
@@ -120,14 +121,22 @@ class _Variable:
         return min(steps, default=0.0), bounds.distinct[bounds.counts.argmax()]
 
 
-def _variables(few: Problem) -> list[_Variable]:
+class Examined(NamedTuple):
+    """A `few` distinct units in memory, and their variables, which remember the ties found."""
+
+    few: Problem
+    variables: list[_Variable]
+
+
+def examine(few: Problem) -> Examined:
+    """Prepare distinct units in memory for `rounded_units` and `coarse_grid`."""
     midpoints, log_ranges = np.vsplit(np.ascontiguousarray(few.own_values.T), 2)
-    return [_Variable(*x) for x in zip(midpoints, np.exp(log_ranges), strict=True)]
+    return Examined(few, [_Variable(*x) for x in zip(midpoints, np.exp(log_ranges), strict=True)])
 
 
-def rounded_units(few: Problem) -> Rounded | None:
-    """Give the gaps of distinct units in memory, or None if no coordinate is coarse."""
-    variables = _variables(few)
+def rounded_units(examined: Examined) -> Rounded | None:
+    """Give the gaps of the units, or None if no coordinate is coarse."""
+    few, variables = examined
     if not any(x.is_coarse() for x in variables):
         return None
     midpoints, log_ranges = zip(*(x.gaps() for x in variables), strict=True)
@@ -185,12 +194,13 @@ def _is_whole(x: np.ndarray) -> np.ndarray:
     return np.abs(x - np.round(x)) <= ON_GRID
 
 
-def coarse_grid(few: Problem, n: int) -> Grid | None:
+def coarse_grid(examined: Examined, n: int) -> Grid | None:
     """Find the grid of the bounds of `n` units, if it is coarse enough to pass for clusters.
 
-    `few` holds the distinct ones among them, or among a sample.
+    The distinct ones among them, or among a sample, have been `examined`.
     """
-    variables, weights = _variables(few), few.weights[: few.n_units]
+    few, variables = examined
+    weights = few.weights[: few.n_units]
     step, origin = np.transpose([x.grid() for x in variables])
     ties, widths = (
         np.array([x.is_coarse() for x in variables]),
