@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose
 from sklearn.mixture import GaussianMixture
 
 from sda_jax import core
+from sda_jax.core.likelihoods.em import EM, MixtureStart, MixtureUnits
+from sda_jax.core.likelihoods.mixture import layout_of
 from sda_jax.core.likelihoods.trimmed import blame, nearest_share
 from sda_jax.core.numerics.sampling import systematic_sample
 from tests import definitions
@@ -147,6 +149,7 @@ def test_blame_leaves_out_the_variable_that_helps_most():
         ("C1", ((0, 1, 2, 3),), True),
         ("C2", ((0, 2), (1, 3)), False),
         ("C3", ((0, 1), (2, 3)), True),
+        ("C4", ((2,), (0,), (3,), (1,)), False),
     ],
 )
 def test_a_pattern_changes_no_step(configuration, blocks, pooled):
@@ -157,8 +160,32 @@ def test_a_pattern_changes_no_step(configuration, blocks, pooled):
     found = core.e_step(mixture, y, weights, pattern=core.Pattern(blocks, pooled))
     expected = core.em_step(mixture, y, weights, mask, pooled)
     assert_allclose(found.log_likelihood, expected[1], rtol=1e-12)
-    for a, b in zip(core.m_step(mixture, found, mask, pooled), expected[0], strict=True):
-        assert_allclose(a, b, atol=1e-10)
+    for pattern in (None, core.Pattern(blocks, pooled)):
+        following = core.m_step(mixture, found, mask, pooled, pattern)
+        chex.assert_trees_all_close(following, expected[0], rtol=1e-7, atol=1e-10)
+
+
+def test_momentum_gets_further_than_twice_the_plain_steps_and_never_loses():
+    y = np.random.default_rng(0).normal(size=(700, 4)) + 0.6 * (np.arange(700) % 3)[:, None]
+    start, layout = (
+        core.Mixture(np.full(3, 1 / 3), y[:3], np.tile(np.eye(4), (3, 1, 1))),
+        layout_of(None, 4),
+    )
+    em = EM(None, jnp.array(True), jnp.ones(3, bool), 0.0, 0.0, layout)
+
+    def step(state, _):
+        statistics = em.statistics(em.trial(state), MixtureUnits(y), jnp.ones(700))
+        state, status = em.update(state, statistics)
+        return state, status.score
+
+    first = em.start(MixtureStart(layout.in_blocks(start).packed(), jnp.array(0)))
+    state, scores = jax.lax.scan(step, first, length=40)
+    assert (np.diff(scores) > -1e-9).all()
+    reached = layout.unpacked(em.result(state).mixture)
+    assert_allclose(scores[-1], definitions.mixture_logpdf(y, *reached).sum(), rtol=1e-11)
+    for _ in range(10):
+        start, plain = steps(start, y, np.ones(700), core.configuration_mask("C1", 2), True)
+    assert scores[-1] > plain[-1]
 
 
 def test_gaps_put_a_floor_under_each_variance_given_the_others():

@@ -159,6 +159,29 @@ def test_many_variables(pooled, configuration):
     assert abs(np.corrcoef(model.labels_, pd.factorize(groups)[0])[0, 1]) > 0.98
 
 
+def test_the_default_search_stops_when_starts_agree_and_a_given_one_does_not():
+    table = interval_table(grouped()[0])
+    default, given = (sda.IntervalMixture(3, True, "C4", n_init=n).fit(table) for n in (None, 256))
+    assert default.selection_["n_starts"].item() <= 64
+    assert given.selection_["n_starts"].item() == 256
+    assert default.log_likelihood_ == pytest.approx(given.log_likelihood_, abs=1e-3)
+
+
+def test_candidates_out_of_reach_get_few_starts():
+    y = np.random.default_rng(0).normal(size=(120, 4)) @ (np.eye(4) + 9) / 18
+    starts = sda.IntervalMixture(5, True).fit(interval_table(y)).selection_["n_starts"]
+    assert (starts[5, True, "C1"], starts[5, True, "C4"]) == (256, 64)
+
+
+def test_plain_clusters_in_many_variables_take_one_round():
+    groups = np.arange(500) % 2
+    y = np.random.default_rng(0).normal(size=(500, 40)) + 2 * groups[:, None]
+    model = sda.IntervalMixture(2, False, "C2").fit(interval_table(y))
+    assert adjusted_rand_score(groups, model.labels_) == 1
+    assert model.converged_
+    assert model.selection_["n_starts"].item() == 16
+
+
 def rounded(n, shift=0, log_range=1.2):
     """Gaussian intervals in one group, or in two that are `shift` apart, with whole bounds."""
     rng = np.random.default_rng(0)
