@@ -38,11 +38,13 @@ class GroupedRecords(NamedTuple):
         )
         return lowest, highest
 
-    def sorted(self, values: np.ndarray) -> SortedRecords:
-        """The records that have a value, for the units that have any."""
+    def sorted(self, values: np.ndarray, n_known: int) -> SortedRecords:
+        """The `n_known` records that have a value, for the units that have any."""
         columns = [values] if self.weights is None else [values, self.weights]
         columns = in_order_of_units(self.units, len(self.counts), columns)
-        rows = Ragged.of_lengths(self.counts, columns).filter(~np.isnan(columns[0]))
+        rows = Ragged.of_lengths(self.counts, columns)
+        if n_known < len(values):
+            rows = rows.filter(~np.isnan(columns[0]))
         sort_rows(rows)
         offsets = np.append(rows.offsets[:-1][rows.lengths > 0], rows.offsets[-1])
         return SortedRecords(Ragged(offsets, rows.fields))
@@ -53,7 +55,9 @@ class GroupedRecords(NamedTuple):
         if self.weights is not None:
             units, weights = self.units[known], self.weights[known]
             return np.column_stack([np.bincount(units, x, n) for x in (weights > 0, weights)])
-        counts = self.counts - np.bincount(self.units[~known], minlength=n)
+        counts = self.counts
+        if not known.all():
+            counts = counts - np.bincount(self.units[~known], minlength=n)
         return np.column_stack([counts, counts]).astype(float)
 
     def bin_weights(self, values: np.ndarray, edges: np.ndarray) -> np.ndarray:

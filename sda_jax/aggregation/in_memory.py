@@ -75,7 +75,8 @@ def _checked_numbers(
     where = _record_namer(groups, series.name)
     values = series.to_numpy() if series.dtype == np.float64 else numbers(series, where)
     problem = f"a record is infinite or beyond ±{LARGEST}. Correct it, or make it missing."
-    refuse((values < -LARGEST) | (values > LARGEST), where, problem)
+    if not -LARGEST <= values.min() <= values.max() <= LARGEST:  # also if one is missing
+        refuse((values < -LARGEST) | (values > LARGEST), where, problem)
     return values
 
 
@@ -172,12 +173,14 @@ def _numeric_columns(
             columns[name] = intervals(*records.ranges(values[name]))
     for name, binning in options.binnings.items():
         totals = records.counts_and_masses(~np.isnan(values[name]))
+        counts, _ = totals.T
         if binning.method == "edges":
             where = _record_namer(groups, name)
             cells = _bins_on_edges(values[name], binning.edges, records, where)
         else:
-            cells, found = _bins_of_sorted(records.sorted(values[name]), binning, forms.get(name))
-            counts, _ = totals.T
+            cells, found = _bins_of_sorted(
+                records.sorted(values[name], int(counts.sum())), binning, forms.get(name)
+            )
             cells = cells.spread(np.flatnonzero(counts), len(groups.names))
             if found is not None:
                 statistics[name] = found

@@ -13,18 +13,18 @@ from scipy import sparse
 from sda_jax.runtime import run_jobs
 
 # A slice or a band has about this many records.
-RECORDS_IN_CACHE = 2**17
+RECORDS_IN_CACHE = 2**16
 
 
-def _counting_sort(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
-    """The stable order of keys below `n_keys`, and the offsets of the keys' runs in that order.
+def _sorted_by(keys: np.ndarray, n_keys: int, values: np.ndarray) -> np.ndarray:
+    """The values in the stable order of their keys, which are below `n_keys`.
 
-    This is what SciPy does to turn a sparse column into rows, and NumPy has no such sort.
+    This counting sort is how SciPy turns a sparse column into rows. NumPy could only give the
+    order, and taking the values in it would cost as much again.
     """
-    index_type = sparse.get_index_dtype(maxval=max(len(keys), n_keys))
-    column = np.arange(len(keys)), keys.astype(index_type), np.array([0, len(keys)], index_type)
-    rows = sparse.csc_array(column, shape=(n_keys, 1)).tocsr()
-    return rows.data, rows.indptr
+    index_type = np.int32 if len(keys) < 2**31 else np.int64
+    column = values, keys.astype(index_type, copy=False), np.array([0, len(keys)], index_type)
+    return sparse.csc_array(column, shape=(n_keys, 1)).tocsr().data
 
 
 def in_order_of_units(
@@ -38,20 +38,23 @@ def in_order_of_units(
     sizes = np.array(run_jobs(lambda x: np.bincount(units[x] >> bits, minlength=n_bands), slices))
     # Where the records start that each slice gives to each band.
     starts = sizes.T.cumsum().reshape(n_bands, -1).T - sizes
+    # From a record's position in its slice, once that is sorted by band, to that in the results.
+    shifts = starts - (sizes.cumsum(axis=1) - sizes)
+    positions = np.arange(min(len(units), RECORDS_IN_CACHE))
     places, results = np.empty(len(units), np.uint16), [np.empty(len(units)) for _ in columns]
 
     def deal_slice(i: int) -> None:
         own = units[slices[i]]
-        order, offsets = _counting_sort(own >> bits, n_bands)
-        targets = np.repeat(starts[i] - offsets[:-1], sizes[i]) + np.arange(len(own))
-        places[targets] = own.astype(np.uint16).take(order) & (1 << bits) - 1
+        bands, targets = (own >> bits).astype(np.int32), np.repeat(shifts[i], sizes[i])
+        targets += positions[: len(own)]
+        if bits:
+            places[targets] = _sorted_by(bands, n_bands, own.astype(np.uint16) & (1 << bits) - 1)
         for column, result in zip(columns, results, strict=True):
-            result[targets] = column[slices[i]].take(order)
+            result[targets] = _sorted_by(bands, n_bands, column[slices[i]])
 
     def sort_band(band: slice) -> None:
-        order, _ = _counting_sort(places[band], 1 << bits)
         for result in results:
-            result[band] = result[band].take(order)
+            result[band] = _sorted_by(places[band], 1 << bits, result[band])
 
     run_jobs(deal_slice, range(len(slices)))
     if bits:

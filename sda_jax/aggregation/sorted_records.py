@@ -11,7 +11,7 @@ from sda_jax.runtime import run_jobs
 from sda_jax.variables import EPS, HistogramArray, Ragged, with_normalized_weights
 
 # The records that are sorted at once, and the units that are summarised at once.
-_SORTED_AT_ONCE, _UNITS_AT_ONCE = 2**17, 2**11
+_SORTED_AT_ONCE, _UNITS_AT_ONCE = 2**18, 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +136,9 @@ def sort_rows(rows: Ragged) -> None:
     def sort(starts_and_length: tuple[np.ndarray, int]) -> None:
         starts, length = starts_and_length
         windows = [sliding_window_view(field, length, writeable=True) for field in rows.fields]
+        if len(starts) == len(windows) == 1:  # a row alone needs no copy
+            windows[0][starts[0]].sort()
+            return
         block = windows[0][starts]
         if len(windows) == 1:
             block.sort(axis=1)

@@ -97,7 +97,11 @@ def _distinct(values: pd.Series) -> Groups:
         if high - low < len(array):  # counting beats hashing
             offsets = array - low if low else array
             seen = np.zeros(high - low + 1, bool)
-            seen[offsets] = True
+            step = max(4 * len(seen), _LEAST_SLICE)
+            for first in range(0, len(offsets), step):
+                seen[offsets[first : first + step]] = True
+                if seen.all():
+                    break
             codes = offsets if seen.all() else (np.cumsum(seen) - 1).take(offsets)
             return Groups(codes, pd.Index(np.flatnonzero(seen) + low, name=values.name))
     codes, names = _hashed(values)
