@@ -6,6 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from sda_jax.core.numerics.arithmetic import Leaf
+
 # Steps of this size around a circle are evenly spread, and follow no period of the rows.
 GOLDEN = 0.6180339887498949
 
@@ -27,8 +29,8 @@ def shifted_places(places: Float[Array, "..."], turn: Int[Array, ""]) -> Float[A
 
 
 def part_of_systematic_sample(
-    weights: Float[Array, " n"], start: Array | float, stop: Array | float, size: int
-) -> tuple[Int[Array, " size"], Bool[Array, " size"]]:
+    weights: Float[Leaf, " n"], start: Array | float, stop: Array | float, size: int
+) -> tuple[Int[Leaf, " size"], Bool[Leaf, " size"]]:
     """Find the part of a table's `systematic_sample` that falls in one batch of its units.
 
     The batch has these `weights`, and covers the table's total weight from the fraction `start` to

@@ -19,7 +19,8 @@ from sda_jax.models.clustering.base import (
     titled,
     too_few_distinct,
 )
-from sda_jax.models.clustering.partition import KMeansOptions, Partition, best_partition
+from sda_jax.models.clustering.partition import KMeansOptions, best_partition
+from sda_jax.models.clustering.programs import Partition
 from sda_jax.models.clustering.prototypes import Assignment, FittedPrototypes
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_choice, check_count, check_tolerance

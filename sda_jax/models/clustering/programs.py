@@ -93,7 +93,9 @@ def sums_of_groups(rows: UnitRows, weights: Array, model: ClusterModel) -> Clust
     """Sum the clusters that the rows' groups form."""
 
     def block(some: UnitRows, weights: Array) -> ClusterSums:
-        return model.sums(core.Points(some.values), _masses(some.groups, weights, model))
+        return model.sums(
+            core.Points(some.values), _masses(jnp.asarray(some.groups), weights, model)
+        )
 
     return over_blocks(block, rows, weights)
 
