@@ -1,10 +1,10 @@
 """Principal components of quantile functions, and of the midpoints of intervals."""
 
 from collections.abc import Sequence
-from operator import itemgetter
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
-import jax
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -22,22 +22,40 @@ from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_choice, check_count, compute, pad, padded_size
 from sda_jax.stats.geometry import Geometry, embedding_of
+from sda_jax.stats.shapes import sorted_shapes
 from sda_jax.tables.arguments import PerUnit, Table, Target
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.vectors import sum_of, vectors_of
 from sda_jax.tables.text.screen import table_text
-from sda_jax.variables import EPS, QuantileBasis, Ragged, flat_bins, intervals, per_cell, type_of
+from sda_jax.variables import (
+    EPS,
+    QuantileBasis,
+    Ragged,
+    flat_bins,
+    flat_size,
+    intervals,
+    per_cell,
+    type_of,
+)
 
 # Up to this many units with own weights, all inner products cost less than an iteration does.
 FEW_UNITS = 32
 
 
-class _OwnVariable(NamedTuple):
-    """A variable with own weights: its training cells, and each component's centred function."""
+@dataclass(frozen=True)
+class _OwnVariable:
+    """A variable with own weights: its training cells, and their factors in each component."""
 
     cells: Ragged
-    functions: list[Knots]
+    coefficients: np.ndarray
+
+    @cached_property
+    def functions(self) -> list[Knots]:
+        """Each component's centred function. Only new units need it."""
+        size = padded_size(len(self.cells))
+        shapes = sorted_shapes(self.cells, size, flat_size(self.cells))
+        return [compute(_shape_sum, shapes, pad(row, size)) for row in self.coefficients]
 
     def scores(self, cells: Ragged) -> np.ndarray:
         """The inner products of centred cells with each component's function."""
@@ -46,16 +64,14 @@ class _OwnVariable(NamedTuple):
         return np.column_stack(products)[:n]
 
 
-def _products(points: core.Points, weights: Float[Array, " n"]) -> Float[Array, " n"]:
-    return points.products(weights)
+def _shape_products(geometry: Geometry, weights: np.ndarray) -> Float[np.ndarray, "shapes n"]:
+    """For each variable with own weights, its centred cells' products with their weighted sum."""
+    n, padded = len(weights), pad(weights, len(geometry.units.weights))
+    return compute(core.Points.shape_products, geometry.points, padded, heavy=n > 256)[:, :n]
 
 
 def _shape_sum(shapes: Shapes, weights: Float[Array, " n"]) -> Knots:
     return Knots(0 * weights, shapes.bins).sums(weights, order=shapes.order)
-
-
-def _shape_variance(shapes: Shapes, shares: Float[Array, " n"]) -> Float[Array, ""]:
-    return shares @ (shapes.norms - shapes.products(shares))
 
 
 def _inner_with(bins: Bins, one: Knots, n: int) -> Float[Array, " n"]:
@@ -74,15 +90,15 @@ def _exact_axes(geometry: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]
     It needs only the inner products of all units with one weighted sum at a time.
     """
     units = geometry.units
-    n, size = units.n_own, len(units.weights)
+    n, plain = units.n_own, geometry.points.vectors[: units.n_own]
     roots, shares = np.sqrt(units.weights[:n]), units.weights[:n] / units.total_weight
 
     def coefficients(vector: np.ndarray) -> np.ndarray:
         return roots * vector - shares * (roots @ vector)
 
     def apply(vector: np.ndarray) -> np.ndarray:
-        weights = pad(coefficients(vector.ravel()), size)
-        products = compute(_products, geometry.points, weights, heavy=n > 256)[:n]
+        weights = coefficients(vector.ravel())
+        products = plain @ (weights @ plain) + _shape_products(geometry, weights).sum(0)
         return roots * (products - shares @ products)
 
     operator = LinearOperator((n, n), apply, dtype=float)
@@ -238,15 +254,13 @@ class PCA(TransformerMixin, SymbolicEstimator):
         coefficients *= signs[:, None]
         parts = self._store_axes(geometry, spread, axes * signs)
         total, shares = geometry.spread[exact].sum(), units.weights[: units.n_own]
-        for i, j in enumerate(geometry.own):
-            shapes = jax.tree.map(itemgetter(i), geometry.points.shapes)
-            rows = [pad(row, len(units.weights)) for row in coefficients]
-            functions = [compute(_shape_sum, shapes, row) for row in rows]
-            self._own[j] = own = _OwnVariable(geometry.columns[j].cells, functions)
-            scores = own.scores(own.cells)
-            parts[j] += np.einsum("kn,nk->k", coefficients, scores)
-            self._offset += shares @ scores
-            total += compute(_shape_variance, shapes, units.weights)
+        scores = np.stack([_shape_products(geometry, row) for row in coefficients], axis=1)
+        parts[geometry.own] += np.einsum("kn,vkn->vk", coefficients, scores)
+        self._offset += scores.sum(0) @ shares
+        assert geometry.points.shapes is not None
+        norms = np.asarray(geometry.points.shapes.norms)[:, : units.n_own]
+        total += (norms - _shape_products(geometry, shares)).sum(0) @ shares
+        self._own = {j: _OwnVariable(geometry.columns[j].cells, coefficients) for j in geometry.own}
         # The units' factors in the mean, and in the move by one standard deviation of each score.
         self._factors = np.column_stack([shares, coefficients.T * np.sqrt(spread)])
         return parts, total

@@ -94,7 +94,9 @@ def _sorted_runs(
 ) -> tuple[list[np.ndarray], bool]:
     """The knots of one run of cells after another, each sorted, and whether sums are doubtful."""
     size = max(run_size(int(cells.offsets[-1])), padded_size(int(cells.lengths.max())))
-    units, grouped, runs = np.argsort(groups, kind="stable"), groups.any(), []
+    units, grouped, runs = np.argsort(groups, kind="stable"), bool(groups.any()), []
+    # One array goes back to the system when it is freed, which many small ones would not.
+    room = np.empty((cells.offsets[-1], GROUP + grouped))
     smallest, depth, total = np.zeros(len(cells)), np.zeros(len(cells)), np.float64(0)
     for span in _spans(cells.lengths[units], size):
         rows = units[span]
@@ -103,7 +105,9 @@ def _sorted_runs(
         knots, sizes = compute(_knots, bins, pad(weights[rows], size), centred=centred)
         if grouped:
             knots = np.column_stack([knots, groups[rows][bins.unit]])
-        runs.append(_sorted(knots[: some.offsets[-1]]))
+        run, room = np.split(room, some.offsets[-1:])
+        run[:] = _sorted(knots[: len(run)])
+        runs.append(run)
         if sizes is not None:
             smallest[rows], depth[rows] = sizes.smallest[: len(rows)], sizes.depth[: len(rows)]
             total += sizes.total

@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 
 import sda_jax as sda
+from sda_jax import core
+from sda_jax.runtime.compiling import compute
 from sda_jax.stats import covariances
 from sda_jax.variables import sums
 from tests import definitions as d
-from tests.samples import awkward, mixed, table
+from tests.samples import awkward, mixed, pytree, table
 
 LEVELS = np.linspace(0.0013, 0.9987, 23)
 
@@ -39,6 +42,22 @@ def test_covariances_add_up_over_stretches_of_levels():
     columns = [awkward(300, seed) for seed in (1, 2)]
     expected = d.covariance(list(zip(*columns, strict=True)))
     assert_allclose(sda.cov(table(*columns)), expected, 1e-10)
+
+
+def test_distances_to_weighted_means():
+    columns = [awkward(300, seed) for seed in (1, 2)]
+    shares = np.random.default_rng(0).dirichlet(np.ones(300), 3)
+
+    def distances(a, b, shares):
+        return core.as_points(core.as_knots(a), core.as_knots(b)).shape_distances(shares, 2)
+
+    for found, cells in zip(
+        compute(distances, *map(pytree, columns), shares, heavy=True), columns, strict=True
+    ):
+        centred = [cell - np.array([1, 1, 0]) * d.moment(cell, 1) for cell in cells]
+        points = d.points(centred)
+        assert_allclose(found[:2], cdist(shares[:2] @ points, points, "sqeuclidean"), 1e-9)
+        assert not found[2].any()
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from sda_jax.core.numerics import (
     gather,
     inverse_order,
     level_tolerance,
+    prefix_sums,
     sum_over_ranges,
 )
 
@@ -106,13 +107,14 @@ def add_up_changes(
     n = len(lengths)
 
     def running(parts: Array, carried: Array) -> Array:
-        total, start = jnp.cumsum(parts, axis=-1), carried.sum(1, keepdims=True)
+        total, start = prefix_sums(parts), carried.sum(1, keepdims=True)
         return total + (
             start if first is None else jnp.where(first > 0, -total[:, first - 1], start)
         )
 
     # A slope must be split in the same way where it is added and where it is removed.
-    parts = coarse_and_fine(jnp.concatenate([changes.slope, changes.last_slope, carried[0]]))
+    every_slope = jnp.concatenate([changes.slope, changes.last_slope, carried[0]])
+    parts = coarse_and_fine(every_slope)
     slopes = running(parts[:, :n] - parts[:, n:-2], parts[:, -2:])
     steps = changes.jump + (slopes[0] + slopes[1]) * lengths
     parts = coarse_and_fine(jnp.concatenate([steps, carried[1]]))

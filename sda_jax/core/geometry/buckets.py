@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.cells import Cells, Pieces, centered, mean, pieces_of
 from sda_jax.core.geometry.embedded import project, squared_gaps, unless_doubtful
-from sda_jax.core.numerics import Leaf, einsum, level_tolerance, take_rows
+from sda_jax.core.numerics import Leaf, einsum, level_tolerance, stored, take_rows
 
 
 class Lines(NamedTuple):
@@ -105,7 +105,8 @@ def distances_by_buckets(
     """
     (x, x_kinks), (y, y_kinks) = a, b
 
-    def add_remainders(i: Array, products: Array) -> Array:
+    def remainders(i: Array) -> tuple[Array, Array]:
+        """The flat places in the matrix, and the terms, of the kinks that meet in one round."""
         u = jax.tree.map(lambda leaf: leaf[:, :, None], take_rows(x_kinks, meetings[i, :, 0]))
         v = jax.tree.map(lambda leaf: leaf[:, None, :], take_rows(y_kinks, meetings[i, :, 1]))
         terms = jnp.where(
@@ -113,8 +114,11 @@ def distances_by_buckets(
             u.left[0] * v.right[0] + u.left[1] * v.right[1],
             v.left[0] * u.right[0] + v.left[1] * u.right[1],
         )
-        # Fused with the flat scatter, these would not be vectorised.
-        places, terms = lax.optimization_barrier((u.unit * len(y.norms) + v.unit, terms))
+        return u.unit * len(y.norms) + v.unit, terms
+
+    def add_remainders(i: Array, products: Array) -> Array:
+        # Fused with the flat scatter, the terms would not be vectorised.
+        places, terms = stored(lambda: remainders(i), i < n_rounds)
         return products.at[places.ravel()].add(
             terms.ravel(), mode="promise_in_bounds", wrap_negative_indices=False
         )

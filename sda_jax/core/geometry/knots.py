@@ -4,11 +4,31 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int
 
-from sda_jax.core.cells import Bins, Cells, Pieces, bins_of, closes_run, product, sum_quantiles
+from sda_jax.core.cells import (
+    Bins,
+    Cells,
+    Changes,
+    Pieces,
+    add_up_changes,
+    bins_of,
+    changes_of,
+    closes_run,
+    product,
+    sum_quantiles,
+)
 from sda_jax.core.geometry.embedded import Embedded
-from sda_jax.core.numerics import coarse_and_fine, gather, inverse_order, on_cpu
+from sda_jax.core.numerics import (
+    coarse_and_fine,
+    einsum,
+    gather,
+    inverse_order,
+    on_cpu,
+    prefix_sums,
+    stored,
+)
 
 
 class Knots(NamedTuple):
@@ -221,8 +241,34 @@ class Shapes(NamedTuple):
             group = gather(groups, bins.unit)
             group_stop = gather(jnp.cumsum(jnp.bincount(group, length=n)), group)
         stop = jnp.where(closes_run(bins.unit), group_stop, jnp.roll(self.places, -1))
-        values = _over_whole_pieces(bins.pieces(), prefix, self.places, stop)
+        values = _over_whole_pieces(bins.pieces(), prefix[..., stop] - prefix[..., self.places])
         return jax.ops.segment_sum(values, bins.unit, n, indices_are_sorted=True)
+
+    def distances(self, shares: Float[Array, "k n"], count: Array | int) -> Float[Array, "k n"]:
+        """The squared distances to the first `count` of `k` weighted means, and 0 for the others.
+
+        It does the work of `products` for each mean, but the knots are put in order only once.
+        """
+        bins, n, dtype = self.bins, len(self.norms), shares.dtype
+        unsorted = bins.start, bins.unit, changes_of(bins, jnp.ones(n, dtype))
+        start, unit, changes = jax.tree.map(lambda leaf: gather(leaf, self.order), unsorted)
+        end, own = jnp.append(start[1:], 1), bins.pieces()
+        stop = jnp.where(closes_run(bins.unit), len(end), jnp.roll(self.places, -1))
+
+        def fill(i: Array, found: Array) -> Array:
+            weight = gather(shares[i], unit)
+            weighted = Changes(*(weight * leaf for leaf in changes))
+            lower, upper, _ = add_up_changes(weighted, end - start, None, jnp.zeros((2, 2), dtype))
+            prefix = _prefix_integrals(Bins(start, end, lower, upper, unit))
+            # Side by side, a knot's four numbers take one read from memory.
+            rows = stored(lambda: prefix.reshape(4, -1).T, i < count)
+            between = gather(rows, stop) - gather(rows, self.places)
+            values = _over_whole_pieces(own, between.T.reshape(2, 2, -1))
+            products = jax.ops.segment_sum(values, bins.unit, n, indices_are_sorted=True)
+            squares = self.norms - 2 * products + einsum("n,n->", products, shares[i])
+            return found.at[i].set(jnp.maximum(squares, 0))
+
+        return lax.fori_loop(0, count, fill, jnp.zeros_like(shares))
 
 
 def shapes_of(cells: Knots, order: Int[Array, " bins"] | None = None) -> Shapes:
@@ -239,12 +285,12 @@ def _prefix_integrals(long: Bins) -> Float[Array, "2 2 bins+1"]:
     mass = product(one, zero, pieces.value, pieces.slope, length)
     moment = product(long.start, one, pieces.value, pieces.slope, length)
     parts = coarse_and_fine(jnp.stack([mass, moment]))
-    return jnp.cumsum(jnp.pad(parts, [(0, 0), (0, 0), (1, 0)]), axis=-1)
+    return prefix_sums(jnp.pad(parts, [(0, 0), (0, 0), (1, 0)]))
 
 
-def _over_whole_pieces(own: Pieces, prefix: Array, first: Array, stop: Array) -> Array:
-    """The integral of each of the lines `own` times Φ, over Φ's pieces `first` to before `stop`."""
-    mass, moment = (prefix[..., stop] - prefix[..., first]).sum(0)
+def _over_whole_pieces(own: Pieces, integrals: Float[Array, "2 2 bins"]) -> Array:
+    """The integral of each of the lines `own` times Φ, from a difference of `_prefix_integrals`."""
+    mass, moment = integrals[0] + integrals[1]
     return own.value * mass + own.slope * (moment - own.start * mass)
 
 
@@ -263,8 +309,7 @@ def _bin_products(bins: Bins, long: Bins) -> Float[Array, " bins"]:
         return product(own.at(start), own.slope, piece.at(start), piece.slope, end - start)
 
     head, tail = other.take(first), other.take(last)
-    between = _over_whole_pieces(
-        own, _prefix_integrals(long), first + 1, jnp.maximum(last, first + 1)
-    )
+    prefix, stop = _prefix_integrals(long), jnp.maximum(last, first + 1)
+    between = _over_whole_pieces(own, prefix[..., stop] - prefix[..., first + 1])
     beyond_head = jnp.where(last > first, between + over(tail, tail.start, own.end), 0)
     return over(head, own.start, jnp.where(last > first, head.end, own.end)) + beyond_head

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from sda_jax.core.cells import Bins
 from sda_jax.core.geometry.embedded import Embedded
 from sda_jax.core.geometry.knots import Knots, Shapes, shapes_of
-from sda_jax.core.numerics import Leaf, einsum
+from sda_jax.core.numerics import Leaf
 
 
 class Points(NamedTuple):
@@ -34,8 +34,19 @@ class Points(NamedTuple):
         """The number of variables that have own weights."""
         return 0 if self.shapes is None else len(self.shapes.norms)
 
-    def _shape_products(self, weights: Array) -> Float[Array, "shapes n"]:
-        """For each variable in `shapes`, each cell's inner product with the weighted sum of all."""
+    def shape_products(self, weights: Array) -> Float[Array, "shapes n"]:
+        """The inner product of each centred cell in `shapes` with a weighted sum of its variable's.
+
+        Parameters
+        ----------
+        weights
+            A factor for each unit.
+
+        Returns
+        -------
+        Array
+            The inner products, of shape `(n_shapes, n)`.
+        """
         return lax.map(lambda shapes: shapes.products(weights), self.shapes)
 
     def products(self, weights: Float[Array, " n"]) -> Float[Array, " n"]:
@@ -52,7 +63,7 @@ class Points(NamedTuple):
             The `n` inner products, summed over the variables.
         """
         plain = Embedded(self.vectors)
-        of_shapes = self._shape_products(weights).sum(0) if self.n_shapes else 0
+        of_shapes = self.shape_products(weights).sum(0) if self.n_shapes else 0
         return plain.inner_with(plain.sums(weights)) + of_shapes
 
     def shape_distances(
@@ -73,14 +84,7 @@ class Points(NamedTuple):
             The distances, of shape `(n_shapes, k, n)`. They are 0 beyond the first `count` means.
         """
         assert self.shapes is not None
-        norms = self.shapes.norms
-
-        def fill(i: Array, found: Array) -> Array:
-            products = self._shape_products(shares[i])
-            squares = norms - 2 * products + einsum("vn,n->v", products, shares[i])[:, None]
-            return found.at[:, i].set(jnp.maximum(squares, 0))
-
-        return lax.fori_loop(0, count, fill, jnp.zeros((len(norms), *shares.shape), shares.dtype))
+        return lax.map(lambda shapes: shapes.distances(shares, count), self.shapes)
 
 
 def _padded(cells: Knots, size: int) -> Knots:

@@ -10,6 +10,7 @@ from sda_jax.core.numerics.arithmetic import (
     gather,
     level_tolerance,
     nonnegative,
+    prefix_sums,
     root,
     unit_weights,
     within_groups,
@@ -32,7 +33,7 @@ from sda_jax.core.numerics.sampling import (
     units_at,
 )
 from sda_jax.core.numerics.special import LOG_ROOT_2PI, log_ndtr
-from sda_jax.core.numerics.trees import add_up, stack_of_one, take_rows, tree_where
+from sda_jax.core.numerics.trees import add_up, stack_of_one, stored, take_rows, tree_where
 
 __all__ = [
     "LOG_ROOT_2PI",
@@ -60,10 +61,12 @@ __all__ = [
     "over_mesh",
     "part_of_systematic_sample",
     "pivot_shortfalls",
+    "prefix_sums",
     "root",
     "shifted_places",
     "solve",
     "stack_of_one",
+    "stored",
     "sum_over_ranges",
     "systematic_sample",
     "take_rows",

@@ -8,10 +8,13 @@ from jax import lax
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, Int
 
+from sda_jax.core.numerics.layout import on_cpu
+
 # Only for the fields of pytrees that hold NumPy arrays outside compiled code and JAX arrays inside
 # it. A union of the two would need a cast wherever either side reads such a field.
 Leaf: TypeAlias = Any
 
+PREFIX_ROW = 32
 # By default, accelerators round the factors of a float32 product to fewer digits.
 einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 
@@ -86,6 +89,22 @@ def coarse_and_fine(values: Float[Array, "... n"]) -> Float[Array, "2 ... n"]:
     quantum = lax.reduce_precision(jnp.maximum(4 * info.eps * bound, info.tiny), info.nexp, 0)
     coarse = jnp.round(lax.stop_gradient(values) / quantum) * quantum
     return jnp.stack([coarse, values - coarse])
+
+
+def prefix_sums(values: Float[Array, "... n"]) -> Float[Array, "... n"]:
+    """The cumulative sums along the last axis, of finite values.
+
+    On a CPU, products of short rows with a triangle of ones are several times quicker than XLA's.
+    """
+    *leading, n = values.shape
+    if n < 32 * PREFIX_ROW or not on_cpu():
+        return jnp.cumsum(values, axis=-1)
+    padded = jnp.pad(values, [(0, 0)] * len(leading) + [(0, -n % PREFIX_ROW)])
+    triangle = jnp.tri(PREFIX_ROW, dtype=values.dtype).T
+    rows = einsum("ri,ij->rj", padded.reshape(-1, PREFIX_ROW), triangle)
+    rows = rows.reshape(*leading, -1, PREFIX_ROW)
+    before = prefix_sums(jnp.pad(rows[..., :-1, -1], [(0, 0)] * len(leading) + [(1, 0)]))
+    return (rows + before[..., None]).reshape(*leading, -1)[..., :n]
 
 
 def gather(values: Array, index: Int[Array, "..."]) -> Array:

@@ -1,5 +1,6 @@
 """Operations on whole pytrees."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
@@ -30,3 +31,13 @@ def stack_of_one(tree: Tree) -> Tree:
 def take_rows(tree: Tree, rows: Array | int | slice) -> Tree:
     """Index every leaf along its first axis."""
     return jax.tree.map(lambda leaf: leaf[rows], tree)
+
+
+def stored(function: Callable[[], Tree], true: Bool[Array, ""]) -> Tree:
+    """The result of `function`, written to memory rather than fused with the code that reads it.
+
+    On a CPU, XLA fuses across an `optimization_barrier`, but not across a branch. `true` must hold,
+    and be unknown while compiling.
+    """
+    shapes = jax.eval_shape(function)
+    return jax.lax.cond(true, function, lambda: jax.tree.map(jnp.zeros_like, shapes))
