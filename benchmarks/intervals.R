@@ -37,6 +37,9 @@ regression <- function() {
   c(found$coefficients.C, found$coefficients.R)
 }
 
+# A short fit is timed warm, as ours is.
+if (arguments[1] == "sn" && nrow(y) <= 1000) invisible(replicate(3, msn.mle(y = y)))
+
 set.seed(1)
 seconds <- system.time(answer <- switch(arguments[1],
   sn = msn.mle(y = y)$logL,

@@ -8,7 +8,7 @@ from sda_jax.runtime.jobs import n_threads, run_jobs, with_progress
 from sda_jax.runtime.memory import available_memory, require_memory
 from sda_jax.runtime.options import check_choice, check_count, check_tolerance, for_variable
 from sda_jax.runtime.padding import aligned, pad, padded_bins, padded_size
-from sda_jax.runtime.passes import Passes, PassesAtHand, Sample, held_sample
+from sda_jax.runtime.passes import Passes, PassesAtHand, Sample
 from sda_jax.runtime.paths import (
     COMPRESSIONS,
     PARQUET_SUFFIXES,
@@ -52,7 +52,6 @@ __all__ = [
     "compute",
     "first_copies",
     "for_variable",
-    "held_sample",
     "in_database",
     "in_float64",
     "launch",

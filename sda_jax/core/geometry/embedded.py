@@ -268,7 +268,7 @@ def unless_doubtful(
     """
     doubtful = squares < jnp.finfo(squares.dtype).eps ** (1 / 3) * sizes
     marked = jnp.where(doubtful, -1, squares**power)
-    return jnp.where(same & jnp.tri(*squares.shape, dtype=bool), 0, marked)
+    return jnp.where(same & jnp.tri(len(squares), squares.shape[1], dtype=bool), 0, marked)
 
 
 def distances_by_product(

@@ -73,10 +73,9 @@ from sda_jax.core.likelihoods.skew_normal import (
 from sda_jax.core.likelihoods.skew_profile import (
     Observations,
     Regression,
-    Whitening,
-    gaussian_regression,
     parameters_at,
     point_of,
+    raw_sums,
     whitening_of,
 )
 from sda_jax.core.likelihoods.skew_search import (
@@ -120,7 +119,6 @@ __all__ = [
     "Skewness",
     "TrimmedFit",
     "WeightedUnits",
-    "Whitening",
     "best_maximum",
     "blame",
     "centered_to_free",
@@ -138,7 +136,6 @@ __all__ = [
     "free_to_direct",
     "from_coordinates",
     "gaussian_logpdf",
-    "gaussian_regression",
     "gaussian_standard_errors",
     "gaussian_statistics",
     "information",
@@ -151,6 +148,7 @@ __all__ = [
     "mixture_logpdf",
     "parameters_at",
     "point_of",
+    "raw_sums",
     "sample_gaussian",
     "sample_skew_normal",
     "skew_fit_of",

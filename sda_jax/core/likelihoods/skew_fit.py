@@ -26,6 +26,7 @@ from sda_jax.core.likelihoods.skew_search import (
     Skewness,
     SkewNewton,
     SkewStrategy,
+    preferring_converged,
     third_moments,
 )
 from sda_jax.core.numerics import floats, solve, unit_weights
@@ -66,9 +67,7 @@ def skew_newton(
 
 def best_maximum(runs: Runs[Point], algorithm: SkewNewton) -> Runs[Point]:
     """Give the best of several runs, or the Gaussian fit if none is better."""
-    # Starts that reach the same maximum tie but for rounding, which must not pick a worse status.
-    margin = algorithm.tol + 64 * jnp.finfo(runs.score.dtype).eps
-    best = runs.take(jnp.nanargmax(runs.score + jnp.where(runs.converged, margin, 0)))
+    best = preferring_converged(runs, algorithm).winner()
     whitening, gained = algorithm.whitening, best.score > 0
     gaussian = point_at(whitening, jnp.ones_like(whitening.mask[0]), jnp.zeros_like(best.score))
     return best._replace(
@@ -127,7 +126,7 @@ def fit_skew_normal(
     design: Float[Array, "n m"] | None = None,
     *,
     key: Array | None = None,
-    n_init: int = 64,
+    n_init: int | None = None,
     penalized: Array | bool = False,
     max_iter: Array | int = 200,
     tol: Array | float = 1e-8,
@@ -146,14 +145,16 @@ def fit_skew_normal(
     design
         The mean of unit i is `design[i] @ fit.mean`. By default all units have one mean.
     key, n_init
-        The seed, which is a fixed one by default, and the number of starts.
+        The seed, which is a fixed one by default, and the number of starts. By default, rounds of
+        starts run until enough agree.
     penalized
         Whether to subtract the penalty of Azzalini and Arellano-Valle (2013) on α*.
     max_iter, tol
         A start stops after this many Newton steps, or when one promises less log-likelihood.
     start
-        The `(cholesky, a)` of another fit, such as a nested model's, to take as the last start.
-        With its `mean` as a third entry, that start is the fit itself and not only its skewness.
+        The `(cholesky, a)` of another fit, such as a nested model's, to take as one more start,
+        or as the only one if `n_init` is 1. With its `mean` as a third entry, that start is the fit
+        itself and not only its skewness.
 
     Returns
     -------
@@ -168,13 +169,15 @@ def fit_skew_normal(
     units = Observations(
         y, jnp.ones((n, 1), y.dtype) if design is None else jnp.asarray(design, y.dtype)
     )
-    regression = gaussian_regression(CompiledLoop(units, weights))
+    regression = gaussian_regression(units, weights)
     whitening = whitening_of(regression, jnp.ones((d, d), bool) if mask is None else mask != 0)
     algorithm = skew_newton(whitening, penalized, tol, float(jnp.finfo(y.dtype).eps))
     strategy = SkewStrategy(
         algorithm,
         max_iter=jnp.where(whitening.gaussian.singular, 0, max_iter),
-        third_moments=third_moments(units, weights, whitening),
+        third_moments=third_moments(
+            units, weights, regression.coefficients, whitening.white[:d, :d]
+        ),
         rival=None if start is None else Skewness(*start),
         n_init=n_init,
     )

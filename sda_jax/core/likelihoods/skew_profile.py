@@ -28,7 +28,7 @@ from sda_jax.core.numerics import (
     over_blocks,
     times,
 )
-from sda_jax.core.solvers import Expansion, Loop
+from sda_jax.core.solvers import Expansion
 
 MAX_ALPHA = math.sqrt(999)
 _REACH = math.asinh(MAX_ALPHA)
@@ -42,10 +42,9 @@ class Observations(NamedTuple):
 
 
 class Regression(NamedTuple):
-    """A least-squares fit, the matrix that makes its design white, and its `raw_sums`."""
+    """A least-squares fit and its `raw_sums`."""
 
     coefficients: Float[Array, "m d"]
-    design_white: Float[Array, "m m"]
     sums: Float[Array, "d+m+1 d+m+1"]
 
 
@@ -75,8 +74,13 @@ class TiltSums(NamedTuple):
     hessian: Float[Array, "d+m+1 d+m+1"]
 
 
+def residuals_of(data: Observations, coefficients: Array) -> Float[Array, "n d"]:
+    """Give what the design leaves of each unit's response."""
+    return data.y - einsum("nm,md->nd", data.design, coefficients)
+
+
 def _raw(data: Observations, coefficients: Array) -> Array:
-    residual = data.y - einsum("nm,md->nd", data.design, coefficients)
+    residual = residuals_of(data, coefficients)
     return jnp.concatenate([residual, data.design, jnp.ones_like(residual[:, :1])], axis=1)
 
 
@@ -85,17 +89,10 @@ def products(a: Array, b: Array, weights: Array) -> Array:
     return einsum("ni,nj->ij", weights[:, None] * a, b)
 
 
-def _design_sums(data: Observations, weights: Array) -> Array:
-    """Sum the design's products with (y, design)."""
-    return over_blocks(lambda x, w: products(x.design, jnp.hstack(x), w), data, weights)
-
-
-def _least_squares(sums: Array) -> tuple[Array, Array]:
-    """From the `_design_sums`, give the coefficients and a matrix that makes their design white."""
-    d = sums.shape[1] - len(sums)
-    unused = jnp.diag(jnp.diagonal(sums[:, d:]) == 0)  # a group without units, for example
-    _, white = cholesky_factors(jnp.where(unused, 1, sums[:, d:]))
-    return einsum("km,kl,ld->md", white, white, sums[:, :d]), white
+def _design_white(products: Float[Array, "m m"]) -> Float[Array, "m m"]:
+    """Give the matrix that makes white a design whose columns have these products."""
+    unused = jnp.diag(jnp.diagonal(products) == 0)  # a group without units, for example
+    return cholesky_factors(jnp.where(unused, 1, products)).inverse
 
 
 def raw_sums(data: Observations, weights: Array, coefficients: Array) -> Array:
@@ -108,16 +105,20 @@ def raw_sums(data: Observations, weights: Array, coefficients: Array) -> Array:
     return over_blocks(block, data, weights)
 
 
-def gaussian_regression(loop: Loop) -> Regression:
-    """Fit least squares to `Observations`, in two passes so that residuals come before squares."""
-    coefficients, white = loop.call(_least_squares, loop.total(_design_sums))
-    return Regression(coefficients, white, loop.total(raw_sums, coefficients))
+def gaussian_regression(data: Observations, weights: Array) -> Regression:
+    """Fit least squares, in two passes so that residuals come before squares."""
+    sums = over_blocks(lambda x, w: products(x.design, jnp.hstack(x), w), data, weights)
+    d = data.y.shape[1]
+    white = _design_white(sums[:, d:])
+    coefficients = einsum("km,kl,ld->md", white, white, sums[:, :d])
+    return Regression(coefficients, raw_sums(data, weights, coefficients))
 
 
 def whitening_of(regression: Regression, mask: Bool[Array, "d d"]) -> Whitening:
     """Fit the Gaussian under a mask, and find the coordinates in which it is white."""
     d, total = len(mask), regression.sums[-1, -1]
-    gram, design_white = regression.sums / total, regression.design_white * jnp.sqrt(total)
+    gram = regression.sums / total
+    design_white = _design_white(gram[d:-1, d:-1])
     # What the design still explains is the coefficients' rounding, which would hide a constant.
     left = einsum("km,md->kd", design_white, gram[d:-1, :d])
     scatter = gram[:d, :d] - einsum("ki,kj->ij", left, left)
@@ -127,15 +128,23 @@ def whitening_of(regression: Regression, mask: Bool[Array, "d d"]) -> Whitening:
     return Whitening(gaussian, mask.astype(gram.dtype), white, gram, total)
 
 
+def angle_of(alpha: Array, nearest: float = 0.98) -> Array:
+    """Give the angle of an α*, with a sine of at most `nearest`: no slope leads off the bound."""
+    return jnp.arcsin(jnp.minimum(jnp.arcsinh(alpha) / _REACH, nearest))
+
+
 def point_at(whitening: Whitening, direction: Array, alpha: Array) -> Array:
     """Give the point with the Gaussian fit's moments, and skewness along a white `direction`."""
-    angle = jnp.arcsin(jnp.minimum(jnp.arcsinh(alpha) / _REACH, 0.98))
+    angle = angle_of(alpha)
     rest = jnp.zeros(len(whitening.gram) - len(direction), direction.dtype)
     return jnp.concatenate([direction / jnp.linalg.norm(direction), angle[None], rest])
 
 
-class _Profile(NamedTuple):
-    """The quantities that a point stands for, in the notation of this module's heading."""
+class Profile(NamedTuple):
+    """The quantities that a point stands for, in the notation of this module's heading.
+
+    Those of several points have one more axis, which comes last.
+    """
 
     v: Array
     alpha: Array
@@ -145,25 +154,54 @@ class _Profile(NamedTuple):
     shift: Array  # of the standardised projection, for each white column of the design
     standard: Array  # takes the features to the standard univariate Skew-Normal
 
+    @property
+    def slope(self) -> Array:
+        """The coefficients of the features inside Φ."""
+        return self.alpha * self.standard
+
+    def gain(self, whitening: Whitening) -> Array:
+        """Give the terms of the gain over the Gaussian fit that need only the moments."""
+        v, d = self.v, len(self.v)
+        residuals = whitening.gram[:d, :d]
+        whole = _times(residuals, v) / self.spread**2
+        by_block = self.multiplier * _times(whitening.mask * residuals, self.tau * v)
+        shrinking = jnp.log(self.tau) / _like(whitening.mask.sum(1), v)
+        square = (self.standard * _times(whitening.gram, self.standard)).sum(0)
+        gaussian = (v * (whole - by_block) - shrinking).sum(0) - square
+        return math.log(2) + (gaussian + jnp.log(standard_skew_moments(self.alpha**2)[1])) / 2
+
+
+def _times(matrix: Array, v: Array) -> Array:
+    return einsum("ij,j...->i...", matrix, v)
+
+
+def _like(vector: Array, v: Array) -> Array:
+    """Let a vector broadcast with each of the directions in `v`."""
+    return vector if v.ndim == 1 else vector[:, None]
+
 
 def _alpha(angle: Array) -> Array:
     return jnp.sinh(_REACH * jnp.sin(angle))
 
 
-def _profile(point: Array, whitening: Whitening) -> _Profile:
-    d = len(whitening.mask)
-    v, multiplier = point[:d], point[d + 1]
-    alpha = _alpha(point[d])
-    tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * times(whitening.mask, v**2)))
-    spread = jnp.sqrt((tau * v**2).sum())
+def profile_of(
+    v: Array, alpha: Array, multiplier: Array, c: Array, whitening: Whitening
+) -> Profile:
+    """Give the profile at one point's parts, or at those of several on a last axis."""
+    tau = 2 / (1 + jnp.sqrt(1 + 4 * multiplier * _times(whitening.mask, v**2)))
+    spread = jnp.sqrt((tau * v**2).sum(0))
     ratio, q = standard_skew_moments(alpha**2)
     # Defined so, the plane where the density falls off does not move with λ.
-    offset = ratio * alpha * lax.rsqrt(q) * (1 - spread) * whitening.gram[-1, d:-1]
-    shift = (point[d + 2 :] + offset) / spread
-    standard = jnp.concatenate(
-        [jnp.sqrt(q) * v / spread, jnp.sqrt(q) * shift, (ratio * alpha)[None]]
-    )
-    return _Profile(v, alpha, multiplier, tau, spread, shift, standard)
+    constant = _like(whitening.gram[-1, len(v) : -1], v)
+    shift = (c + ratio * alpha * lax.rsqrt(q) * (1 - spread) * constant) / spread
+    parts = [jnp.sqrt(q) / spread * v, jnp.sqrt(q) * shift, (ratio * alpha)[None]]
+    return Profile(v, alpha, multiplier, tau, spread, shift, jnp.concatenate(parts))
+
+
+@jax.jit
+def _profile(point: Array, whitening: Whitening) -> Profile:
+    d = len(whitening.mask)
+    return profile_of(point[:d], _alpha(point[d]), point[d + 1], point[d + 2 :], whitening)
 
 
 def handicap(point: Array, d: int, strength: ArrayLike) -> Array:
@@ -175,22 +213,14 @@ def handicap(point: Array, d: int, strength: ArrayLike) -> Array:
 
 def _without_data(point: Array, whitening: Whitening, strength: ArrayLike) -> Array:
     """Give the objective's terms that need only the moments, and then the slope inside Φ."""
-    profile, d = _profile(point, whitening), len(whitening.mask)
-    residuals = whitening.gram[:d, :d]
-    whole = times(residuals, profile.v) / profile.spread**2
-    by_block = profile.multiplier * times(whitening.mask * residuals, profile.tau * profile.v)
-    gaussian = (
-        profile.v * (whole - by_block) - jnp.log(profile.tau) / whitening.mask.sum(1)
-    ).sum() - (profile.standard * times(whitening.gram, profile.standard)).sum()
-    gain = math.log(2) + (gaussian + jnp.log(standard_skew_moments(profile.alpha**2)[1])) / 2
-    value = gain - handicap(point, d, strength)
-    return jnp.concatenate([value[None], profile.alpha * profile.standard])
+    profile = _profile(point, whitening)
+    value = profile.gain(whitening) - handicap(point, len(whitening.mask), strength)
+    return jnp.concatenate([value[None], profile.slope])
 
 
 def slope_at(point: Array, whitening: Whitening) -> Array:
     """Give the coefficients of (residual, design, 1) inside Φ."""
-    profile = _profile(point, whitening)
-    return einsum("i,ij->j", profile.alpha * profile.standard, whitening.white)
+    return einsum("i,ij->j", _profile(point, whitening).slope, whitening.white)
 
 
 def objective(

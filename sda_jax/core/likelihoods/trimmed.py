@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from sda_jax.core.likelihoods.gaussian import masked, squared_mahalanobis
 from sda_jax.core.likelihoods.gaussian_fit import GaussianFit, fit_gaussian
+from sda_jax.core.likelihoods.trimmed_edge import exchanged, nearest_share
 from sda_jax.core.numerics import (
     cholesky_factors,
     count_of_groups,
@@ -30,20 +31,27 @@ from sda_jax.core.solvers import (
     Algorithm,
     CompiledLoop,
     Limits,
+    Rounds,
     Runs,
     Schedule,
     Sizes,
     Stage,
     Status,
     Strategy,
+    best_of_rounds,
+    finish,
     new_runs,
     race,
     search,
+    shortlist,
 )
 
-TRIMMING_SIZES = Sizes(most_unsampled=2048, sample=1024)
-AT_ONCE = 8
+TRIMMING_SIZES = Sizes(most_unsampled=1024, sample=1024)
+# The starts that run at once. On few units, more of them share the fixed cost of a step.
+AT_ONCE, AT_ONCE_IF_FEW, FEW_NUMBERS = 8, 32, 1024
 FINALISTS = 4
+# A large table gets exchanges for as long as they gain, and at most this many times.
+MOST_EXCHANGES = 3
 
 
 class TrimmedFit(NamedTuple):
@@ -78,6 +86,9 @@ class _Gaussian(NamedTuple):
     mean: Float[Array, "... d"]
     covariance: Float[Array, "... d d"]
 
+    def means_of(self, units: _Units) -> Float[Array, "... d"]:
+        return self.mean if units.groups is None else self.mean[units.groups]
+
 
 class _Scored(NamedTuple):
     gaussian: _Gaussian
@@ -89,23 +100,6 @@ class _Statistics(NamedTuple):
 
     fit: GaussianFit
     total_weight: Float[Array, ""]
-
-
-def nearest_share(squares: Array, weights: Array, share: Array | float) -> Float[Array, " n"]:
-    """Keep the weights of the nearest units, up to a `share` of all. Ties share the rest.
-
-    Non-negative floats sort as their bits do, so the limit is found bit by bit, without a sort.
-    """
-    keys = lax.bitcast_convert_type(jnp.abs(squares).astype(jnp.float32), jnp.int32)
-    wanted = share * weights.sum() * (1 - jnp.finfo(weights.dtype).eps)
-
-    def narrow(i: Array, limit: Array) -> Array:
-        trial = limit | (jnp.int32(2**30) >> i.astype(jnp.int32))
-        return jnp.where(jnp.where(keys < trial, weights, 0).sum() < wanted, trial, limit)
-
-    limit = lax.fori_loop(0, 31, narrow, jnp.int32(0))
-    below, at = jnp.where(keys < limit, weights, 0), jnp.where(keys == limit, weights, 0)
-    return below + at * jnp.minimum(divide(share * weights.sum() - below.sum(), at.sum()), 1)
 
 
 def _starts(key: Array, y: Array, weights: Array, mask: Array, count: int) -> _Gaussian:
@@ -137,9 +131,16 @@ class _Concentration(Algorithm[_Units, _Gaussian, _Scored, _Gaussian, _Statistic
     n_groups: int | None = field(metadata={"static": True})
 
     def kept(self, gaussian: _Gaussian, units: _Units, weights: Array) -> Float[Array, " n"]:
-        mean = gaussian.mean if units.groups is None else gaussian.mean[units.groups]
-        squares = squared_mahalanobis(units.y, mean, gaussian.covariance)
+        squares = squared_mahalanobis(units.y, gaussian.means_of(units), gaussian.covariance)
         return nearest_share(squares, weights, self.share)
+
+    def exchange(self, key: Array, gaussian: _Gaussian, units: _Units, weights: Array) -> _Gaussian:
+        """Refit a Gaussian after exchanges among the units at the edge of those that it keeps."""
+        inverse = cholesky_factors(gaussian.covariance).inverse
+        z = times(inverse, units.y - gaussian.means_of(units))
+        kept = exchanged(key, z, weights, self.share, self.mask, units.groups)
+        fit = fit_gaussian(units.y, kept, self.mask, units.groups, self.n_groups)
+        return _Gaussian(fit.mean, fit.covariance)
 
     def start(self, parameters: _Gaussian) -> _Scored:
         return _Scored(parameters, jnp.array(-jnp.inf, parameters.mean.dtype))
@@ -190,10 +191,36 @@ class _TrimmingStrategy(Strategy[_Units, _Gaussian]):
         if units.groups is not None:
             n_groups = count_of_groups(units.groups, algorithm.n_groups)
             starts = starts._replace(mean=jnp.repeat(starts.mean[:, None], n_groups, 1))
-        schedule = Schedule(AT_ONCE, (Stage(n_init, n_steps=2), Stage(n_init // 8, n_steps=8)))
+        at_once = AT_ONCE_IF_FEW if units.y.size <= FEW_NUMBERS else AT_ONCE
+        schedule = Schedule(at_once, (Stage(n_init, n_steps=2), Stage(n_init // 8, n_steps=8)))
         runs = new_runs(starts, weights.dtype)
         runs = race(algorithm, runs, units, weights, Limits(self.max_iter), schedule)
         return runs.best(FINALISTS) if sampled else runs
+
+
+def _search_with_exchanges(strategy: _TrimmingStrategy, loop: CompiledLoop, key: Array) -> Runs:
+    """Finish the best starts of a sample on all units, and then make exchanges while they gain."""
+    finalists, algorithm = shortlist(strategy, loop, key), strategy.algorithm
+
+    def after_exchange(rounds: Rounds[_Gaussian]) -> Runs[_Gaussian]:
+        own_key = jax.random.fold_in(key, rounds.n_played)
+        start = algorithm.exchange(own_key, rounds.best.parameters, loop.units, loop.weights)
+        # As the only live start of a whole stack, it needs no compiled steps of its own.
+        stack = jax.tree.map(
+            lambda one, some: jnp.broadcast_to(one, some.shape), start, finalists.parameters
+        )
+        return new_runs(stack, loop.weights.dtype).only(jnp.arange(len(finalists.score)) == 0)
+
+    def play(rounds: Rounds[_Gaussian]) -> Runs[_Gaussian]:
+        starts = lax.cond(rounds.n_played == 0, lambda _: finalists, after_exchange, rounds)
+        return finish(strategy, loop, starts)
+
+    def more(rounds: Rounds[_Gaussian]) -> Array:
+        gaining = rounds.best.converged & (rounds.n_idle == 0)
+        return (rounds.n_played == 0) | (gaining & (rounds.n_played <= MOST_EXCHANGES))
+
+    none = finalists.only(jnp.array(False)).take(0)
+    return best_of_rounds(play, more, none, tie=1e-3)
 
 
 @partial(jax.jit, static_argnames=("n_groups", "n_init"))
@@ -240,7 +267,8 @@ def fit_trimmed(
 
     algorithm, units = _Concentration(mask, share, floor, n_groups), _Units(y, groups)
     strategy = _TrimmingStrategy(algorithm, max_iter, n_init)
-    best = search(strategy, CompiledLoop(units, weights), key).winner()
+    searching = search if len(y) <= TRIMMING_SIZES.most_unsampled else _search_with_exchanges
+    best = searching(strategy, CompiledLoop(units, weights), key).winner()
     mean, covariance = best.parameters
     kept = algorithm.kept(best.parameters, units, weights)
     return TrimmedFit(mean, covariance, kept, best.score, best.converged, best.n_iter)

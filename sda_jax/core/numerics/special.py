@@ -11,11 +11,29 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
+from numpy.polynomial import Polynomial
 
 from sda_jax.core.numerics.arithmetic import floats
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
-_FRACTION_TERMS = 28
+
+
+def _fraction(n_terms: int) -> tuple[list[float], list[float]]:
+    """Write Laplace's fraction 1/(y + 2/(y + 3/(y + …))) times y as two polynomials in 1/y²."""
+    above = below = Polynomial([1.0])
+    for k in range(n_terms, 1, -1):
+        above, below = below, below + Polynomial([0, k]) * above
+    return above.coef.tolist(), below.coef.tolist()
+
+
+_FRACTION = _fraction(28)
+
+
+def _polynomial(coefficients: list[float], x: Array) -> Array:
+    value = jnp.full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        value = value * x + coefficient
+    return value
 
 
 class _LogCdf(NamedTuple):
@@ -27,14 +45,12 @@ class _LogCdf(NamedTuple):
 
 
 @jax.custom_jvp
+@jax.jit
 def _log_cdf(x: Array) -> _LogCdf:
     """Evaluate ln Φ from erfc, and in the left tail from a continued fraction in y = −x."""
     tail = x < (-4.5 if x.dtype == jnp.float64 else -2)
-    # Laplace's continued fraction 1/(y + 2/(y + 3/(y + …))), without its divisions.
     inverse = -1 / jnp.where(tail, x, -5)
-    square, above, below = inverse**2, jnp.ones_like(x), jnp.ones_like(x)
-    for k in range(_FRACTION_TERMS, 1, -1):
-        above, below = below, below + k * square * above
+    above, below = (_polynomial(terms, inverse**2) for terms in _FRACTION)
     tail_excess = inverse * above / below
 
     outer = lax.erfc(jnp.abs(x) * math.sqrt(0.5)) / 2  # Φ(−|x|)

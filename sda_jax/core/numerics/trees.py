@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 from jaxtyping import Array, Bool
 
 Tree = TypeVar("Tree")
@@ -28,7 +29,7 @@ def stack_of_one(tree: Tree) -> Tree:
     return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), tree)
 
 
-def take_rows(tree: Tree, rows: Array | int | slice) -> Tree:
+def take_rows(tree: Tree, rows: ArrayLike | slice) -> Tree:
     """Index every leaf along its first axis."""
     return jax.tree.map(lambda leaf: leaf[rows], tree)
 

@@ -12,7 +12,7 @@ from sda_jax.core.solvers.algorithm import (
     statistics_of,
     trials_of,
 )
-from sda_jax.core.solvers.loops import CompiledLoop, Loop, Progress, Seed, coreset_chances, explore
+from sda_jax.core.solvers.loops import CompiledLoop, Progress, Seed, coreset_chances, explore
 from sda_jax.core.solvers.newton import Expansion, NewtonState, newton_start, newton_step
 from sda_jax.core.solvers.nnls import (
     Solution,
@@ -32,7 +32,6 @@ __all__ = [
     "CompiledLoop",
     "Expansion",
     "Limits",
-    "Loop",
     "Move",
     "MovingStrategy",
     "NewtonState",

@@ -94,7 +94,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         trimming: float = 0.25,
         min_range: MinRange = None,
         penalized: Penalized = "auto",
-        n_init: int = 64,
+        n_init: int | None = None,
         max_iter: int = 200,
         tol: float = 1e-8,
         random_state: RandomState = 0,

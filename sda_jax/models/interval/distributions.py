@@ -247,7 +247,8 @@ class IntervalSkewNormal(IntervalDistribution):
         only if the fit would otherwise end on the bound, and is doubled, at most twice, while α*
         stays above 10.
     n_init, random_state
-        The number of starts, and their seed. The likelihood has several maxima.
+        The number of starts, and their seed. The likelihood has several maxima, so by default
+        starts are added until enough agree on the highest.
     max_iter, tol
         A start stops after this many Newton steps, or when one promises less log-likelihood.
     warm_start : bool
@@ -272,7 +273,7 @@ class IntervalSkewNormal(IntervalDistribution):
         configuration: str = "bic",
         penalized: Penalized = False,
         *,
-        n_init: int = 64,
+        n_init: int | None = None,
         max_iter: int = 200,
         tol: float = 1e-8,
         min_range: MinRange = None,

@@ -36,7 +36,8 @@ class FitOptions:
     """The distribution to fit, and how to search for its maximum."""
 
     distribution: str = "gaussian"
-    n_init: int = 64
+    # With None, the search decides when it has tried enough starts.
+    n_init: int | None = None
     penalized: Penalized = False
     max_iter: int = 200
     tol: float = 1e-8
@@ -67,7 +68,7 @@ class FitOptions:
 
     def quick(self) -> Self:
         """Give the same options with fewer starts."""
-        return replace(self, n_init=min(self.n_init, QUICK_STARTS))
+        return replace(self, n_init=min(self.n_init or QUICK_STARTS, QUICK_STARTS))
 
 
 class Fit(NamedTuple):

@@ -61,7 +61,7 @@ def choose_robust(problems: Problems, configuration: str, options: TrimmingOptio
     very units that show its correlations, and then flags them.
     """
 
-    def trimmed_fits(scope: str, problem: Problem, names: Sequence[str]) -> dict[str, Fit]:
+    def trimmed_fits(problem: Problem, names: Sequence[str]) -> dict[str, Fit]:
         fits = run_jobs(lambda name: trimmed_fit(problem, name, options), names)
         return dict(zip(names, fits, strict=True))
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from sda_jax.core.likelihoods import CONFIGURATIONS
 from sda_jax.models.interval.configurations import fit_configurations
 from sda_jax.models.interval.fitting import Fit, FitOptions, gaussian_fits
 from sda_jax.models.interval.problem import Problem
+from sda_jax.models.interval.skew_fitter import SkewFitter
 from sda_jax.runtime import check_choice
 from sda_jax.variables import label
 
@@ -24,8 +24,8 @@ BOUNDARY_NOTE = (
 # Problems that are modelled separately, each under its scope: the words that place it in a
 # message, as in " in group 'a'". The scope of a whole table is "".
 Problems: TypeAlias = dict[str, Problem]
-# A function that fits a scope's problem in some configurations.
-Fitter: TypeAlias = Callable[[str, Problem, Sequence[str]], dict[str, Fit]]
+# A function that fits a problem in some configurations.
+Fitter: TypeAlias = Callable[[Problem, Sequence[str]], dict[str, Fit]]
 
 
 class BoundaryWarning(UserWarning):
@@ -166,11 +166,15 @@ def choose(
         reasons = singular_reasons({"": also_possible_for}, further) | reasons
     _refuse_unless_possible(wanted, reasons)
     possible = [name for name in wanted if name not in reasons]
-    if fitter is None and options.distribution == "gaussian":
+    if fitter is not None:
+        found = [fitter(problem, possible) for problem in problems.values()]
+    elif options.distribution == "gaussian":
         found = [{name: fits[name] for name in possible} for fits in gaussians]
     else:
-        fitter = fitter or partial(fit_configurations, options=options)
-        found = [fitter(scope, problem, possible) for scope, problem in problems.items()]
+        found = [
+            fit_configurations(scope, SkewFitter(problem, fits), possible, options)
+            for (scope, problem), fits in zip(problems.items(), gaussians, strict=True)
+        ]
     for scope, fits in zip(problems, found, strict=True):
         flat = f"singular covariance{scope}: the untrimmed units share a value or lie in a plane"
         reasons |= {name: flat for name, fit in fits.items() if fit.singular}

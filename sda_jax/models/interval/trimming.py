@@ -12,6 +12,8 @@ from sda_jax.models.interval.fitting import Fit, FitOptions, gaussian_fit
 from sda_jax.models.interval.problem import Problem
 from sda_jax.runtime import UnitRows, compute
 
+DEFAULT_STARTS = 64
+
 
 @dataclass(frozen=True)
 class TrimmingOptions(FitOptions):
@@ -84,7 +86,7 @@ def trimmed_fit(problem: Problem, configuration: str, options: TrimmingOptions) 
         problem.resolution,
         heavy=True,
         n_groups=problem.n_groups,
-        n_init=int(options.n_init),
+        n_init=int(options.n_init or DEFAULT_STARTS),
     )
     return gaussian_fit(found.mean + medians, found.covariance, found)
 

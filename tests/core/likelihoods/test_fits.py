@@ -178,6 +178,18 @@ def test_screening_reaches_the_maximum_of_all_the_data(strength):
     )
 
 
+def test_the_default_search_finds_the_maximum_of_many_plain_starts():
+    # Symmetric units have many maxima of nearly one height. A lone start is not screened.
+    y, rng = np.random.default_rng(0).normal(size=(N, 4)), np.random.default_rng(1)
+
+    def plain(a):
+        return core.fit_skew_normal(y, n_init=1, start=(np.eye(4), a)).log_likelihood
+
+    found = jax.vmap(plain)(rng.normal(size=(64, 4)))
+    assert found.max() - found.min() > 0.5
+    assert core.fit_skew_normal(y).log_likelihood >= found.max() - 1e-6
+
+
 def test_no_program_can_block_on_lapack():
     y = jnp.ones((3, 30, 4))
     for function in (

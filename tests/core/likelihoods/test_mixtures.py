@@ -16,7 +16,8 @@ from sklearn.mixture import GaussianMixture
 from sda_jax import core
 from sda_jax.core.likelihoods.em import EM, MixtureStart, MixtureUnits
 from sda_jax.core.likelihoods.mixture import layout_of
-from sda_jax.core.likelihoods.trimmed import blame, nearest_share
+from sda_jax.core.likelihoods.trimmed import blame
+from sda_jax.core.likelihoods.trimmed_edge import nearest_share
 from sda_jax.core.numerics.sampling import systematic_sample
 from tests import definitions
 

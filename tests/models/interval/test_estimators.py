@@ -16,7 +16,9 @@ from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
 
 import sda_jax as sda
 from sda_jax import core
+from sda_jax.core.solvers.searching import finish
 from sda_jax.datasets import make_intervals
+from sda_jax.models.interval import skew_fitter
 from tests import definitions as d
 
 CONFIGURATIONS = ["C1", "C2", "C3", "C4"]
@@ -105,6 +107,36 @@ def test_large_tables_are_screened():
     assert 0 <= c1.log_likelihood_ - c3.log_likelihood_ < 10
     assert c3.alpha_star_ == pytest.approx(4, abs=0.25)
     assert c1.score(table) * len(table) == pytest.approx(c1.log_likelihood_)
+
+
+def test_a_large_fit_finishes_one_start_of_one_model(monkeypatch):
+    finished = []
+
+    def recorded(*arguments):
+        finished.append(finish(*arguments))
+        return finished[-1]
+
+    monkeypatch.setattr(skew_fitter, "finish", recorded)
+    for seed in range(4):
+        table = make_intervals(25_000, 2, configuration="C1", alpha_star=4, random_state=seed)
+        sda.IntervalSkewNormal("C1").fit(table)
+    assert [np.count_nonzero(runs.n_iter * ~np.isnan(runs.score)) for runs in finished] == [1] * 4
+    assert max(runs.winner().n_iter for runs in finished) <= 5
+
+
+@pytest.mark.parametrize(("truth", "count"), [("C1", 1), ("C4", 4)])
+def test_nested_models_are_fitted_only_if_they_are_near(monkeypatch, truth, count):
+    asked, fit = [], skew_fitter.SkewFitter.fit
+
+    def recorded(self, names, *arguments):
+        asked.extend(names)
+        return fit(self, names, *arguments)
+
+    monkeypatch.setattr(skew_fitter.SkewFitter, "fit", recorded)
+    table = make_intervals(200, 2, configuration=truth, random_state=0)
+    found = sda.IntervalSkewNormal("C1").fit(table).log_likelihood_
+    assert len(asked) == count
+    assert found == sda.IntervalSkewNormal().fit(table).selection_["log_likelihood"].max()
 
 
 def test_bound_and_convergence_are_reported(table):

@@ -80,6 +80,20 @@ def test_integer_weights_give_the_estimates_of_repeated_units():
     assert_array_equal(weighted.outliers_.repeat(counts), repeated.outliers_)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_exchange_of_two_units_raises_the_trimmed_likelihood(seed):
+    y = clean(seed=seed)
+    model = sda.RobustIntervalGaussian("C1").fit(interval_table(y))
+    order = np.argsort(definitions.mahalanobis(y, model.raw_mean_, model.raw_covariance_))
+    kept, trimmed = order[:1500], order[1500:]
+    exchanges = [
+        np.linalg.slogdet(np.cov(y[np.r_[np.delete(kept, -i), j]].T))[1]
+        for i in range(1, 13)
+        for j in trimmed[:12]
+    ]
+    assert min(exchanges) >= np.linalg.slogdet(np.cov(y[kept].T))[1]
+
+
 def test_bad_input():
     y = clean()
     y[:1900, 2] = 0

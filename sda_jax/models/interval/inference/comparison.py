@@ -25,7 +25,7 @@ def compare_models(
     criterion: str = "bic",
     *,
     penalized: Penalized = "auto",
-    n_init: int = 64,
+    n_init: int | None = None,
     min_range: MinRange = None,
     sample_weight: PerUnit | None = None,
     random_state: RandomState = 0,

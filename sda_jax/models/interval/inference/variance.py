@@ -63,7 +63,7 @@ def manova(
     configuration: str = "bic",
     equal_covariances: bool = False,
     n_resamples: int | None = None,
-    n_init: int = 64,
+    n_init: int | None = None,
     min_range: MinRange = None,
     random_state: RandomState = 0,
 ) -> LikelihoodRatio:
@@ -89,7 +89,7 @@ def manova(
         otherwise from permutations.
     n_resamples : int, optional
         The number of resamples: by default 999, or 199 permutations of a Skew-Normal.
-    n_init : int
+    n_init : int, optional
         The number of starts for a Skew-Normal.
     min_range : float or mapping by variable, optional
         Smaller ranges are raised to this. Without it, a zero range is an error.
