@@ -8,15 +8,14 @@ import time
 import warnings
 from contextlib import contextmanager
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import duckdb
 import jax
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.cluster import KMeans
@@ -37,6 +36,13 @@ class PeerFailed(Exception):
     """A peer cannot take the data."""
 
 
+def _installed(name):
+    try:
+        return import_module(name)
+    except ImportError:
+        raise NotInstalled(name) from None
+
+
 def timed(function, argument):
     """The seconds that one call takes, and its result."""
     start = time.perf_counter()
@@ -54,11 +60,7 @@ def pot(table):
 
     It runs 100,000 pairs, and is scaled to the pairs of one triangle, as we compute them.
     """
-    try:
-        import ot
-    except ImportError:
-        raise NotInstalled("POT") from None
-    cells = definitions.cells_of(table.iloc[:, 0])
+    ot, cells = _installed("ot"), definitions.cells_of(table.iloc[:, 0])
     k = max(map(len, cells))
     cells = np.array([np.vstack([x, np.tile(x[-1] * [1, 1, 0], (k - len(x), 1))]) for x in cells])
     atoms, weights = cells[..., :2].mean(-1).T, cells[..., 2].T
@@ -119,6 +121,7 @@ def _polars_quantiles(levels, records):
 
     Ranks are picked from the groups laid end to end, which is quicker than from their lists.
     """
+    pl = _installed("polars")
     groups = records.group_by("key").agg(pl.col("x").sort()).sort("key")["x"]
     values, sizes = pl.lit(groups.explode()), groups.list.len()
     first, last = pl.col("first"), pl.col("last")
@@ -138,6 +141,7 @@ def grouped_quantiles(levels, records):
 
     Each runs once, and only those that come near the quickest run again.
     """
+    duckdb, pl = _installed("duckdb"), _installed("polars")
     levels, arrow, database = list(map(float, levels)), pa.table(records), duckdb.connect()
     database.register("arrow", arrow).execute("CREATE TABLE records AS FROM arrow")
     query = f"SELECT quantile_cont(x, {levels}::DOUBLE[]) FROM records GROUP BY key ORDER BY key"

@@ -150,15 +150,8 @@ def worst_of_families(table):
 
 def setting(_):
     """The hardware and the versions. It fails if JAX cannot find the device."""
-    names = [
-        "jax",
-        "numpy",
-        "pandas",
-        "scikit-learn",
-        "duckdb",
-        "polars",
-        *packages_distributions().get("ot", []),
-    ]
+    modules, installed = "jax numpy pandas sklearn duckdb polars ot", packages_distributions()
+    names = [name for module in modules.split() for name in installed.get(module, [])]
     return {
         "machine": f"{platform.machine()}, {os.cpu_count()} cores",
         "device": jax.devices()[0].device_kind,

@@ -273,13 +273,13 @@ def m_step(
     Mixture
         The next parameters.
     """
-    products, *rest = statistics
+    products, sizes, likelihood, gaps = statistics
     layout = layout_of(pattern, mixture.means.shape[-1])
     # Since z begins with 1, the corner holds each component's weight, and the first row its sum.
     sums, squares = layout.split(products[..., 0, 1:]), layout.blocks_of(products[..., 1:, 1:])
     if layout.pooled:
         squares = squares.sum(-4, keepdims=True)
-    found = BlockStatistics(products[..., 0, 0], sums, squares, *rest)
+    found = BlockStatistics(products[..., 0, 0], sums, squares, sizes, likelihood, gaps)
     return layout.whole(most_likely(layout.in_blocks(mixture), found, mask, pooled, layout))
 
 

@@ -23,7 +23,7 @@ def _fraction(n_terms: int) -> tuple[list[float], list[float]]:
     above = below = Polynomial([1.0])
     for k in range(n_terms, 1, -1):
         above, below = below, below + Polynomial([0, k]) * above
-    return above.coef.tolist(), below.coef.tolist()
+    return list(map(float, above.coef)), list(map(float, below.coef))
 
 
 _FRACTION = _fraction(28)
