@@ -57,7 +57,7 @@ def through_parquet(data):
 
 def fit_records(folder):
     files = Path(folder.name, "*.parquet")
-    return fit(sda.aggregate(files, "key", histograms=["y", "x"], memory_limit=1e9))
+    return fit(sda.aggregate(files, "key", histograms=["y", "x"]))
 
 
 def fitter(estimator, *parameters, **options):
@@ -68,7 +68,7 @@ def histdawass(job):
     return {"peer": partial(peers.histdawass, job), "peer_name": "HistDAWass"}
 
 
-MILLION = {"data": table(10**6), "max_gigabytes": 4, "repeats": 1}
+MILLION = {"data": table(10**6), "max_gigabytes": 2.5, "repeats": 1}
 JOBS = {
     "1-distances-own": Job(
         table(2000), sda.pairwise_distances, checks.check_distances, peers.pot, "POT", 200
@@ -92,7 +92,6 @@ JOBS = {
         table(1000), sda.cov, checks.check_covariance, **histdawass("covariance"), min_ratio=500
     ),
     "3-barycenter-million": Job(run=sda.barycenter, check=checks.check_barycenter, **MILLION),
-    "3-covariance-million": Job(run=sda.cov, check=checks.check_covariance, **MILLION),
     "4-dsd": Job(table(1000), fit, checks.check_fit, **histdawass("regression"), min_ratio=1000),
     "4-two-component": Job(
         table(1000),

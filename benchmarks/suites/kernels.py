@@ -1,4 +1,4 @@
-"""Distance matrices at several sizes, growing covariances, and correlations with missing cells."""
+"""Distance matrices of many units, growing covariances, and correlations with missing cells."""
 
 import numpy as np
 
@@ -28,11 +28,8 @@ def distances(data, *peer):
 
 
 JOBS = {
-    **{f"distances-own/{n}": distances(table(n), peers.pot, "POT", 200) for n in (2000, 5000)},
-    **{
-        f"distances-shared/{n}": distances(table(n, True), peers.scikit_learn, "scikit-learn", 2)
-        for n in (5000, 10_000)
-    },
+    "distances-own/5000": distances(table(5000), peers.pot, "POT", 200),
+    "distances-shared/10000": distances(table(10**4, True), peers.scikit_learn, "scikit-learn", 2),
     **{
         f"covariance-own/{n}": Job(
             table(n), sda.cov, checks.check_covariance, max_gigabytes=2.5, repeats=1
