@@ -4,6 +4,7 @@ JAX's own `log_ndtr` loses them there: in float32 its second derivative at −10
 """
 
 import math
+from itertools import zip_longest
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,6 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
-from numpy.polynomial import Polynomial
 
 from sda_jax.core.numerics.arithmetic import floats
 
@@ -20,10 +20,11 @@ LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
 def _fraction(n_terms: int) -> tuple[list[float], list[float]]:
     """Write Laplace's fraction 1/(y + 2/(y + 3/(y + …))) times y as two polynomials in 1/y²."""
-    above = below = Polynomial([1.0])
+    above = below = [1.0]
     for k in range(n_terms, 1, -1):
-        above, below = below, below + Polynomial([0, k]) * above
-    return list(map(float, above.coef)), list(map(float, below.coef))
+        terms = zip_longest(below, [0.0, *above], fillvalue=0.0)
+        above, below = below, [kept + k * raised for kept, raised in terms]
+    return above, below
 
 
 _FRACTION = _fraction(28)
