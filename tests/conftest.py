@@ -16,8 +16,6 @@ QUICK_COMPILATION = [
     "--xla_llvm_disable_expensive_passes=true",
     "--xla_cpu_parallel_codegen_split_count=1",
 ]
-if jax.__version_info__ < (0, 11):  # XLA stops at a flag that it does not know
-    QUICK_COMPILATION.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
 # Tracing makes millions of objects, and the garbage collector would go over them again and again.
 gc.set_threshold(100_000, 20, 100)

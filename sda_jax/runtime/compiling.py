@@ -16,11 +16,10 @@ if TYPE_CHECKING:
     from sda_jax.runtime.disk import Matrix
 
 # XLA's default of 256 bits leaves half of an AVX-512 core idle. On a small input, optimising the
-# machine code takes far longer than it saves.
+# machine code takes far longer than it saves, and even a long search needs only the first level.
 _TUNED = {"xla_cpu_prefer_vector_width": 512}
-_QUICK = {"xla_backend_optimization_level": 0}
-if jax.__version_info__ < (0, 11):  # later versions lack these emitters, which compile 3× faster
-    _QUICK["xla_cpu_use_fusion_emitters"] = False
+_LIGHT = _TUNED | {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}
 _SMALL_INPUT = 2**15
 _BLOCK_ROWS = 2**14
 _PROGRAMS = Programs()
@@ -37,6 +36,15 @@ def in_float64() -> Iterator[None]:
         yield
 
 
+def _options_for(n_numbers: int, heavy: bool) -> dict[str, int]:
+    """XLA's options for a program whose arguments hold so many numbers."""
+    if not on_cpu():
+        return {}
+    if n_numbers > _SMALL_INPUT:
+        return _TUNED
+    return _LIGHT if heavy else _UNOPTIMISED
+
+
 def launch(
     function: Callable[..., PyTree], /, *args: PyTree, heavy: bool = False, **static: Hashable
 ) -> PyTree:
@@ -46,10 +54,7 @@ def launch(
     any other JAX operation would round it to the caller's precision. Set `heavy` if the function
     does much work even on a small input.
     """
-    quick = not heavy and sum(map(np.size, jax.tree.leaves(args))) <= _SMALL_INPUT
-    options = {}
-    if on_cpu():
-        options = _QUICK if quick else _TUNED
+    options = _options_for(sum(map(np.size, jax.tree.leaves(args))), heavy)
     with in_float64():
         return _PROGRAMS.of(function, args, static, options)(*args)
 
