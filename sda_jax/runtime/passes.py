@@ -191,7 +191,10 @@ class Passes:
 
     def run(self, algorithm: Algorithm, starts: Runs, limits: Limits, schedule: Schedule) -> Runs:
         """Run each start that is not set aside to its end. Those that run at once share passes."""
-        runs, live = jax.tree.map(np.array, starts), np.flatnonzero(~np.isnan(starts.score))
+        runs, live = (
+            jax.tree.map(np.array, starts),
+            np.flatnonzero(~np.isnan(np.asarray(starts.score))),
+        )
         for first in range(0, len(live), schedule.at_once):
             chosen = live[first : first + schedule.at_once]
             ended = self._run_together(algorithm, starts.take(chosen), limits)

@@ -99,7 +99,7 @@ def gaussian_fit(
     mean: ArrayLike, covariance: np.ndarray, found: Fit | TrimmedFit | MixtureFit
 ) -> Fit:
     """Give a Gaussian the likelihood and status that a search `found`. NaN makes it singular."""
-    singular = np.isnan(found.log_likelihood)
+    singular = np.isnan(np.asarray(found.log_likelihood))
     return Fit(
         mean=np.atleast_2d(mean),
         cholesky=covariance if singular else np.linalg.cholesky(covariance),

@@ -6,6 +6,7 @@ that model's distribution if it is true, and keep any clusters that it lacks (st
 and Diebolt, 1985).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -112,7 +113,7 @@ def _redrawn(problem: Problem, grid: Grid, results: Results, options: FitOptions
             drawn[span] = _sweep(drawn[span], rounded[span], grid, mixture, rng)
         passes = Passes(replace(problem, values=drawn), mixture_units)
         following, status = passes.call(_following, em, mixture, passes.total(_sums, em, mixture))
-        if np.isnan(status.score):
+        if math.isnan(status.score):
             break
         mixture = following
     return replace(problem, values=drawn)

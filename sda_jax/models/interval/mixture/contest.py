@@ -1,5 +1,6 @@
 """The contest of the candidates for a mixture, in which only the promising get many starts."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -240,7 +241,7 @@ class MixtureContest:
         strategy = self._strategy(candidate)
         strategy = replace(strategy, n_init=total - self._efforts[candidate].n_starts)
         known, to_beat = self._fits.get(candidate), -np.inf
-        if known is None or np.isnan(known.log_likelihood):
+        if known is None or math.isnan(known.log_likelihood):
             known = None
         elif candidate in self._explored:
             before = self._explored[candidate]
@@ -259,7 +260,7 @@ class MixtureContest:
                 run = finish(strategy, self._passes(candidate), _stacked(run)).take(0)
             if known is None or run.score > known.log_likelihood:
                 known = mixture_fit_of(run, strategy.algorithm.layout)
-        if not np.isnan(known.log_likelihood):
+        if not math.isnan(known.log_likelihood):
             self._options.memory[candidate] = SavedMixture(known.mixture, self._efforts[candidate])
         return known
 
@@ -282,7 +283,7 @@ class MixtureContest:
 
         self._run(resumed, [*memory])
         for candidate in memory:
-            if np.isnan(self._fits[candidate].log_likelihood):
+            if math.isnan(self._fits[candidate].log_likelihood):
                 del self._fits[candidate]
                 self._efforts[candidate] = Effort()
 
