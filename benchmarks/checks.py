@@ -31,7 +31,9 @@ def ahead(what, ours, theirs, slack):
 def check_distances(data, ours, theirs, distance=definitions.mallows, power=2):
     chosen = np.random.default_rng(0).choice(len(data), min(len(data), 15), replace=False)
     rows = definitions.rows_of(data.iloc[chosen])
-    expected = [[sum(x**power for x in map(distance, a, b)) for b in rows] for a in rows]
+    expected = [
+        [sum(x**power for x in map(distance, a, b, strict=True)) for b in rows] for a in rows
+    ]
     assert_allclose(ours.iloc[chosen, chosen] ** power, expected, rtol=1e-9, atol=1e-14)
     if theirs is None:
         return within(1e-9, ours.iloc[chosen, chosen] ** power, expected, "the definition")

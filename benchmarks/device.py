@@ -48,7 +48,7 @@ def coordinates(n):
 
 
 def check_distances(data, ours):
-    rows = np.stack([leaf[:8] for leaf in data], -1)
+    rows = np.stack([leaf[:8] for leaf in data.arrays], -1)
     expected = [
         sum(definitions.mallows(*x) ** 2 for x in zip(rows[0], row, strict=True)) for row in rows
     ]

@@ -77,7 +77,7 @@ def coordinates(rng, spread, shift, skewed=False):
 
 
 def intervals(middles, radii):
-    columns = map(sda.intervals, (middles - radii).T, (middles + radii).T)
+    columns = map(sda.intervals, (middles - radii).T, (middles + radii).T, strict=True)
     return pd.DataFrame({f"x{j}": column for j, column in enumerate(columns)})
 
 

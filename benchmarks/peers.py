@@ -36,7 +36,8 @@ class PeerFailed(Exception):
     """A peer cannot take the data."""
 
 
-def _installed(name):
+def installed(name):
+    """A peer's module."""
     try:
         return import_module(name)
     except ImportError:
@@ -50,9 +51,10 @@ def timed(function, argument):
     return time.perf_counter() - start, result
 
 
-def _warm(function, argument):
+def warm(function, argument, repeats=5):
+    """The median seconds of later calls, and the result."""
     answer = function(argument)
-    return median(timed(function, argument)[0] for _ in range(5)), answer
+    return median(timed(function, argument)[0] for _ in range(repeats)), answer
 
 
 def pot(table):
@@ -60,7 +62,7 @@ def pot(table):
 
     It runs 100,000 pairs, and is scaled to the pairs of one triangle, as we compute them.
     """
-    ot, cells = _installed("ot"), definitions.cells_of(table.iloc[:, 0])
+    ot, cells = installed("ot"), definitions.cells_of(table.iloc[:, 0])
     k = max(map(len, cells))
     cells = np.array([np.vstack([x, np.tile(x[-1] * [1, 1, 0], (k - len(x), 1))]) for x in cells])
     atoms, weights = cells[..., :2].mean(-1).T, cells[..., 2].T
@@ -74,8 +76,8 @@ def pot(table):
 
     with jax.enable_x64(True):
         compiled = jax.jit(distances)
-        seconds, _ = _warm(lambda x: compiled(x).block_until_ready(), jax.device_put(pairs))
-    seconds = min(seconds, _warm(distances, pairs)[0])
+        seconds, _ = warm(lambda x: compiled(x).block_until_ready(), jax.device_put(pairs))
+    seconds = min(seconds, warm(distances, pairs)[0])
     return seconds / len(i) * (len(table) - 1) / 2 * table.size, None
 
 
@@ -90,7 +92,7 @@ def embedding(table):
 
 def scikit_learn(table):
     """`euclidean_distances`, on an embedding that is made beforehand."""
-    return _warm(euclidean_distances, embedding(table))
+    return warm(euclidean_distances, embedding(table))
 
 
 def kmeans(table):
@@ -103,7 +105,7 @@ def kmeans(table):
         for name in ("lloyd", "elkan"):
             fit = KMeans(8, n_init=10, algorithm=name, random_state=0).fit
             with threadpool_limits(threads):
-                fits.append((_warm if len(table) <= 1000 else timed)(fit, vectors))
+                fits.append((warm if len(table) <= 1000 else timed)(fit, vectors))
     seconds, model = min(fits, key=lambda fit: fit[0])
     return seconds, model.labels_
 
@@ -113,7 +115,7 @@ def pyarrow(table):
     flat = pa.table(sda.to_long(table)[["lower", "upper", "weight"]])
     with TemporaryDirectory() as folder:
         path = Path(folder, "flat.parquet")
-        return _warm(lambda x: pq.write_table(x, path) or pq.read_table(path), flat)[0], None
+        return warm(lambda x: pq.write_table(x, path) or pq.read_table(path), flat)[0], None
 
 
 def _polars_quantiles(levels, records):
@@ -121,7 +123,7 @@ def _polars_quantiles(levels, records):
 
     Ranks are picked from the groups laid end to end, which is quicker than from their lists.
     """
-    pl = _installed("polars")
+    pl = installed("polars")
     groups = records.group_by("key").agg(pl.col("x").sort()).sort("key")["x"]
     values, sizes = pl.lit(groups.explode()), groups.list.len()
     first, last = pl.col("first"), pl.col("last")
@@ -141,7 +143,7 @@ def grouped_quantiles(levels, records):
 
     Each runs once, and only those that come near the quickest run again.
     """
-    duckdb, pl = _installed("duckdb"), _installed("polars")
+    duckdb, pl = installed("duckdb"), installed("polars")
     levels, arrow, database = list(map(float, levels)), pa.table(records), duckdb.connect()
     database.register("arrow", arrow).execute("CREATE TABLE records AS FROM arrow")
     query = f"SELECT quantile_cont(x, {levels}::DOUBLE[]) FROM records GROUP BY key ORDER BY key"

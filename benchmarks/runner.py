@@ -104,7 +104,7 @@ def report(job, which):
     warm, peer, ratio = median(times), None, None
     if all(peers := [each.peer_seconds for each in compared]):
         peer = median(peers)
-        ratio = min(map(truediv, peers, times if job.seeds > 1 else [warm]))
+        ratio = min(map(truediv, peers, times if job.seeds > 1 else [warm], strict=True))
     _, right, agreement = min(compared, key=lambda each: each.right)
     limits = [
         ("{}×", job.min_ratio, ratio and ratio >= (job.min_ratio or 0)),

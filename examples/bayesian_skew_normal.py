@@ -1,4 +1,4 @@
-"""The Skew-Normal log-density in a NumPyro model, sampled with NUTS. It needs `numpyro`."""
+"""A Skew-Normal in a NumPyro model, sampled with NUTS. It needs the extra `numpyro`."""
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ from numpyro.infer import MCMC, NUTS, init_to_value
 
 import sda_jax as sda
 from sda_jax import core
+from sda_jax.numpyro import SkewNormal
 
 table = sda.datasets.make_intervals(500, 1, alpha_star=4, random_state=0)
 y = core.to_coordinates(sda.as_intervals(table))
@@ -18,8 +19,10 @@ def model():
     spread = numpyro.sample("spread", dist.HalfNormal(jnp.full(2, 5.0)))
     cholesky = spread[:, None] * numpyro.sample("correlation", dist.LKJCholesky(2))
     a = numpyro.sample("a", dist.Normal(jnp.zeros(2), 5))
-    numpyro.deterministic("skewness", core.free_to_centered(mean, cholesky, a).skewness)
-    numpyro.factor("y", core.skew_normal_logpdf_free(y, mean, cholesky, a).sum())
+    units = SkewNormal(mean, cholesky, a)
+    numpyro.deterministic("skewness", units.skewness)
+    with numpyro.plate("units", len(y)):
+        numpyro.sample("y", units, obs=y)
 
 
 # The likelihood has several modes, so start the chain at the highest.

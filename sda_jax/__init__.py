@@ -17,6 +17,7 @@ from sda_jax.models.interval.inference.comparison import compare_models, likelih
 from sda_jax.models.interval.inference.ratio import LikelihoodRatio
 from sda_jax.models.interval.inference.variance import anova, manova
 from sda_jax.models.interval.mixture.estimator import IntervalMixture
+from sda_jax.models.interval.own_model import IntervalModel
 from sda_jax.models.interval.robust import RobustIntervalGaussian
 from sda_jax.models.interval.selection import BoundaryWarning
 from sda_jax.models.pca import PCA
@@ -37,7 +38,7 @@ from sda_jax.stats.scores import mean_squared_error, r2_score
 from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
 from sda_jax.tables.columns.accessor import CellAccessor
 from sda_jax.tables.layouts import from_bounds, from_long, to_long
-from sda_jax.tables.pytrees import as_histograms, as_intervals
+from sda_jax.tables.pytrees import as_histograms, as_intervals, to_pandas
 from sda_jax.tables.sources.parts import TableParts
 from sda_jax.tables.sources.sharding import as_sharded, shard
 from sda_jax.variables import (
@@ -80,6 +81,7 @@ __all__ = [
     "IntervalDiscriminant",
     "IntervalGaussian",
     "IntervalMixture",
+    "IntervalModel",
     "IntervalRegression",
     "IntervalSkewNormal",
     "KMeans",
@@ -137,6 +139,7 @@ __all__ = [
     "silhouette_samples",
     "silhouette_score",
     "to_long",
+    "to_pandas",
     "var",
     "write",
 ]

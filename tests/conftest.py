@@ -1,22 +1,26 @@
 import gc
 import os
+import tempfile
 
 import jax
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sda_jax.core.numerics import layout
 from sda_jax.runtime import compiling
 
-# Most of the tests' time is compilation, and these flags cut it to a quarter.
+# Most of the tests' time is compilation, which these flags shorten.
 QUICK_COMPILATION = [
     "--xla_backend_optimization_level=0",
     "--xla_llvm_disable_expensive_passes=true",
     "--xla_cpu_parallel_codegen_split_count=1",
 ]
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
+compiling._LIGHT["xla_backend_optimization_level"] = 0
+CACHE = "JAX_COMPILATION_CACHE_DIR"
 # Tracing makes millions of objects, and the garbage collector would go over them again and again.
 gc.set_threshold(100_000, 20, 100)
 
@@ -53,8 +57,20 @@ def pytest_collection_modifyitems(items):
     items.sort(key=places.get)
 
 
+def pytest_configure(config):
+    """Let the workers and the processes that tests start share their programs, for this one run."""
+    if not hasattr(config, "workerinput") and CACHE not in os.environ:
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ[CACHE] = folder.name
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    jax.config.update("jax_compilation_cache_dir", os.environ[CACHE])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 def pytest_collection_finish():
     """Spare the garbage collector the imported modules and the tests, which last to the end."""
+    given(st.none())(lambda _: None)()  # at its first run, Hypothesis looks for objects in them
     gc.freeze()
 
 
@@ -76,7 +92,8 @@ def compilations():
 @pytest.fixture
 def optimised(monkeypatch):
     """Optimise the package's heavy programs, for fits that run far longer than they compile."""
-    monkeypatch.setitem(compiling._TUNED, "xla_backend_optimization_level", 1)
+    for options in (compiling._TUNED, compiling._LIGHT):
+        monkeypatch.setitem(options, "xla_backend_optimization_level", 1)
 
 
 @pytest.fixture

@@ -97,7 +97,9 @@ def dsd(rows, response, weights=None):
 
 def r2(observed, predicted, weights=None):
     """One less the squared Mallows error, as a share of that of the observed cells' barycenter."""
-    error = np.average(np.square(list(map(mallows, observed, predicted))), weights=weights)
+    error = np.average(
+        np.square(list(map(mallows, observed, predicted, strict=True))), weights=weights
+    )
     return 1 - error / covariance([[cell] for cell in observed], weights)[0, 0]
 
 

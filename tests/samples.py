@@ -79,7 +79,7 @@ def pytree(cells, k=7):
 
 
 def cell_of(h, *index):
-    leaves = np.broadcast_arrays(*(np.asarray(leaf, float) for leaf in h))
+    leaves = np.broadcast_arrays(*(np.asarray(leaf, float) for leaf in h.arrays))
     cell = np.column_stack([leaf[index] for leaf in leaves])
     return cell[cell[:, 2] > 0]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import chex
 import numpy as np
 import pytest
+from scipy.stats import multivariate_t
 
 from sda_jax import core
 
@@ -42,6 +43,17 @@ def test_posterior_is_around_the_maximum():
 def test_network_beats_the_barycenter():
     found = run("histogram_network.py")
     assert found["error"] < 0.7 * found["baseline"]
+    assert found["predicted"].index.equals(found["observed"].index)
+
+
+def test_student_t_recovers_its_degrees_of_freedom():
+    found = run("student_t.py")
+    model, y = found["model"], found["y"]
+    estimates, errors = model.estimates_, model.standard_errors()
+    assert abs(estimates["df"] - 5) < 2 * errors["df"] < 1
+    assert model.n_parameters_ == 6
+    expected = multivariate_t(estimates["location"], estimates["scale"], estimates["df"]).logpdf(y)
+    assert model.log_likelihood_ == pytest.approx(expected.sum(), rel=1e-6)
 
 
 def test_simulation_study():

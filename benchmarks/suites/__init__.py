@@ -1,5 +1,5 @@
 """Jobs by subject, most of them in families that differ in their size alone."""
 
-from benchmarks.suites import clustering, data, kernels, mixture, skew
+from benchmarks.suites import clustering, data, kernels, mixture, research, skew
 
-SUITES = kernels.JOBS | data.JOBS | clustering.JOBS | mixture.JOBS | skew.JOBS
+SUITES = kernels.JOBS | data.JOBS | clustering.JOBS | mixture.JOBS | skew.JOBS | research.JOBS

@@ -1,7 +1,7 @@
 """The options `bins`, `levels` and `keep_mean` of `aggregate`, as a binning for each variable."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias, cast
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 from pandas.api.types import is_integer
@@ -9,9 +9,9 @@ from pandas.api.types import is_integer
 from sda_jax.runtime import for_variable, require_memory
 from sda_jax.variables import check_edges, check_levels, label
 
-Levels: TypeAlias = float | Sequence[float] | np.ndarray
+type Levels = float | Sequence[float] | np.ndarray
 # A number of bins, their edges, or "exact".
-Bins: TypeAlias = int | Sequence[float] | np.ndarray | Literal["exact"]
+type Bins = int | Sequence[float] | np.ndarray | Literal["exact"]
 
 _TAIL = (0, 0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4)
 DEFAULT_LEVELS = (*_TAIL, 0.5, *(round(1 - level, 4) for level in reversed(_TAIL)))

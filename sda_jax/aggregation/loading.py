@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -29,8 +29,8 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-RecordSource: TypeAlias = pd.DataFrame | ArrowStream | FilePath
-MissingWords: TypeAlias = str | float | Iterable[str | float] | None
+type RecordSource = pd.DataFrame | ArrowStream | FilePath
+type MissingWords = str | float | Iterable[str | float] | None
 
 
 class RequiredColumns(NamedTuple):

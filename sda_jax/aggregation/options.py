@@ -1,7 +1,7 @@
 """The options of `aggregate` that say how records become cells."""
 
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,8 @@ from sda_jax.tables.grouping import named_column
 from sda_jax.variables import is_name, label
 
 # The name of one column, or those of several.
-Names: TypeAlias = Hashable | Iterable[Hashable]
-Key: TypeAlias = PerUnit | pd.Grouper
+type Names = Hashable | Iterable[Hashable]
+type Key = PerUnit | pd.Grouper
 
 
 class AggregationOptions(NamedTuple):

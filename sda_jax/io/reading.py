@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ from sda_jax.tables.text.totals import Totals
 from sda_jax.variables import Bounds, OnInvalid, label
 
 # The column or columns that name the units, False for none, or None to tell from the file.
-IndexColumns: TypeAlias = Hashable | list[Hashable]
+type IndexColumns = Hashable | list[Hashable]
 # A variable's values, as a DataFrame takes them.
-ColumnArray: TypeAlias = ExtensionArray | np.ndarray
+type ColumnArray = ExtensionArray | np.ndarray
 
 
 @dataclass(frozen=True)

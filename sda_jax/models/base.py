@@ -1,19 +1,23 @@
 """What all estimators share: reading their arguments, and remembering their variables."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import PyTree
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from sda_jax.runtime import in_float64
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.callers import for_caller
 from sda_jax.tables.frames import require_variables
-from sda_jax.tables.pytrees import is_pytree, pytree_shape
+from sda_jax.tables.pytrees import is_pytree
+from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.opening import local_source, open_source
 from sda_jax.tables.sources.source import Source
 
@@ -51,6 +55,17 @@ class SymbolicEstimator(BaseEstimator):
         self._check_ready_for(X)
         return self._matched(local_source(X), has_names(X))
 
+    def _for_each_unit[Rows](
+        self, X: Table, of_table: Callable[[Batch], Rows], of_cells: Callable[[Batch], PyTree]
+    ) -> Rows:
+        """Give a row for each new unit: `of_table` for any table, and JAX arrays for core cells."""
+        source = self._new_units(X)
+        if not source.is_pytree:
+            return source.per_unit(of_table)
+        with in_float64():
+            rows = source.per_unit(of_cells)
+        return for_caller(rows, X)
+
     @contextmanager
     def _scored_units(
         self,
@@ -67,8 +82,8 @@ class SymbolicEstimator(BaseEstimator):
     def _check_ready_for(self, X: Table) -> None:
         """Refuse an estimator that is not fitted, and core cells that are not a table."""
         check_is_fitted(self)
-        if is_pytree(X) and len(shape := pytree_shape(X)) != 2:
-            raise self._wrong_shape(shape)
+        if is_pytree(X) and X.ndim not in (1, 2):
+            raise self._wrong_shape(X.shape)
 
     def _wrong_shape(self, shape: tuple[int, ...]) -> ValueError:
         return ValueError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -15,18 +16,28 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
-from sda_jax.core.cells import Bins
-from sda_jax.core.geometry import Knots, Shapes, knots_of_bins
+from sda_jax.core.cells import Bins, Cells
+from sda_jax.core.geometry import Knots, Shapes, knots_of_bins, shapes_of
 from sda_jax.core.numerics import Leaf
 from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.summary import Summary
-from sda_jax.runtime import check_choice, check_count, compute, pad, padded_size
+from sda_jax.runtime import (
+    cast,
+    check_choice,
+    check_count,
+    compute,
+    in_float64,
+    launch,
+    pad,
+    padded_size,
+)
 from sda_jax.stats.geometry import Geometry, embedding_of
 from sda_jax.stats.shapes import sorted_shapes
 from sda_jax.tables.arguments import PerUnit, Table, Target
+from sda_jax.tables.on_device import widened
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.opening import open_source
-from sda_jax.tables.sources.vectors import sum_of, vectors_of
+from sda_jax.tables.sources.vectors import device_vectors, sum_of, vectors_of
 from sda_jax.tables.text.screen import table_text
 from sda_jax.variables import (
     EPS,
@@ -47,15 +58,25 @@ FEW_UNITS = 32
 class _OwnVariable:
     """A variable with own weights: its training cells, and their factors in each component."""
 
-    cells: Ragged
+    cells: Ragged | Cells
     coefficients: np.ndarray
 
     @cached_property
     def functions(self) -> list[Knots]:
         """Each component's centred function. Only new units need it."""
-        size = padded_size(len(self.cells))
-        shapes = sorted_shapes(self.cells, size, flat_size(self.cells))
-        return [compute(_shape_sum, shapes, pad(row, size)) for row in self.coefficients]
+        size = len(self.cells)
+        if isinstance(self.cells, Ragged):
+            size = padded_size(size)
+            shapes = sorted_shapes(self.cells, size, flat_size(self.cells))
+        else:
+            shapes = launch(_shapes_of_cells, self.cells)
+        return [launch(_shape_sum, shapes, pad(row, size)) for row in self.coefficients]
+
+    def combined_quantiles(self, levels: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """At each level, the sums of the cells' quantiles times each column of `factors`."""
+        if isinstance(self.cells, Ragged):
+            return per_cell(core.quantile, self.cells, levels).T @ factors
+        return compute(_combined_quantiles, self.cells, levels, factors)
 
     def scores(self, cells: Ragged) -> np.ndarray:
         """The inner products of centred cells with each component's function."""
@@ -70,12 +91,25 @@ def _shape_products(geometry: Geometry, weights: np.ndarray) -> Float[np.ndarray
     return compute(core.Points.shape_products, geometry.points, padded, heavy=n > 256)[:, :n]
 
 
+def _shapes_of_cells(cells: Cells) -> Shapes:
+    return shapes_of(core.as_knots(widened(cells)))
+
+
+def _combined_quantiles(cells: Cells, levels: Array, factors: Float[Array, "n k"]) -> Array:
+    return core.quantile(widened(cells), levels[:, None]) @ factors
+
+
 def _shape_sum(shapes: Shapes, weights: Float[Array, " n"]) -> Knots:
     return Knots(0 * weights, shapes.bins).sums(weights, order=shapes.order)
 
 
 def _inner_with(bins: Bins, one: Knots, n: int) -> Float[Array, " n"]:
     return knots_of_bins(bins, n).inner_with(one)
+
+
+def _products_of_cells(cells: Cells, functions: list[Knots]) -> Float[Array, "n k"]:
+    knots = core.as_knots(widened(cells))
+    return jnp.column_stack([knots.inner_with(one) for one in functions])
 
 
 def _products_with_scores(
@@ -98,7 +132,7 @@ def _exact_axes(geometry: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]
 
     def apply(vector: np.ndarray) -> np.ndarray:
         weights = coefficients(vector.ravel())
-        products = plain @ (weights @ plain) + _shape_products(geometry, weights).sum(0)
+        products = np.asarray(plain @ (weights @ plain)) + _shape_products(geometry, weights).sum(0)
         return roots * (products - shares @ products)
 
     operator = LinearOperator((n, n), apply, dtype=float)
@@ -106,7 +140,7 @@ def _exact_axes(geometry: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]
         spread, vectors = np.linalg.eigh(operator @ np.eye(n))
     else:
         _, rough_axes = geometry.principal_axes()
-        start = roots * (units.values[:n] @ rough_axes[:, :count].sum(1))
+        start = roots * np.asarray(units.values[:n] @ rough_axes[:, :count].sum(1))
         start += 1e-3 * (np.abs(start).mean() or 1) * np.random.default_rng(0).normal(size=n)
         spread, vectors = eigsh(operator, count, which="LA", v0=start, tol=1e-13)
     return spread[::-1][:count], np.array([coefficients(x) for x in vectors.T[::-1][:count]])
@@ -243,13 +277,14 @@ class PCA(TransformerMixin, SymbolicEstimator):
             self._moves = products / np.sqrt(spread[:k])
         return parts, geometry.spread[analysed].sum()
 
+    @in_float64()
     def _fit_cells(self, geometry: Geometry) -> tuple[np.ndarray, float]:
         """Fit to cells with their own weights. Give the contributions and the variance."""
         units, exact = geometry.units, geometry.is_exact
         spread, coefficients = _exact_axes(geometry, self.n_components)
         _require_rank(spread, self.n_components)
         coefficients /= np.sqrt(spread[:, None])
-        axes = (coefficients @ units.values[: units.n_own] * exact).T
+        axes = np.asarray(coefficients @ units.values[: units.n_own] * exact).T
         signs = _signs(axes, geometry)
         coefficients *= signs[:, None]
         parts = self._store_axes(geometry, spread, axes * signs)
@@ -260,7 +295,7 @@ class PCA(TransformerMixin, SymbolicEstimator):
         assert geometry.points.shapes is not None
         norms = np.asarray(geometry.points.shapes.norms)[:, : units.n_own]
         total += (norms - _shape_products(geometry, shares)).sum(0) @ shares
-        self._own = {j: _OwnVariable(geometry.columns[j].cells, coefficients) for j in geometry.own}
+        self._own = {j: _OwnVariable(geometry.cells_of(j), coefficients) for j in geometry.own}
         # The units' factors in the mean, and in the move by one standard deviation of each score.
         self._factors = np.column_stack([shares, coefficients.T * np.sqrt(spread)])
         return parts, total
@@ -295,7 +330,19 @@ class PCA(TransformerMixin, SymbolicEstimator):
         bounds = zip(names, (scores - half).T, (scores + half).T, strict=True)
         return pd.DataFrame({name: intervals(lower, upper) for name, lower, upper in bounds}, index)
 
-    def transform(self, X: Table) -> pd.DataFrame:
+    def _scores_of_cells(self, batch: Batch) -> Array | core.Intervals:
+        self._check_method(batch.head())
+        vectors, _ = device_vectors(batch, self._bases, len(batch.weights), on_grid=False)
+        scores = vectors @ self._axes - self._offset
+        for j, own in self._own.items():
+            scores += launch(_products_of_cells, batch.data[:, j], own.functions)
+        if self.method == "mallows":
+            return scores
+        boxes = cast(batch.data, float)
+        half = (boxes.upper - boxes.lower) @ np.abs(self.loadings_.to_numpy()) / 2
+        return core.Intervals(scores - half, scores + half)
+
+    def transform(self, X: Table) -> pd.DataFrame | Array | core.Intervals:
         """Score each unit on each component.
 
         Parameters
@@ -304,10 +351,10 @@ class PCA(TransformerMixin, SymbolicEstimator):
 
         Returns
         -------
-        DataFrame
+        DataFrame, or for core cells a JAX array or core Intervals
             The scores are numbers, or intervals with `"centers"`.
         """
-        return self._new_units(X).per_unit(self._scores)
+        return self._for_each_unit(X, self._scores, self._scores_of_cells)
 
     def effects(self, levels: ArrayLike = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)) -> pd.DataFrame:
         """The mean histograms' quantiles, and how one standard deviation of a score moves them.
@@ -333,7 +380,7 @@ class PCA(TransformerMixin, SymbolicEstimator):
         vectors, parts = np.vstack([self._origin, self._moves.T]), []
         for j, basis in enumerate(self._bases):
             if j in self._own:
-                parts.append(per_cell(core.quantile, self._own[j].cells, levels).T @ self._factors)
+                parts.append(self._own[j].combined_quantiles(levels, self._factors))
             elif isinstance(basis, QuantileBasis):
                 parts.append(_quantiles(basis, vectors[:, self._variable == j], levels))
         index = pd.MultiIndex.from_product(

@@ -1,24 +1,31 @@
 """Transformers that prepare a symbolic table for other estimators."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax import Array
+from jaxtyping import Float
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from sda_jax import core
+from sda_jax.core.cells import Cells
 from sda_jax.models.base import SymbolicEstimator
-from sda_jax.runtime import check_count
+from sda_jax.runtime import cast, check_count, launch
 from sda_jax.stats.covariances import variance_of
 from sda_jax.stats.descriptive import description_of, mean_of
 from sda_jax.stats.geometry import embedding_of
 from sda_jax.stats.huygens import inertia_of
 from sda_jax.tables.arguments import PerUnit, Table, Target
+from sda_jax.tables.pytrees import is_pytree
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.source import Source
-from sda_jax.tables.sources.vectors import vectors_of
+from sda_jax.tables.sources.vectors import DeviceVectors, device_vectors, vectors_of
 from sda_jax.variables import column_of, type_of
 
 MOST_RESOLUTION = 4096
@@ -35,6 +42,12 @@ def _spread_of(variable: Source) -> float:
     spread = float(description_of(variable).rows().get("std", 0))
     [column] = next(variable.batches()).columns(categorical=True)
     return spread if spread > column.type.least_spread(column) else 0.0
+
+
+def _moved_and_scaled[SameCells: (core.Histograms, core.Intervals)](
+    cells: SameCells, offset: Float[Array, " p"], factor: Float[Array, " p"]
+) -> SameCells:
+    return core.scale(core.shift(cast(cells, float), offset), factor)
 
 
 class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
@@ -102,7 +115,22 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
                 table.isetitem(j, column.type.standardized(column, centre, scale, inverse))
         return table
 
-    def transform(self, X: Table) -> pd.DataFrame:
+    def _rescaled_cells(self, batch: Batch, inverse: bool) -> Cells:
+        if not all(self._numeric):
+            raise TypeError("Core cells hold numbers, and some variables of the fit did not.")
+        offset = self.mean_ / self.scale_ if inverse else -self.mean_
+        return launch(
+            _moved_and_scaled, batch.data, offset, self.scale_ if inverse else 1 / self.scale_
+        )
+
+    def _transformed(self, X: Table, inverse: bool) -> pd.DataFrame | Cells:
+        of_table, of_cells = (
+            partial(x, inverse=inverse) for x in (self._rescaled, self._rescaled_cells)
+        )
+        found = self._for_each_unit(X, of_table, of_cells)
+        return found[:, 0] if is_pytree(X) and X.ndim == 1 else found
+
+    def transform(self, X: Table) -> pd.DataFrame | Cells:
         """Put a table on the common scale.
 
         Parameters
@@ -111,12 +139,12 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
 
         Returns
         -------
-        DataFrame
+        DataFrame or core cells
             The rescaled cells, in memory.
         """
-        return self._new_units(X).per_unit(lambda batch: self._rescaled(batch, inverse=False))
+        return self._transformed(X, inverse=False)
 
-    def inverse_transform(self, X: Table) -> pd.DataFrame:
+    def inverse_transform(self, X: Table) -> pd.DataFrame | Cells:
         """Take a table on the common scale, such as prototypes, back to the variables' own.
 
         Parameters
@@ -125,10 +153,10 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
 
         Returns
         -------
-        DataFrame
+        DataFrame or core cells
             The rescaled cells, in memory.
         """
-        return self._new_units(X).per_unit(lambda batch: self._rescaled(batch, inverse=True))
+        return self._transformed(X, inverse=True)
 
 
 class MallowsFeatures(TransformerMixin, SymbolicEstimator):
@@ -202,7 +230,10 @@ class MallowsFeatures(TransformerMixin, SymbolicEstimator):
         _, missed = vectors_of(batch.complete_columns(categorical=True), self._bases)
         return pd.Series(np.sqrt(missed.sum(1)), batch.table.index, name="residual")
 
-    def transform(self, X: Table) -> pd.DataFrame:
+    def _on_device(self, batch: Batch) -> DeviceVectors:
+        return device_vectors(batch, self._bases, len(batch.weights), on_grid=False)
+
+    def transform(self, X: Table) -> pd.DataFrame | Array:
         """Turn each unit into plain features.
 
         Parameters
@@ -211,12 +242,12 @@ class MallowsFeatures(TransformerMixin, SymbolicEstimator):
 
         Returns
         -------
-        DataFrame
+        DataFrame, or a JAX array for core cells
             A row of numbers for each unit.
         """
-        return self._new_units(X).per_unit(self._features)
+        return self._for_each_unit(X, self._features, lambda x: self._on_device(x).vectors)
 
-    def residuals(self, X: Table) -> pd.Series:
+    def residuals(self, X: Table) -> pd.Series | Array:
         """Measure each unit's distance from what its features hold.
 
         Parameters
@@ -225,10 +256,14 @@ class MallowsFeatures(TransformerMixin, SymbolicEstimator):
 
         Returns
         -------
-        Series
+        Series, or a JAX array for core cells
             The distance between two units is too short by at most the sum of their residuals.
         """
-        return self._new_units(X).per_unit(self._residuals)
+
+        def of_cells(batch: Batch) -> Array:
+            return jnp.asarray(self._on_device(batch).missed).sum(1) ** 0.5
+
+        return self._for_each_unit(X, self._residuals, of_cells)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         """Name the features.

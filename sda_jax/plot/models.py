@@ -57,7 +57,8 @@ def dendrogram(
     """
     check_is_fitted(model, "linkage_")
     check_count("max_leaves", max_leaves, 2, MOST_LEAVES)
-    units, k = model._table.index, model.n_clusters_
+    units = getattr(model._table, "index", pd.RangeIndex(len(model.labels_)))
+    k = model.n_clusters_
     n = len(units)
     first_children, _, heights, sizes = model.linkage_.T
     # The nodes are the units and then the merges. Those above the cut are in no cluster.

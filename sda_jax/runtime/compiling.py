@@ -1,14 +1,14 @@
 """The one place where the analyst's layer enters JAX, with float64 turned on."""
 
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from sda_jax.core.numerics import block_size, on_cpu
+from sda_jax.core.numerics import block_size, on_cpu, standard_promotion, take_rows
 from sda_jax.runtime.padding import pad, padded_size
 from sda_jax.runtime.programs import Programs
 
@@ -27,11 +27,12 @@ _PROGRAMS = Programs()
 
 @contextmanager
 def in_float64() -> Iterator[None]:
-    """Turn on float64 and JAX's standard promotion, whatever the caller's settings are."""
+    """Turn on float64 and JAX's standard promotion, and leave any mesh that the caller has set."""
+    has_mesh = not jax.sharding.get_abstract_mesh().empty
     with (
         jax.enable_x64(True),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
+        standard_promotion(),
+        jax.set_mesh(None) if has_mesh else nullcontext(),
     ):
         yield
 
@@ -70,6 +71,12 @@ def compute(function: Callable[..., PyTree], /, *args: PyTree, **static: Any) ->
 def fetch(result: PyTree) -> PyTree:
     """Wait for a result, and bring all its arrays to the host in one crossing."""
     return jax.tree.map(np.asarray, result) if on_cpu() else jax.device_get(result)
+
+
+def first_rows(result: PyTree, n: int) -> PyTree:
+    """Drop the padding of a result that is on its device."""
+    with in_float64():
+        return take_rows(result, slice(n))
 
 
 def by_rows(

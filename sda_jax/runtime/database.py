@@ -7,12 +7,10 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
-
-Result = TypeVar("Result")
 
 
 @cache
@@ -32,7 +30,7 @@ def _database(process_id: int) -> "DuckDBPyConnection":
     )
 
 
-def in_database(work: Callable[["DuckDBPyConnection"], Result]) -> Result:
+def in_database[Result](work: Callable[["DuckDBPyConnection"], Result]) -> Result:
     """Do `work` on a private connection, which downloads nothing and spills to a temporary folder.
 
     It runs in a thread, since in the main one DuckDB hears Ctrl-C late, as a `RuntimeError`.

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from typing import IO, SupportsIndex, TypeAlias
+from typing import IO, SupportsIndex
 
 import numpy as np
 from jax import Array
@@ -20,7 +20,7 @@ from sda_jax.runtime.padding import aligned, pad, padded_size
 # The numbers that one step of a loop over rows holds.
 SPAN_NUMBERS = 2**20
 _TAKEN_AT_ONCE = 1024
-_Index: TypeAlias = SupportsIndex | slice | np.ndarray | tuple[slice | np.ndarray | int, ...]
+type _Index = SupportsIndex | slice | np.ndarray | tuple[slice | np.ndarray | int, ...]
 
 
 class DiskMatrix:

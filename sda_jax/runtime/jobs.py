@@ -4,13 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import TypeVar
 
 import jax
 from tqdm import tqdm
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 # The seconds before a bar appears.
 PATIENCE = 4
 MOST_THREADS = 16
@@ -23,7 +20,7 @@ def n_threads() -> int:
     return 1 if hasattr(_worker, "cancelled") else min(os.cpu_count() or 1, MOST_THREADS)
 
 
-def with_progress(
+def with_progress[Job](
     steps: Iterable[Job], title: str | None, count: int | None = None
 ) -> Iterator[Job]:
     """Yield the steps, until the job that takes them is cancelled.
@@ -39,7 +36,7 @@ def with_progress(
         yield step
 
 
-def run_jobs(
+def run_jobs[Job, Result](
     function: Callable[[Job], Result],
     jobs: Sequence[Job],
     title: str | None = None,

@@ -45,7 +45,7 @@ def _room_in_cgroups() -> Iterator[int]:
                 limit = int((folder / names.limit_file).read_text())
                 used = int((folder / names.use_file).read_text())
                 entries = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-            except (OSError, ValueError):  # the group is not visible, or its limit is "max"
+            except OSError, ValueError:  # the group is not visible, or its limit is "max"
                 continue
             yield limit - used + int(entries.get(names.cache_entry, 0))
 

@@ -1,12 +1,10 @@
 """Checks of the options that users pass."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 from pandas.api.types import is_integer
-
-Option = TypeVar("Option")
 
 
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
@@ -15,7 +13,9 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
-def for_variable(option: Option | Mapping[Hashable, Option], variable: Hashable) -> Option | None:
+def for_variable[Option](
+    option: Option | Mapping[Hashable, Option], variable: Hashable
+) -> Option | None:
     """A variable's value of an option that is given once for all, or as a mapping by variable."""
     return option.get(variable) if isinstance(option, Mapping) else option
 

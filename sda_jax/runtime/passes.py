@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -40,7 +40,6 @@ from sda_jax.runtime.jobs import run_jobs, with_progress
 from sda_jax.runtime.placement import HERE, Block, sums_of_block
 from sda_jax.runtime.units import UnitRows, Units
 
-Result = TypeVar("Result")
 # Turns rows, and the number of groups, into the units that an algorithm takes.
 Form = Callable[[UnitRows, int], PyTree]
 # The seconds that a compiled call should last, and the numbers that the first one passes over.
@@ -91,7 +90,7 @@ def _many_steps(
     return _step_of(algorithm, step_until(algorithm, runs, statistics, limits))
 
 
-def _on_rows(
+def _on_rows[Result](
     rows: UnitRows,
     weights: Array,
     *args: PyTree,
@@ -107,7 +106,9 @@ def _remoteness(values: Array, remoteness: Remoteness, form: Form) -> Array:
 
 
 @cache
-def _on_stacks(merge: Callable[[Result, Result], Result]) -> Callable[[Result, Result], Result]:
+def _on_stacks[Result](
+    merge: Callable[[Result, Result], Result],
+) -> Callable[[Result, Result], Result]:
     return jax.vmap(merge)
 
 
@@ -164,11 +165,11 @@ class Passes:
         """The number of all units."""
         return self.units.n_units
 
-    def call(self, function: Callable[..., Result], *args: PyTree) -> Result:
+    def call[Result](self, function: Callable[..., Result], *args: PyTree) -> Result:
         """Call a module-level core function that needs no units."""
         return self.units.agreed(compute(function, *args))
 
-    def total(
+    def total[Result](
         self, function: Callable[..., Result], *args: PyTree, merge: Callable[..., Result] = add_up
     ) -> Result:
         """Merge the module-level `function(units, weights, *args)` over all units."""

@@ -4,9 +4,8 @@ import glob
 import os
 import re
 from pathlib import Path
-from typing import TypeAlias
 
-FilePath: TypeAlias = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 PARQUET_SUFFIXES = {".parquet", ".pq", ".parq"}
 TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".tab"}

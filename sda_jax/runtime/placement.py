@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,6 @@ from sda_jax.runtime.jobs import run_jobs
 from sda_jax.runtime.options import check_choice
 from sda_jax.runtime.processes import ALONE, Processes
 
-Tree = TypeVar("Tree")
 DTYPES = ("float64", "float32")
 
 
@@ -33,7 +32,7 @@ class Block(NamedTuple):
     constants: tuple[PyTree, ...] = ()
 
 
-def cast(tree: Tree, dtype: DTypeLike) -> Tree:
+def cast[Tree](tree: Tree, dtype: DTypeLike) -> Tree:
     """A pytree with its floating-point arrays in `dtype`."""
 
     def cast_leaf(leaf: Leaf) -> Leaf:
@@ -43,7 +42,7 @@ def cast(tree: Tree, dtype: DTypeLike) -> Tree:
     return jax.tree.map(cast_leaf, tree)
 
 
-def padded_units(data: Tree, weights: Leaf, size: int) -> tuple[Tree, Leaf]:
+def padded_units[Tree](data: Tree, weights: Leaf, size: int) -> tuple[Tree, Leaf]:
     """Pad units and their weights to `size`, with copies of the last unit that have no weight."""
     n = weights.shape[-1]
     if size == n:
@@ -153,7 +152,7 @@ class Placement:
         return reduce(merged, self.processes.each(own))
 
 
-def _one_behind(results: Iterable[Tree]) -> Iterator[Tree]:
+def _one_behind[Tree](results: Iterable[Tree]) -> Iterator[Tree]:
     """Yield each result once the next is under way, so that the host and the devices both work."""
     waiting: list[Tree] = []
     for result in results:

@@ -4,7 +4,6 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -14,7 +13,6 @@ from numpy.typing import ArrayLike
 
 from sda_jax.runtime.padding import pad
 
-Tree = TypeVar("Tree")
 # A message of up to this many bytes takes one collective.
 _SHORT_MESSAGE = 2**16
 # A message starts with two int64: the length of its payload, and its code.
@@ -97,7 +95,7 @@ class Processes:
         """This process's position among the processes."""
         return jax.process_index() if self.count > 1 else 0
 
-    def each(self, tree: Tree) -> list[Tree]:
+    def each[Tree](self, tree: Tree) -> list[Tree]:
         """Send a pytree of arrays, and get that of every process. Their shapes may differ."""
         if self.count == 1:
             return [tree]
@@ -106,7 +104,7 @@ class Processes:
         leaves, structure = jax.tree.flatten(tree)
         return [jax.tree.unflatten(structure, _unpacked(x)) for x in _exchange(_packed(leaves))]
 
-    def first(self, tree: Tree) -> Tree:
+    def first[Tree](self, tree: Tree) -> Tree:
         """The first process's pytree, so that rounding or chance cannot make processes differ."""
         return self.each(tree)[0]
 

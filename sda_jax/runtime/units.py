@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
@@ -11,13 +11,12 @@ from jax import Array
 from jaxtyping import PyTree
 
 from sda_jax.core.numerics import Leaf, add_up, einsum, on_cpu, part_of_systematic_sample
-from sda_jax.runtime.compiling import by_rows, launch
+from sda_jax.runtime.compiling import by_rows, first_rows, launch
 from sda_jax.runtime.disk import DiskMatrix, Matrix, blank_rows, spans, taken
 from sda_jax.runtime.jobs import n_threads
 from sda_jax.runtime.padding import pad, padded_size
 from sda_jax.runtime.placement import HERE, Block, Placement
 
-Result = TypeVar("Result")
 # The numbers in a block for one core, in one for an accelerator, and in one from a file.
 CORE_NUMBERS, DEVICE_NUMBERS, FILE_NUMBERS = 2**21, 2**28, 2**22
 # Fewer numbers than this are not worth a thread.
@@ -45,7 +44,8 @@ class Units:
     """Weighted units in memory, in a temporary file or on a device, in one process or in several.
 
     The arrays hold this process's `n_own` units, and then padding of weight 0. `n_units` counts
-    those of all processes. Any `groups` are numbered from 0 to `n_groups` − 1.
+    those of all processes. Any `groups` are numbered from 0 to `n_groups` − 1. If `rows_stay`,
+    `per_unit` leaves its results on any device that holds the units.
     """
 
     values: Matrix
@@ -55,6 +55,7 @@ class Units:
     groups: np.ndarray | None = None
     n_groups: int = 1
     placement: Placement = HERE
+    rows_stay: bool = False
 
     @property
     def width(self) -> int:
@@ -99,7 +100,7 @@ class Units:
         """The sum of the weights of all units."""
         return float(self.placement.processes.summed(self.weights.sum()))
 
-    def agreed(self, value: Result) -> Result:
+    def agreed[Result](self, value: Result) -> Result:
         """The first process's `value`, so that rounding cannot send processes different ways."""
         return self.placement.processes.first(value)
 
@@ -107,7 +108,7 @@ class Units:
         """A seed for NumPy from which no other holder of these units draws."""
         return [*seeds, self.placement.processes.index]
 
-    def total(
+    def total[Result](
         self,
         function: Callable[..., Result],
         *args: PyTree,
@@ -130,7 +131,7 @@ class Units:
             return self._placed_blocks
         return None
 
-    def host_total(self, function: Callable[[np.ndarray, np.ndarray], Result]) -> Result:
+    def host_total[Result](self, function: Callable[[np.ndarray, np.ndarray], Result]) -> Result:
         """Add up the NumPy function `function(values, weights)` over all units."""
         values, pieces = self.host_values, list(spans(self.n_own, self.width)) or [slice(0)]
         found = (function(values[span], self.weights[span]) for span in pieces)
@@ -147,6 +148,10 @@ class Units:
         self, function: Callable[..., PyTree], *args: PyTree, **static: Hashable
     ) -> PyTree:
         """A row for each of this process's units, from the core function `function(values, …)`."""
+        if self.rows_stay and isinstance(self.values, Array):
+            return first_rows(
+                launch(function, self.values, *args, heavy=False, **static), self.n_own
+            )
         return by_rows(function, self.values, self.n_own, *args, **static)
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], width: int) -> Self:

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from sda_jax.core.cells import Cells
+from sda_jax.runtime import in_float64
+from sda_jax.stats.core_cells import barycenters_of_cells
 from sda_jax.tables.arguments import Keys, PerUnit, Table
+from sda_jax.tables.callers import for_caller
+from sda_jax.tables.pytrees import is_pytree
 from sda_jax.tables.sources.batch import Batch, GroupedColumn
 from sda_jax.tables.sources.exchange import Refusal
 from sda_jax.tables.sources.opening import open_source
@@ -22,7 +26,7 @@ from sda_jax.variables import (
     refuse,
 )
 
-Cell: TypeAlias = Histogram | Modal | pd.Interval | float
+type Cell = Histogram | Modal | pd.Interval | float
 OWN_BINS = Refusal(
     "The exact mixture of cells with their own bins",
     "Give them the same bins with .sda.rebin(edges), and store them so.",
@@ -71,7 +75,7 @@ def barycenters_of(source: Source) -> pd.DataFrame:
 
 def barycenter(
     table: Table, by: Keys | None = None, weights: PerUnit | None = None
-) -> pd.DataFrame | Cell:
+) -> pd.DataFrame | Cell | Cells:
     """The typical unit: the mean of the quantile functions, in one row or one for each group.
 
     It answers "what does an average unit look like?", and keeps each column's type, except that
@@ -89,9 +93,10 @@ def barycenter(
 
     Returns
     -------
-    DataFrame or cell
+    DataFrame, cell or core cells
         A row for each group. A Series without `by` gives one cell, so that
-        `groupby(...).agg(barycenter)` works.
+        `groupby(...).agg(barycenter)` works. Core cells give core cells, in which the groups, in
+        sorted order, take the place of the units' axis.
 
     Examples
     --------
@@ -102,7 +107,12 @@ def barycenter(
     barycenter  [5.0, 8.0]
     """
     with open_source(table, weights, by=by, weights_name="weights") as source:
-        return _table_or_cell(barycenters_of(source), table, by)
+        if not is_pytree(table):
+            return _table_or_cell(barycenters_of(source), table, by)
+        index = 0 if by is None else slice(None), 0 if table.ndim == 1 else slice(None)
+        with in_float64():
+            centres = barycenters_of_cells(source)[index]
+    return for_caller(centres, table)
 
 
 def _count_masses(batch: Batch) -> int:

@@ -28,8 +28,10 @@ from sda_jax.core.geometry import (
 from sda_jax.core.numerics import level_tolerance
 from sda_jax.runtime import aligned, check_choice, compute
 from sda_jax.stats.centres import barycenters_by_group
+from sda_jax.stats.core_cells import products_of_barycenters
 from sda_jax.stats.incomplete import pair_covariances
 from sda_jax.tables.arguments import PerUnit, Table
+from sda_jax.tables.pytrees import labelled
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.source import Source
@@ -86,6 +88,8 @@ def _centre_products(source: Source) -> np.ndarray:
 
     They are summed over stretches of levels, in which each barycenter has at most a run of bins.
     """
+    if source.is_pytree and (batch := next(source.batches())).on_accelerator:
+        return products_of_barycenters(batch)
     parts = source.condensed(barycenters_by_group, Batch.usable_columns)
     weights, p = parts[0].weights, len(parts)
     require_units(weights.sum(), source)
@@ -173,7 +177,7 @@ def variance_of(variable: Source, method: CovarianceMethod = "mallows") -> float
 
 def cov(
     table: Table, method: CovarianceMethod = "mallows", *, weights: PerUnit | None = None
-) -> pd.DataFrame:
+) -> pd.DataFrame | Array:
     """The covariance matrix.
 
     `"mallows"` is the mean of ∫ (Ψᵢⱼ − Ψ̄ⱼ)(Ψᵢₗ − Ψ̄ₗ) dt, with `var` on its diagonal.
@@ -189,16 +193,16 @@ def cov(
 
     Returns
     -------
-    DataFrame
+    DataFrame, or a JAX array for core cells
         The covariance of each pair of variables, on the units that have both.
     """
     with opened(table, method, weights) as source:
-        return pd.DataFrame(_pairwise(source, method).matrix, source.names, source.names)
+        return labelled(_pairwise(source, method).matrix, table, source.names, source.names)
 
 
 def corr(
     table: Table, method: CovarianceMethod = "mallows", *, weights: PerUnit | None = None
-) -> pd.DataFrame:
+) -> pd.DataFrame | Array:
     """The correlation matrix: `cov` over the roots of `var`.
 
     Only with `"mallows"` is the diagonal always 1. A constant variable is an error.
@@ -212,7 +216,7 @@ def corr(
 
     Returns
     -------
-    DataFrame
+    DataFrame, or a JAX array for core cells
         The correlation of each pair of variables, on the units that have both.
     """
     with opened(table, method, weights) as source:
@@ -228,4 +232,4 @@ def corr(
     spread = np.sqrt(variance)
     matrix = np.clip(covariance / (spread * spread.T), -1, 1)
     np.fill_diagonal(matrix, np.diag(covariance) / np.diag(variance))
-    return pd.DataFrame(matrix, names, names)
+    return labelled(matrix, table, names, names)

@@ -16,6 +16,7 @@ from sda_jax.core.geometry import (
 from sda_jax.stats.covariances import opened, require_units, variance_of
 from sda_jax.tables.arguments import PerUnit, Table
 from sda_jax.tables.frames import check_not_empty
+from sda_jax.tables.pytrees import labelled
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.source import Source
 from sda_jax.variables import Description, type_of
@@ -36,7 +37,7 @@ def mean_of(variable: Source) -> float:
 
 def mean(
     table: Table, method: CovarianceMethod = "mallows", *, weights: PerUnit | None = None
-) -> pd.Series:
+) -> pd.Series | Array:
     """The symbolic mean of each variable: the mean of its cells' means, by every method.
 
     Parameters
@@ -48,7 +49,7 @@ def mean(
 
     Returns
     -------
-    Series
+    Series, or a JAX array for core cells
         The mean of each variable.
 
     Examples
@@ -58,12 +59,13 @@ def mean(
     6.5
     """
     with opened(table, method, weights) as source:
-        return pd.Series([mean_of(variable) for variable in source.variables()], source.names)
+        means = [mean_of(variable) for variable in source.variables()]
+    return labelled(np.array(means), table, source.names)
 
 
 def var(
     table: Table, method: CovarianceMethod = "mallows", *, weights: PerUnit | None = None
-) -> pd.Series:
+) -> pd.Series | Array:
     """The variance of each variable.
 
     With `"mallows"` it is the mean squared distance to the barycenter: how much the units differ.
@@ -79,12 +81,12 @@ def var(
 
     Returns
     -------
-    Series
+    Series, or a JAX array for core cells
         The variance of each variable, with the divisor n.
     """
     with opened(table, method, weights) as source:
         variances = [variance_of(variable, method) for variable in source.variables()]
-    return pd.Series(variances, source.names)
+    return labelled(np.array(variances), table, source.names)
 
 
 def description_of(variable: Source) -> Description:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jax import Array
 from numpy.typing import ArrayLike
 
 from sda_jax import core
@@ -16,6 +17,7 @@ from sda_jax.runtime import (
     padded_bins,
     require_memory,
 )
+from sda_jax.stats.core_cells import euclidean_of_cells, matrix_of_cells, set_matrix_of_intervals
 from sda_jax.stats.pairs.buckets import bucket_kernel, buckets_pay
 from sda_jax.stats.pairs.set_metrics import (
     SET_METRICS,
@@ -36,11 +38,14 @@ from sda_jax.stats.pairs.tiles import (
 from sda_jax.tables.arguments import Table
 from sda_jax.tables.columns.conversions import weights_on
 from sda_jax.tables.frames import require_variables
+from sda_jax.tables.pytrees import labelled
 from sda_jax.tables.sources.source import Source
 from sda_jax.tables.sources.whole import whole_columns, whole_source
 from sda_jax.variables import (
     Column,
     Ragged,
+    check_edges,
+    common_grid,
     common_type,
     label,
     per_cell,
@@ -51,6 +56,8 @@ from sda_jax.variables import (
 METRICS = ("mallows", "wasserstein", "euclidean", *SET_METRICS)
 # The units along a block of many tiles.
 BLOCK_SIDE = 2048
+# An accelerator gives up to this many distances as one block.
+MOST_AT_ONCE = 2**30
 # The edges of bins: the same for all variables, or by variable.
 Edges = ArrayLike | Mapping[Hashable, ArrayLike]
 
@@ -173,6 +180,30 @@ def compared_sources(table: Table, other: Table | None) -> list[Source]:
     return [first, second.select(second.names.get_indexer(first.names))]
 
 
+def _on_accelerator(sources: list[Source], metric: MetricOptions) -> Array | None:
+    """The distances between core cells that are on an accelerator, and None for any others.
+
+    Cells that the metric cannot take as they are also give None. Their tables then name the cause.
+    """
+    first, last = (next(source.batches()) for source in (sources[0], sources[-1]))
+    if not (first.on_accelerator and last.on_accelerator):
+        return None
+    a, b = first.data, last.data
+    if metric.name in SET_METRICS:
+        if not (isinstance(a, core.Intervals) and isinstance(b, core.Intervals)):
+            return None
+        return set_matrix_of_intervals(a, b, metric.name, metric.gamma, metric.power)
+    if metric.name == "euclidean":
+        edges = [for_variable(metric.edges, name) for name in first.names]
+        return euclidean_of_cells(
+            a, b, [x if x is None else check_edges(x, "edges") for x in edges]
+        )
+    grid = None
+    if metric.name == "mallows" and first.template and last.template:
+        grid = common_grid([column.cells for column in first.template + last.template])
+    return matrix_of_cells(a, b, metric.name, grid)
+
+
 def _row_blocks(columns: list[Column], size: int) -> Iterator[tuple[int, list[Column]]]:
     """A table in blocks of `size` units, each after the position of its first."""
     n = len(columns[0].cells)
@@ -186,7 +217,14 @@ def distance_blocks(sources: list[Source], metric: str) -> Iterator[tuple[int, i
     Each block comes after the positions of its first row and its first column.
     """
     check_choice("metric", metric, METRICS)
-    tables, options = [whole_columns(source) for source in sources], MetricOptions(metric)
+    options = MetricOptions(metric)
+    if (
+        sources[0].n_own * sources[-1].n_own <= MOST_AT_ONCE
+        and (matrix := _on_accelerator(sources, options)) is not None
+    ):
+        yield 0, 0, np.asarray(matrix)
+        return
+    tables = [whole_columns(source) for source in sources]
     # All blocks must share their domains and their bins.
     if metric in SET_METRICS:
         options = MetricOptions(
@@ -233,7 +271,7 @@ def pairwise_distances(
     edges: Edges | None = None,
     gamma: float = 0.5,
     power: float = 1.0,
-) -> pd.DataFrame:
+) -> pd.DataFrame | Array:
     """The distances among the units of `table`, or from them to the units of `other`.
 
     Over variables, Mallows and Euclidean distances add in squares, and the others add. Missing
@@ -242,7 +280,7 @@ def pairwise_distances(
     Parameters
     ----------
     table
-        A table or a column of any types.
+        A table or a column of any types, or core cells.
     other
         A table with the same variables, in any order.
     metric
@@ -257,7 +295,7 @@ def pairwise_distances(
 
     Returns
     -------
-    DataFrame
+    DataFrame, or a JAX array for core cells
         A row for each unit of `table`, and a column for each unit of `other`, or else of `table`.
 
     Examples
@@ -284,6 +322,8 @@ def pairwise_distances(
         f"A matrix of {n:,} by {m:,} distances",
         "Compute it in slices of rows, with pairwise_distances(table.iloc[i:j], table).",
     )
-    tables = [whole_columns(source) for source in sources]
-    matrix = summed_terms(tables, MetricOptions(metric, edges, gamma, power), root=True)
-    return pd.DataFrame(matrix, sources[0].index, sources[-1].index, copy=False)
+    options = MetricOptions(metric, edges, gamma, power)
+    matrix: np.ndarray | Array | None = _on_accelerator(sources, options)
+    if matrix is None:
+        matrix = summed_terms([whole_columns(source) for source in sources], options, root=True)
+    return labelled(matrix, table, sources[0].index, sources[-1].index)

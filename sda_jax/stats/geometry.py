@@ -1,16 +1,21 @@
 """A table's units as vectors, and what those vectors miss of cells with their own weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jaxtyping import Float, Int
 
 from sda_jax import core
+from sda_jax.core.cells import Cells
 from sda_jax.core.numerics import Leaf
-from sda_jax.runtime import Units, pad
+from sda_jax.runtime import Units, in_float64, launch, pad
 from sda_jax.stats.shapes import stacked_shapes
+from sda_jax.tables.on_device import widened
+from sda_jax.tables.pytrees import is_pytree
 from sda_jax.tables.sources.source import Source
 from sda_jax.tables.sources.vectors import (
     bases_of,
@@ -21,7 +26,7 @@ from sda_jax.tables.sources.vectors import (
     units_of,
     units_of_columns,
 )
-from sda_jax.variables import EPS, RESOLUTION, Basis, Column
+from sda_jax.variables import EPS, RESOLUTION, Basis, Column, Ragged
 
 
 def _scaled(
@@ -54,13 +59,22 @@ def _moments_about(
     return total, weights @ gaps
 
 
+def _points_of_cells(
+    cells: Cells, vectors: Float[Array, "size d"], exact: Int[Array, " c"], own: tuple[int, ...]
+) -> core.Points:
+    padded = widened(cells)[jnp.minimum(jnp.arange(len(vectors)), len(cells) - 1)]
+    shapes = core.as_points(*(core.as_knots(padded[:, j]) for j in own)).shapes
+    return core.Points(vectors[:, exact], shapes)
+
+
 @dataclass(frozen=True)
 class Geometry:
     """Complete variables as `units` whose vectors are around their weighted mean, `origin`.
 
     `variable` numbers each coordinate's column, and `spread` is its weighted sum of squares.
     `missed` holds each cell's squared distance from its vector. Unless the table is a DataFrame or
-    has own weights, the vectors miss nothing, and `columns` and `missed` are empty.
+    has own weights, the vectors miss nothing, and `columns` and `missed` are empty. Core `cells`
+    that stay on their device take the place of `columns`.
     """
 
     bases: list[Basis]
@@ -70,6 +84,7 @@ class Geometry:
     spread: np.ndarray
     columns: list[Column]
     missed: np.ndarray
+    cells: Cells | None = None
 
     @property
     def own(self) -> list[int]:
@@ -85,6 +100,13 @@ class Geometry:
     def is_exact(self) -> np.ndarray:
         """Whether each coordinate is among those of `points`."""
         return self.is_position | ~np.isin(self.variable, self.own)
+
+    def cells_of(self, j: int) -> Ragged | Cells:
+        """The cells of one variable, in the form in which they are at hand."""
+        if self.cells is None:
+            return self.columns[j].cells
+        with in_float64():
+            return self.cells[:, j]
 
     def principal_axes(self, chosen: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The vectors' inertia along each principal axis, largest first, and those as columns.
@@ -103,6 +125,11 @@ class Geometry:
         """The units exactly, with a shape for each of the `own` variables."""
         if not self.own:
             return core.Points(self.units.values)
+        if self.cells is not None:
+            exact = np.flatnonzero(self.is_exact)
+            return launch(
+                _points_of_cells, self.cells, self.units.values, exact, own=tuple(self.own)
+            )
         vectors = np.asarray(self.units.values)
         shapes = stacked_shapes([self.columns[j].cells for j in self.own], len(vectors))
         return core.Points(pad(vectors[:, self.is_exact], len(vectors)), shapes)
@@ -153,4 +180,7 @@ def embedding_of(source: Source, collect: bool = False, resolution: int = RESOLU
         source, own_rows = scattered.collected()
         if source is not scattered:
             bases = bases_of(source, resolution)
-    return Embedding(_centred(bases, *units_of(source, bases)), source, own_rows)
+    geometry = _centred(bases, *units_of(source, bases))
+    if is_pytree(source.data) and not geometry.columns:
+        geometry = replace(geometry, cells=source.data)
+    return Embedding(geometry, source, own_rows)

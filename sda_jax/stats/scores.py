@@ -17,7 +17,7 @@ from sda_jax.variables import Column, common_type, label, padded_batches
 
 
 def _between_two_columns(cells: core.Histograms) -> Array:
-    first, second = (core.Histograms(*(leaf[:, j] for leaf in cells)) for j in (0, 1))
+    first, second = cells[:, 0], cells[:, 1]
     return core.squared_mallows(first, second)
 
 

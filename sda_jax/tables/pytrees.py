@@ -1,6 +1,6 @@
 """Cells in the core's form, as estimators take them in place of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TypeGuard
 
 import jax
@@ -10,10 +10,12 @@ import pandas as pd
 
 from sda_jax import core
 from sda_jax.core import Histograms, Intervals
-from sda_jax.core.cells import Cells, Normalized, expanded, group_shares, normalized
-from sda_jax.core.numerics import level_tolerance
-from sda_jax.runtime import compute, launch, padded_size
+from sda_jax.core.cells import (
+    Cells,
+)
+from sda_jax.runtime import compute, launch
 from sda_jax.tables.arguments import Frame, Table
+from sda_jax.tables.callers import for_caller, from_caller
 from sda_jax.tables.frames import as_table, complete_columns
 from sda_jax.variables import (
     LARGEST,
@@ -33,21 +35,29 @@ def is_pytree(x: object) -> TypeGuard[Cells]:
     return isinstance(x, core.Histograms | core.Intervals)
 
 
-def pytree_shape(cells: Cells) -> tuple[int, ...]:
-    """The leading shape of core cells."""
-    return cells.lower.shape[:-1] if isinstance(cells, core.Histograms) else cells.lower.shape
-
-
 def names_of_cells(cells: Cells) -> pd.Index:
-    """The names x0, x1, … of the variables of core cells, which must have the shape `(n, p)`."""
-    shape = pytree_shape(cells)
-    if len(shape) != 2:
-        raise ValueError(f"Core cells must have the shape (n, p), not {shape}.")
-    return pd.Index([f"x{j}" for j in range(shape[1])])
+    """The names x0, x1, … of the variables of core cells of shape `(n, p)`."""
+    if cells.ndim != 2:
+        raise ValueError(f"Core cells must have the shape (n, p) or (n,), not {cells.shape}.")
+    return pd.Index([f"x{j}" for j in range(cells.shape[1])])
+
+
+def like_given[Result](result: Result, table: Table) -> Result:
+    """Arrays for a user: JAX's if the `table` was core cells, and else as they are."""
+    return for_caller(result, table) if is_pytree(table) else result
+
+
+def labelled(
+    values: np.ndarray | jax.Array, table: Table, *axes: pd.Index
+) -> pd.Series | pd.DataFrame | jax.Array:
+    """A vector or a matrix with these axes' labels, or as a JAX array if `table` is core cells."""
+    if is_pytree(table):
+        return for_caller(values, table)
+    return (pd.Series if len(axes) == 1 else pd.DataFrame)(np.asarray(values), *axes, copy=False)
 
 
 def _variables_at(cells: Cells, positions: jax.Array) -> Cells:
-    return type(cells)(*(leaf[:, positions] for leaf in jnp.broadcast_arrays(*cells)))
+    return cells[:, positions]
 
 
 def select_variables(cells: Cells, positions: Sequence[int]) -> Cells:
@@ -56,7 +66,7 @@ def select_variables(cells: Cells, positions: Sequence[int]) -> Cells:
 
 
 def _with_variable_axis(cells: Cells) -> Cells:
-    return type(cells)(*(leaf[:, None] for leaf in jnp.broadcast_arrays(*cells)))
+    return cells[:, None]
 
 
 def with_variable_axis(cells: Cells) -> Cells:
@@ -64,97 +74,97 @@ def with_variable_axis(cells: Cells) -> Cells:
     return launch(_with_variable_axis, cells)
 
 
-def _bins(lower: np.ndarray, upper: np.ndarray, weight: np.ndarray) -> Ragged:
+def bins_of_blocks(lower: np.ndarray, upper: np.ndarray, weight: np.ndarray) -> Ragged:
     """The bins of `(n, k)` arrays, without the empty ones."""
     return Ragged.of_blocks(lower, upper, weight).filter(weight.ravel() != 0)
 
 
-def table_of(X: Table, names: list[str] | None = None) -> pd.DataFrame:
+def table_of(X: Table, names: Sequence[Hashable] | None = None) -> pd.DataFrame:
     """A table, or core cells of shape `(n, p)` with these `names` or x0, x1, …, as a DataFrame."""
     if not isinstance(X, Cells):
         return as_table(X)
-    leaves, columns = np.broadcast_arrays(*(np.asarray(leaf) for leaf in X)), {}
-    for j, name in enumerate(names or names_of_cells(X)):
+    return _frame_of(X, names_of_cells(X) if names is None else pd.Index(names), None)
+
+
+def _frame_of(cells: Cells, names: pd.Index, units: pd.Index | None) -> pd.DataFrame:
+    """Checked `(n, p)` cells as a DataFrame. Bounds may be out of order by their own rounding."""
+    leaves, columns = np.broadcast_arrays(*map(np.asarray, cells.arrays)), {}
+    for j, name in enumerate(names):
         fields = [leaf[:, j].astype(float) for leaf in leaves]
-        if isinstance(X, core.Intervals):
-            lower, upper = fields
-            columns[name] = intervals(pd.Series(lower, name=name), upper)
-        else:
-            columns[name] = HistogramArray(clean(_bins(*fields), cell_namer(None, name)))
-    return pd.DataFrame(columns)
+        if isinstance(cells, core.Intervals):
+            lower, upper = (pd.Series(bound, units, name=name) for bound in fields)
+            columns[j] = intervals(lower, upper)
+            continue
+        bins = _without_rounding(bins_of_blocks(*fields), leaves[0].dtype)
+        columns[j] = HistogramArray(clean(bins, cell_namer(units, name)))
+    return pd.DataFrame(columns, units).set_axis(names, axis=1)
 
 
-def widened(cells: Cells) -> Normalized:
-    """Core cells as normalised histograms in JAX's widest precision, within a compiled function."""
-    return normalized(jax.tree.map(lambda leaf: jnp.asarray(leaf, float), cells))
-
-
-def _first_unit(cells: Cells) -> tuple[Cells, jax.Array]:
-    weight = widened(cells).weight
-    shared = jnp.abs(weight - weight[0]).max() <= level_tolerance(weight.dtype) / 4
-    return type(cells)(*(leaf[:1] for leaf in jnp.broadcast_arrays(*cells))), shared
-
-
-def first_unit(cells: Cells) -> tuple[Cells, bool]:
-    """The first unit of `(n, p)` cells on the host, and whether all units have its weights."""
-    first, shared = compute(_first_unit, cells)
-    return first, bool(shared)
-
-
-def _group_means(
-    cells: Cells, weights: jax.Array, groups: jax.Array, n_groups: int
-) -> tuple[Histograms, jax.Array]:
-    lower, upper, weight = widened(cells)
-    shares = group_shares(weights, groups, n_groups)[0][:, None, None]
-    means = Histograms(
-        jax.ops.segment_sum(shares * lower, groups, n_groups),
-        jax.ops.segment_sum(shares * upper, groups, n_groups),
-        weight[:1],
+def _without_rounding(bins: Ragged, dtype: np.dtype) -> Ragged:
+    """The bins in order, if no bound is below an earlier one by more than rounding in `dtype`."""
+    if (ordered := in_order(bins)) is bins:
+        return bins
+    (lower, upper, _), eps = (
+        bins.fields,
+        float(jnp.finfo(dtype).eps) if jnp.issubdtype(dtype, jnp.floating) else 0,
     )
-    gaps = Normalized(lower - means.lower[groups], upper - means.upper[groups], means.weight)
-    squares = weights[:, None] * core.embed(gaps).norms()
-    return means, jax.ops.segment_sum(squares, groups, n_groups)
+    size = np.repeat(bins.reduce(np.maximum, np.maximum(-lower, upper)), bins.lengths)
+    moved = np.maximum(ordered.fields[0] - lower, ordered.fields[1] - upper)
+    return bins if (moved > 8 * eps * size).any() or np.isnan(moved).any() else ordered
 
 
-def group_means(
-    cells: Cells, weights: np.ndarray, groups: np.ndarray, wanted: np.ndarray
-) -> tuple[list[Ragged], np.ndarray]:
-    """Each variable's barycenters of the `wanted` groups, and the inertia about them.
+def to_pandas(
+    cells: Cells, like: pd.Series | pd.DataFrame | None = None
+) -> pd.Series | pd.DataFrame:
+    """Core cells of shape `(n,)` as a Series, or those of shape `(n, p)` as a table.
 
-    The `(n, p)` cells must share their weights. The inertia has a column for each variable.
+    The cells are checked as any others are, and lose their empty bins. A cell that is NaN
+    throughout becomes missing.
+
+    Parameters
+    ----------
+    cells : core Histograms or Intervals
+    like : Series or DataFrame, optional
+        It gives the index, and a Series its name or a table its columns. By default the units are
+        numbered, and the variables are `x0`, `x1`, ….
+
+    Returns
+    -------
+    Series or DataFrame
+        Histograms, or closed intervals, in float64.
+
+    Examples
+    --------
+    >>> y = pd.Series(intervals([0, 1], [2, 4]), index=["a", "b"], name="y")
+    >>> to_pandas(core.shift(as_intervals(y), 10), like=y)
+    a    [10.0, 12.0]
+    b    [11.0, 14.0]
+    Name: y, dtype: interval
     """
-    n_groups = padded_size(int(groups.max()) + 1)
-    means, scatter = compute(_group_means, cells, weights, groups, n_groups=n_groups)
-    leaves = [leaf[wanted].swapaxes(0, 1) for leaf in np.broadcast_arrays(*means)]
-    return [in_order(_bins(*fields)) for fields in zip(*leaves, strict=True)], scatter[wanted]
-
-
-def _count_distinct_units(cells: Cells, weights: jax.Array, enough: jax.Array) -> jax.Array:
-    lower, upper, weight = expanded(cells)
-    leaves = [jnp.where(weight > 0, leaf, 0) for leaf in (lower, upper, weight)]
-
-    def unfinished(state: tuple[jax.Array, jax.Array]) -> jax.Array:
-        count, left = state
-        return (count < enough) & left.any()
-
-    def drop_copies_of_first(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        count, left = state
-        differences = [(leaf != leaf[left.argmax()]).any((1, 2)) for leaf in leaves]
-        return count + 1, left & jnp.stack(differences).any(0)
-
-    return jax.lax.while_loop(unfinished, drop_copies_of_first, (jnp.array(0), weights > 0))[0]
-
-
-def count_distinct_units(cells: Cells, weights: np.ndarray, enough: int) -> int:
-    """The distinct units of `(n, p)` cells that have a weight, counted until they are `enough`."""
-    return int(compute(_count_distinct_units, cells, weights, enough))
+    if not is_pytree(cells):
+        raise TypeError(f"cells must be core Histograms or Intervals, not {type(cells).__name__}.")
+    if not isinstance(like, pd.Series | pd.DataFrame | None):
+        raise TypeError(f"like must be a Series or a DataFrame, not {type(like).__name__}.")
+    on_host = jax.tree.map(np.asarray, cells)
+    table = on_host[:, None] if cells.ndim == 1 else on_host
+    names = names_of_cells(table)
+    if like is not None and like.shape[: cells.ndim] != cells.shape:
+        raise ValueError(
+            f"cells has the shape {cells.shape}, and like has {like.shape}. Select the same units "
+            "and variables of both."
+        )
+    units = None if like is None else like.index
+    if cells.ndim == 2:
+        return _frame_of(table, names if like is None else like.columns, units)
+    name = like.name if isinstance(like, pd.Series) else None
+    return _frame_of(table, pd.Index([name], tupleize_cols=False), units).iloc[:, 0].rename(name)
 
 
 def _all_valid(cells: core.Histograms | core.Intervals) -> jax.Array:
     """Whether all cells have a weight, and bounds that are finite and in order."""
     if isinstance(cells, core.Intervals):
         cells = core.Histograms(cells.lower[..., None], cells.upper[..., None], 1)
-    lower, upper, weight = (leaf.astype(float) for leaf in jnp.broadcast_arrays(*cells))
+    lower, upper, weight = (leaf.astype(float) for leaf in jnp.broadcast_arrays(*cells.arrays))
     reached = jax.lax.cummax(jnp.where(weight == 0, -jnp.inf, upper), axis=lower.ndim - 1)
     rounding = 4 * jnp.finfo(jnp.result_type(cells.lower, 1.0)).eps * jnp.abs(lower)
     increasing = (weight[..., 1:] == 0) | (reached[..., :-1] <= (lower + rounding)[..., 1:])
@@ -169,13 +179,14 @@ def checked_cells(cells: Cells, name: str | None = None) -> Cells:
     Valid cells stay on their device. Any others go through a table, which sorts bins and names a
     bad cell.
     """
+    cells = from_caller(cells)
     if compute(_all_valid, cells):
         return cells
     columns = complete_columns(
         table_of(cells) if name is None else table_of(with_variable_axis(cells), [name])
     )
     found = padded_cells([column.cells for column in columns], cells.lower.shape[-1])
-    return found if name is None else core.Histograms(*(leaf[:, 0] for leaf in found))
+    return found if name is None else found[:, 0]
 
 
 def _on_device(x: Frame, leaves: Sequence[np.ndarray]) -> list[jax.Array]:
@@ -197,7 +208,7 @@ def as_histograms(x: Frame) -> Histograms:
     """
     cells = [column.cells for column in complete_columns(as_table(x))]
     k = max(int(column.lengths.max(initial=1)) for column in cells)
-    return Histograms(*_on_device(x, padded_cells(cells, k)))
+    return Histograms(*_on_device(x, padded_cells(cells, k).arrays))
 
 
 def as_intervals(x: Frame) -> Intervals:

@@ -1,7 +1,5 @@
 """A response or other values for the units of a table, matched to them by index."""
 
-from typing import TypeVar
-
 import jax
 import numpy as np
 import pandas as pd
@@ -10,8 +8,6 @@ from sda_jax.tables.arguments import Keys, Table, Target
 from sda_jax.tables.frames import as_series
 from sda_jax.tables.sources.parts import TableParts
 from sda_jax.variables import label
-
-Values = TypeVar("Values")
 
 
 def one_variable(values: Keys | None) -> Keys | None:
@@ -25,7 +21,7 @@ def one_variable(values: Keys | None) -> Keys | None:
     return values.to_pandas().iloc[:, 0]
 
 
-def like_the_table(values: Values, table: Table) -> Values:
+def like_the_table[Values](values: Values, table: Table) -> Values:
     """`values`, numbered by position if the `table` is an array or a pytree and so has no index."""
     indexed = isinstance(table, pd.DataFrame | pd.Series | TableParts)
     if isinstance(values, pd.Series | pd.DataFrame) and not indexed:

@@ -1,17 +1,17 @@
 """The types of the arguments from which columns are made."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 # One value or cell for each unit.
-Values: TypeAlias = pd.Series | pd.Index | ExtensionArray | np.ndarray | Sequence[object]
+type Values = pd.Series | pd.Index | ExtensionArray | np.ndarray | Sequence[object]
 # One row of numbers for each unit.
-NumberRows: TypeAlias = pd.DataFrame | Values
+type NumberRows = pd.DataFrame | Values
 # What to do about a cell that is not valid.
-OnInvalid: TypeAlias = Literal["raise", "swap", "missing"]
+type OnInvalid = Literal["raise", "swap", "missing"]
 # The lowest and the highest value, which replace infinite ends.
-Bounds: TypeAlias = tuple[float, float]
+type Bounds = tuple[float, float]

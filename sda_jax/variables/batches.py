@@ -28,7 +28,7 @@ def padded_cells(columns: Sequence[Ragged], k: int) -> Histograms:
         f"Padding every cell to {k:,} bins",
         "Convert the longest cells apart from the others.",
     )
-    return Histograms(*_stack(columns, len(columns[0]), k, shared=False))
+    return Histograms(*_stack(columns, len(columns[0]), k, shared=False).arrays)
 
 
 def shared_weights(cells: Ragged) -> np.ndarray | None:

@@ -1,7 +1,6 @@
 """The barycenters and the mixtures of one variable's cells, by group."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 from jax import Array
@@ -23,7 +22,6 @@ from sda_jax.variables.batches import flat_bins, shared_partition, shared_weight
 from sda_jax.variables.sums import quantile_sums
 from sda_jax.variables.validation import in_order, with_normalized_weights
 
-Total = TypeVar("Total")
 # Up to this many bins, the sums that keep every digit take no noticeable time.
 FEW_CAREFUL_BINS = 2048
 
@@ -33,7 +31,7 @@ def _mean_vectors(vectors: Array, weights: Array, groups: Array, n_groups: int) 
     return core.Embedded(vectors).sums(shares, groups, n_groups).vector
 
 
-def _mean_function(
+def _mean_function[Total](
     bins: Bins,
     weights: Array,
     groups: Array,
@@ -69,7 +67,9 @@ class Members:
         vectors = pad(vectors, self._size)
         return compute(_mean_vectors, vectors, *self._arguments, n_groups=self._n_groups)[: self.n]
 
-    def mean_function(self, add: Callable[..., Total], bins: Bins, order: np.ndarray) -> Total:
+    def mean_function[Total](
+        self, add: Callable[..., Total], bins: Bins, order: np.ndarray
+    ) -> Total:
         """Each group's mean of the functions that `add` sums. `order` sorts their knots."""
         if self.n > 1:
             order = by_group(order, self.groups[bins.unit])

@@ -47,7 +47,7 @@ def test_weights_repeat_records_and_the_mean_stays(rows, n_spread):
     plain = summarised(repeated["g"].to_numpy(), repeated["x"].to_numpy())
     weighted = summarised(frame["g"], frame["x"], weights=frame["w"] / 10)
     assert_allclose(plain.sda.mean(), repeated.groupby("g")["x"].mean(), atol=1e-12)
-    assert max(map(d.mallows, d.cells_of(plain), d.cells_of(weighted))) < 1e-5
+    assert max(map(d.mallows, d.cells_of(plain), d.cells_of(weighted), strict=True)) < 1e-5
     assert_allclose(weighted.sda.mass() * 10, plain.sda.count())
 
 

@@ -118,7 +118,7 @@ def test_values_and_gradients_are_those_of_a_cpu(request, monkeypatch):
 
     def check():
         assert_allclose(matrix(*args), expected(), 1e-10)
-        assert_allclose(jax.jit(jax.grad(loss(matrix)))(*args), gradient, 1e-8, 1e-8)
+        assert_allclose(jax.jit(jax.grad(loss(matrix)))(*args).arrays, gradient.arrays, 1e-8, 1e-8)
         function, truth = CASES["covariance"]
         assert_allclose(jax.jit(lambda *args: function(*args))(*args), truth(), 1e-10)
 
@@ -145,6 +145,9 @@ def test_batches_with_a_remainder(monkeypatch):
     long = core.Histograms(edges[..., :-1], edges[..., 1:], weight)
     short = core.Intervals(a[:3, :2] - 1, a[:3, :2] + 1)
     rows = [[np.array([[x - 1, x + 1, 1]]) for x in row] for row in a[:3, :2]]
-    expected = [[np.hypot(*map(d.mallows, x, y)) for y in np.stack(long, -1)] for x in rows]
+    expected = [
+        [np.hypot(*map(d.mallows, x, y, strict=True)) for y in np.stack(long.arrays, -1)]
+        for x in rows
+    ]
     assert_allclose(core.distance_matrix(short, long), expected, 1e-10)
     assert_allclose(core.project(long, GRID[::4]).vector[..., :4].sum(-1) / 2, core.mean(long))

@@ -1,4 +1,9 @@
-"""Every core function against its definition, and under jit, vmap and grad, in both precisions."""
+"""Every public function of the core under jit, vmap and grad, in both precisions, with strict
+promotion. Gradients are compared with finite differences, and functions of cells with definitions.
+"""
+
+import inspect
+from itertools import pairwise
 
 import chex
 import jax
@@ -6,9 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.integrate import quad
 
 from sda_jax import core
 from tests import definitions as d
+from tests.core.model_cases import MODEL_CASES, model_arguments, model_direction
 from tests.samples import awkward, pytree
 
 N = 6
@@ -43,12 +50,8 @@ def side_by_side(a, b):
     return jax.tree.map(lambda *leaves: jnp.stack(leaves, 1), a, b)
 
 
-def first(h):
-    return jax.tree.map(lambda leaf: leaf[:1], h)
-
-
 def dsd(a, b, w):
-    fit = core.fit_dsd(jax.tree.map(lambda leaf: leaf[:, None], a), core.add(a, b), w)
+    fit = core.fit_dsd(a[:, None], core.add(a, b), w)
     return jnp.hstack(fit[:5])
 
 
@@ -79,6 +82,13 @@ def predicted(a, b, w):
     return core.quantile(core.predict_dsd(fit, side_by_side(a, b)), 0.519)
 
 
+def crps(cell, y):
+    points = np.unique(np.r_[cell[:, :2].ravel(), y])
+    return sum(
+        quad(lambda x: (d.cdf(cell, x) - (x >= y)) ** 2, *ends)[0] for ends in pairwise(points)
+    )
+
+
 def matrix(distance):
     return [[distance(a, b) for b in B] for a in A]
 
@@ -102,7 +112,7 @@ CASES = {
     "std": (lambda a, b, w: core.std(a), lambda: [central(a, 2) ** 0.5 for a in A]),
     "skewness": (lambda a, b, w: core.skewness(a), lambda: [standardized(a, 3) for a in A]),
     "kurtosis": (lambda a, b, w: core.kurtosis(a), lambda: [standardized(a, 4) for a in A]),
-    "support": (lambda a, b, w: jnp.stack(core.support(a)), lambda: quantiles(A).T[[0, -1]]),
+    "support": (lambda a, b, w: jnp.stack(core.support(a).arrays), lambda: quantiles(A).T[[0, -1]]),
     "symmetric": (
         lambda a, b, w: core.quantile(core.symmetric(a), 0.137),
         lambda: [-d.quantile(a, 1 - 0.137) for a in A],
@@ -150,6 +160,11 @@ CASES = {
         lambda a, b, w: jnp.stack(core.huygens(core.as_knots(a), w, GROUPS, n_groups=3)),
         huygens,
     ),
+    "crps": (lambda a, b, w: core.crps(a, w), lambda: [crps(*x) for x in zip(A, W, strict=True)]),
+    "squared_mallows": (
+        lambda a, b, w: core.squared_mallows(a[:, None], b),
+        lambda: np.square(matrix(d.mallows)),
+    ),
     "fit_dsd": (dsd, lambda: np.hstack(d.dsd([[a] for a in A], each(sum_of), W))),
     "predict_dsd": (
         predicted,
@@ -164,59 +179,98 @@ CASES = {
 }
 
 
+# The public functions that no case covers, with the reason.
+LEFT_OUT = {"over_mesh": "It needs several devices, and tests/fits.py runs it on four."}
+
+
 def arguments(dtype):
     return jax.tree.map(lambda leaf: np.asarray(leaf, dtype), (pytree(A), pytree(B), W))
 
 
+def direction(rng):
+    """A step that keeps the cells valid: each is moved and stretched, and its weights change."""
+
+    def of_cells(h):
+        move, stretch = rng.normal(size=(2, N, 1))
+        bounds = (np.nan_to_num(move + stretch * bound) for bound in (h.lower, h.upper))
+        return core.Histograms(*bounds, h.weight * rng.normal(size=h.weight.shape))
+
+    return of_cells(pytree(A)), of_cells(pytree(B)), rng.normal(size=N)
+
+
+ALL_CASES = {name: (*case, arguments, direction) for name, case in CASES.items()} | {
+    name: (function, None, model_arguments, model_direction)
+    for name, function in MODEL_CASES.items()
+}
+
+
+def total(values):
+    return values.ravel() @ jnp.cos(jnp.arange(values.size, dtype=values.dtype))
+
+
 def loss(function):
-    def total(*args):
-        values = function(*args).ravel()
-        return values @ jnp.cos(jnp.arange(len(values), dtype=values.dtype))
-
-    return total
+    return lambda *args: total(function(*args))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.fixture
+def strict():
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        yield
+
+
+@pytest.mark.usefixtures("strict")
+@pytest.mark.parametrize("name", ALL_CASES)
 def test_values_and_gradients_in_both_precisions(name):
-    function, expected = CASES[name]
-    gradients = []
+    function, expected, arguments, direction = ALL_CASES[name]
+    # A fit is only as exact as its tolerance, so it needs a longer step.
+    length, slack = (1e-4, 1e-4) if name in MODEL_CASES else (1e-6, 1e-5)
+    step = direction(np.random.default_rng(0))
 
     @jax.jit
     @jax.vmap
-    def values_and_gradient(*args):
-        return function(*args), jax.grad(loss(function), (0, 1, 2))(*args)
+    def gradient_and_values(*args):
+        def with_values(args):
+            values = function(*args)
+            return total(values), values
 
+        return jax.grad(with_values, has_aux=True)(args)
+
+    def around(x, dx):
+        return np.stack([x, x + length * dx, x - length * dx]).astype(x.dtype)
+
+    found = {}
     for dtype, tolerance in ((np.float64, 1e-10), (np.float32, 2e-4)):
         with jax.enable_x64(dtype is np.float64):
-            twice = jax.tree.map(lambda leaf: np.stack([leaf, leaf]), arguments(dtype))
-            values, gradient = jax.tree.map(np.asarray, values_and_gradient(*twice))
-            chex.assert_type([values, *jax.tree.leaves(gradient)], dtype)
-            chex.assert_tree_all_finite(gradient)
-            assert_allclose(values[1], expected(), rtol=tolerance, atol=tolerance)
-            gradients.append(jax.tree.map(lambda leaf: leaf[0], gradient))
-    chex.assert_trees_all_close(*gradients, rtol=1e-2, atol=1e-2)
+            stacked = jax.tree.map(around, arguments(dtype), step)
+            gradient, values = jax.tree.map(np.asarray, gradient_and_values(*stacked))
+        chex.assert_type([values, *jax.tree.leaves(gradient)], dtype)
+        chex.assert_tree_all_finite(gradient)
+        if expected:
+            assert_allclose(values[0], expected(), rtol=tolerance, atol=tolerance)
+        found[dtype] = jax.tree.map(lambda leaf: leaf[0], gradient), values
+    chex.assert_trees_all_close(*found.values(), rtol=1e-2, atol=1e-2)
 
-    # A step that keeps the cells valid: each is moved and stretched, and its weights are changed.
-    rng, args = np.random.default_rng(0), (pytree(A), pytree(B), W)
-
-    def direction(h):
-        move, stretch = rng.normal(size=(2, N, 1))
-        bounds = (np.nan_to_num(move + stretch * bound) for bound in h[:2])
-        return core.Histograms(*bounds, h.weight * rng.normal(size=h.weight.shape))
-
-    step = direction(args[0]), direction(args[1]), rng.normal(size=N)
-    either_side = jax.tree.map(lambda x, dx: np.stack([x + 1e-6 * dx, x - 1e-6 * dx]), args, step)
-    values = np.asarray(values_and_gradient(*either_side)[0]).reshape(2, -1)
-    ahead, behind = values @ np.cos(np.arange(values.shape[1]))
-    slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, gradients[0], step)))
-    assert slope == pytest.approx(float(ahead - behind) / 2e-6, rel=1e-5, abs=1e-6)
+    gradient, values = found[np.float64]
+    _, ahead, behind = values.reshape(3, -1) @ np.cos(np.arange(values[0].size))
+    slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, gradient, step)))
+    assert slope == pytest.approx((ahead - behind) / (2 * length), rel=slack, abs=slack / 10)
 
 
-def test_float32_stays_float32_when_float64_is_enabled():
-    for function, _ in CASES.values():
-        assert jax.eval_shape(function, *arguments(np.float32)).dtype == np.float32
+@pytest.mark.usefixtures("strict")
+def test_every_function_has_a_case_and_keeps_float32_when_float64_is_enabled(monkeypatch):
+    unused = {name for name in core.__all__ if not inspect.isclass(getattr(core, name))}
+
+    def recorded(name, function):
+        return lambda *args, **options: unused.discard(name) or function(*args, **options)
+
+    for name in list(unused):
+        monkeypatch.setattr(core, name, recorded(name, getattr(core, name)))
+    for name, (function, _, arguments, _) in ALL_CASES.items():
+        found = jax.eval_shape(lambda args, f=function: f(*args), arguments(np.float32))
+        assert found.dtype == np.float32, name
+    assert unused == set(LEFT_OUT)
 
 
 def test_functions_are_traced_once_for_one_shape():
-    traced = jax.jit(chex.assert_max_traces(core.mallows.__wrapped__, n=1))
+    traced = jax.jit(chex.assert_max_traces(inspect.unwrap(core.mallows), n=1))
     assert traced(pytree(A), pytree(B))[0] == pytest.approx(traced(pytree(B), pytree(A))[0])

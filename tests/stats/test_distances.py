@@ -17,7 +17,9 @@ def test_against_the_definition(kinds, metric, power):
     frame, rows = mixed(kinds, 3 if "long" in kinds else 7)
     frame.index = [f"u{i}" for i in frame.index]
     distance = getattr(d, metric)
-    expected = np.array([[sum(x**power for x in map(distance, a, b)) for b in rows] for a in rows])
+    expected = np.array(
+        [[sum(x**power for x in map(distance, a, b, strict=True)) for b in rows] for a in rows]
+    )
     found = sda.pairwise_distances(frame, metric=metric)
     assert_allclose(found**power, expected, 1e-10)
     assert_array_equal(found, found.T)

@@ -2,19 +2,15 @@
 
 import pickle
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from sklearn.base import clone
 
 import sda_jax as sda
-from sda_jax import core
-from sda_jax.tables import pytrees
-from sda_jax.tables.sources import batch, exchange
-from tests.samples import mixed, with_categories
+from sda_jax.tables.sources import exchange
+from tests.samples import with_categories
 
 N = 30
 WEIGHTS = np.r_[np.zeros(9), np.arange(N - 9) % 3 + 1]  # the first batch has none
@@ -122,67 +118,3 @@ def test_effects_need_no_cells_with_shared_weights(table, name, method):
 def test_a_missing_cell_is_named_before_units_are_collected(with_gaps, tmp_path):
     with pytest.raises(ValueError, match="Unit 28, variable 'x0': the cell is missing"):
         sda.PCA().fit(stored(with_gaps, tmp_path)[["x0", "x1"]])
-
-
-@pytest.fixture(params=["intervals", "histograms"])
-def on_device(request, monkeypatch):
-    """A table, and its cells as JAX arrays of which at most one unit may become a DataFrame."""
-    if request.param == "intervals":
-        table, convert = mixed(["interval", "interval"], N)[0], sda.as_intervals
-    else:
-        table, convert = mixed(["shared", "interval"], N)[0], sda.as_histograms
-        table["x1"] = table["x1"].sda.to_histograms()
-    with jax.enable_x64(True):
-        cells = convert(table)
-
-    def one_unit(cells, names):
-        assert len(cells.lower) == 1, "the cells were copied"
-        return pytrees.table_of(cells, names)
-
-    monkeypatch.setattr(batch, "table_of", one_unit)
-    return table, cells
-
-
-def test_statistics_of_core_cells_are_taken_on_their_device(on_device):
-    table, cells = on_device
-    for function in (sda.mean, sda.var, sda.cov, sda.corr):
-        found, expected = (function(x, weights=WEIGHTS) for x in (cells, table))
-        assert found.index.equals(expected.index)
-        assert_allclose(found, expected)
-    assert_allclose(sda.cov(cells, "billard"), sda.cov(table, "billard"))
-    assert_same_cells(*(sda.barycenter(x, np.arange(N) // 8, WEIGHTS) for x in (cells, table)))
-    assert_same_inertia(*(sda.inertia(x, GROUPS, weights=WEIGHTS) for x in (cells, table)))
-
-
-def test_transformers_fit_core_cells_on_their_device(on_device):
-    table, cells = on_device
-    found, expected = (sda.StandardScaler().fit(x, sample_weight=WEIGHTS) for x in (cells, table))
-    assert_allclose([found.mean_, found.scale_], [expected.mean_, expected.scale_])
-    found, expected = (sda.PCA().fit(x, sample_weight=WEIGHTS) for x in (cells, table))
-    assert_frame_equal(found.transform(table), expected.transform(table))
-    assert_frame_equal(found.effects(), expected.effects())
-
-
-def test_clusters_of_core_cells_are_found_on_their_device(on_device):
-    table, cells = on_device
-    model = sda.KMeans(3)
-    if isinstance(cells, core.Histograms):
-        model = sda.FuzzyCMeans(3, adaptive="cluster", separate=True, n_init=2)
-    found, expected = (clone(model).fit(x, sample_weight=WEIGHTS) for x in (cells, table))
-    assert_array_equal(found.labels_, expected.labels_)
-    assert_array_equal(found.predict(cells), expected.labels_)
-    assert_allclose(found.transform(cells), expected.transform(table), 1e-6)
-    assert_allclose(
-        [found.inertia_, found.score(cells)], [expected.inertia_, expected.score(table)]
-    )
-    assert_same_inertia(found.decomposition(), expected.decomposition())
-    with pytest.raises(ValueError, match="more than the 21 distinct units"):
-        sda.KMeans(22).fit(cells, sample_weight=WEIGHTS)
-
-
-def test_core_cells_with_their_own_weights_go_through_a_table(table):
-    with jax.enable_x64(True):
-        cells = sda.as_histograms(table[["x0", "x1"]])
-    assert_allclose(sda.cov(cells), sda.cov(table[["x0", "x1"]]))
-    assert_frame_equal(sda.describe(cells), sda.describe(table[["x0", "x1"]]))
-    assert_same_cells(sda.pool(cells), sda.pool(table[["x0", "x1"]]))

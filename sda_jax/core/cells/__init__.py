@@ -33,10 +33,10 @@ from sda_jax.core.cells.distribution import (
     variance,
 )
 from sda_jax.core.cells.integrals import (
+    Integrand,
     Pieces,
     absolute_gap,
     gram_matrices,
-    integrate,
     integrate_all_pairs,
     pieces_between,
     pieces_of,
@@ -44,13 +44,14 @@ from sda_jax.core.cells.integrals import (
     row_numbers,
     squared_gap,
 )
+from sda_jax.core.cells.learning import crps, from_unconstrained, sample
+from sda_jax.core.cells.pairs import integrate
 from sda_jax.core.cells.pooling import Edges, densities_by_running_sums, sum_cdfs
 from sda_jax.core.cells.pytrees import (
     Cells,
     Histograms,
     Intervals,
     Normalized,
-    SameCells,
     concatenate,
     expanded,
     levels,
@@ -67,10 +68,10 @@ __all__ = [
     "Changes",
     "Edges",
     "Histograms",
+    "Integrand",
     "Intervals",
     "Normalized",
     "Pieces",
-    "SameCells",
     "Sizes",
     "absolute_gap",
     "add",
@@ -83,8 +84,10 @@ __all__ = [
     "changes_of",
     "closes_run",
     "concatenate",
+    "crps",
     "densities_by_running_sums",
     "expanded",
+    "from_unconstrained",
     "gram_matrices",
     "group_barycenters",
     "group_shares",
@@ -102,6 +105,7 @@ __all__ = [
     "quantile",
     "row_numbers",
     "run_starts",
+    "sample",
     "scale",
     "shift",
     "sizes_of",

@@ -5,7 +5,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from sda_jax.core.cells.bins import bins_of, run_starts, sum_quantiles
 from sda_jax.core.cells.pooling import Edges, densities_by_ranges, sum_cdfs
@@ -13,12 +13,19 @@ from sda_jax.core.cells.pytrees import (
     Cells,
     Histograms,
     Intervals,
-    SameCells,
     concatenate,
     expanded,
     normalized,
 )
-from sda_jax.core.numerics import divide, einsum, floats, nonnegative, unit_weights, within_groups
+from sda_jax.core.numerics import (
+    checked,
+    divide,
+    einsum,
+    floats,
+    nonnegative,
+    unit_weights,
+    within_groups,
+)
 
 
 def _along(function: Callable[[Histograms], Histograms], cells: Cells, axis: int) -> Histograms:
@@ -27,18 +34,32 @@ def _along(function: Callable[[Histograms], Histograms], cells: Cells, axis: int
     axis %= cells.lower.ndim - 1
     for _ in range(cells.lower.ndim - 2):
         function = jax.vmap(function)
-    return function(Histograms(*(jnp.moveaxis(leaf, axis, -2) for leaf in expanded(cells))))
+    return function(Histograms(*(jnp.moveaxis(leaf, axis, -2) for leaf in expanded(cells).arrays)))
+
+
+def _check_units(cells: Cells, axis: int, values: Array | None, name: str) -> None:
+    """Refuse an axis that the cells lack, and `values` that are not one for each unit on it."""
+    if not -cells.ndim <= axis < cells.ndim:
+        raise ValueError(f"cells has the shape {cells.shape}, and so no axis {axis}.")
+    if values is not None and len(values) != cells.shape[axis]:
+        raise ValueError(
+            f"{name} has the shape {values.shape}, but needs ({cells.shape[axis]},), where cells "
+            f"has the shape {cells.shape} and axis is {axis}."
+        )
 
 
 def _shares(cells: Cells, weights: Array | None, axis: int) -> Float[Array, " n"]:
     """Each unit's share of the total weight of the units on `axis`."""
-    lower = normalized(cells).lower
-    weights = unit_weights(weights, lower.shape[:-1][axis], lower.dtype)
+    _check_units(cells, axis, weights, "weights")
+    weights = unit_weights(weights, cells.shape[axis], normalized(cells).lower.dtype)
     return weights / weights.sum()
 
 
+@checked
 @partial(jax.jit, static_argnames="axis")
-def weighted_sum(cells: SameCells, factors: Float[Array, " n"], axis: int = 0) -> SameCells:
+def weighted_sum[SameCells: (Histograms, Intervals)](
+    cells: SameCells, factors: Float[Array, " n"], axis: int = 0
+) -> SameCells:
     """The linear combination Σᵢ factorᵢ·Ψᵢ of quantile functions, over one leading axis.
 
     Parameters
@@ -56,6 +77,7 @@ def weighted_sum(cells: SameCells, factors: Float[Array, " n"], axis: int = 0) -
         The sums, without that axis. Histograms of `k` bins give `n·k` bins, some of them empty. If
         they have one `weight` for that whole axis, the sum keeps their `k` bins.
     """
+    _check_units(cells, axis, factors, "factors")
     lower, upper, factors = floats(cells.lower, cells.upper, factors)
     factors = jnp.where(factors < 0, jnp.nan, factors)
 
@@ -64,7 +86,7 @@ def weighted_sum(cells: SameCells, factors: Float[Array, " n"], axis: int = 0) -
 
     if isinstance(cells, Intervals):
         return Intervals(combined(lower, axis), combined(upper, axis))
-    lower, upper, weight = normalized(cells)
+    lower, upper, weight = normalized(cells).arrays
     axis %= lower.ndim - 1
     if weight.shape[axis] == 1:
         return Histograms(combined(lower, axis), combined(upper, axis), weight.squeeze(axis))
@@ -76,6 +98,7 @@ def weighted_sum(cells: SameCells, factors: Float[Array, " n"], axis: int = 0) -
     return _along(sum_column, cells, axis)
 
 
+@checked
 @jax.jit
 def add(a: Cells, b: Cells) -> Cells:
     """The sum Ψ + Φ of two quantile functions.
@@ -98,8 +121,9 @@ def add(a: Cells, b: Cells) -> Cells:
     return weighted_sum(both, jnp.ones(2, both.lower.dtype))
 
 
+@checked
 @partial(jax.jit, static_argnames="axis")
-def barycenter(
+def barycenter[SameCells: (Histograms, Intervals)](
     cells: SameCells, weights: Float[Array, " n"] | None = None, axis: int = 0
 ) -> SameCells:
     """The Mallows barycenter, or mean quantile function, equation (29) of Brito (2018).
@@ -138,9 +162,10 @@ def group_shares(
     return divide(weights, totals[groups]), totals
 
 
+@checked
 @partial(jax.jit, static_argnames=("n_groups", "max_units"))
 def group_barycenters(
-    cells: Cells,
+    cells: Shaped[Cells, "n ..."],
     groups: Int[Array, " n"],
     n_groups: int,
     weights: Float[Array, " n"] | None = None,
@@ -185,6 +210,7 @@ def group_barycenters(
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -2, 0), _along(average_column, cells, 0))
 
 
+@checked
 @partial(jax.jit, static_argnames="axis")
 def pool(cells: Cells, weights: Float[Array, " n"] | None = None, axis: int = 0) -> Histograms:
     """The mixture of the units' distributions, whose CDF is the mean of theirs.

@@ -22,6 +22,7 @@ from sda_jax.core.numerics import (
     inverse_order,
     level_tolerance,
     prefix_sums,
+    standard_promotion,
     sum_over_ranges,
 )
 
@@ -49,7 +50,7 @@ class Bins(NamedTuple):
 
 def bins_of(cells: Cells) -> Bins:
     """Flatten a column of `n` cells into one list of bins."""
-    lower, upper, weight = expanded(cells)
+    lower, upper, weight = expanded(cells).arrays
     # An empty bin must not take the cell back below the value that it has reached.
     reached = lax.cummax(lax.stop_gradient(jnp.where(weight == 0, -jnp.inf, upper)), axis=1)
     lower, upper = (jnp.where((weight == 0) & (x < reached), reached, x) for x in (lower, upper))
@@ -272,6 +273,7 @@ def _sum_sorted(
 
 
 @_sum_sorted.defjvp
+@standard_promotion()
 def _sum_sorted_jvp(
     _every_value: bool, _batch: int, primals: tuple, tangents: tuple
 ) -> tuple[Bins, Bins]:

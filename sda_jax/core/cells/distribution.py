@@ -8,9 +8,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from sda_jax.core.cells.pytrees import Cells, Normalized, levels, normalized, shift, symmetric
-from sda_jax.core.numerics import divide, floats, level_tolerance, root
+from sda_jax.core.numerics import checked, divide, floats, level_tolerance, root
 
 
+@checked
 @jax.jit
 def quantile(cells: Cells, t: ArrayLike) -> Float[Array, "..."]:
     """The quantile function Ψ(t), equation (14) of Brito (2018).
@@ -49,7 +50,7 @@ def quantile(cells: Cells, t: ArrayLike) -> Float[Array, "..."]:
         return jnp.where((t >= 0) & (t <= 1), value, jnp.nan)
 
     return jnp.vectorize(of_one_cell, signature="(k),(k),(k),()->()")(
-        *floats(*normalized(cells), t)
+        *floats(*normalized(cells).arrays, t)
     )
 
 
@@ -57,7 +58,7 @@ def quantile(cells: Cells, t: ArrayLike) -> Float[Array, "..."]:
 def lower_median(cells: Cells) -> Float[Array, "..."]:
     """The least x at which `cdf` reaches ½. Within a bin, rounding errs on the low side."""
     cells = normalized(cells)
-    lower, upper, weight = cells
+    lower, upper, weight = cells.arrays
     # The mirror image of the right-continuous quantile function is the left-continuous one.
     median = -quantile(symmetric(cells), jnp.asarray(0.5, lower.dtype))[..., None]
     inside = (weight > 0) & (lower < median) & (median < upper)
@@ -67,12 +68,13 @@ def lower_median(cells: Cells) -> Float[Array, "..."]:
 
 def _mass_below(cells: Cells, x: ArrayLike, inclusive: bool) -> Float[Array, "..."]:
     """The mass of each cell below `x`. A point mass at `x` counts only if `inclusive`."""
-    lower, upper, weight, x = floats(*normalized(cells), jnp.expand_dims(x, -1))
+    lower, upper, weight, x = floats(*normalized(cells).arrays, jnp.expand_dims(x, -1))
     whole = (x >= upper) if inclusive else (x >= upper) & (x > lower)
     part = divide(jnp.where(whole | (x < lower), 0, x - lower), upper - lower)
     return (weight * jnp.where(whole, 1, part)).sum(-1) / weight.sum(-1)
 
 
+@checked
 @jax.jit
 def cdf(cells: Cells, x: ArrayLike) -> Float[Array, "..."]:
     """The cumulative distribution function of each cell.
@@ -92,6 +94,7 @@ def cdf(cells: Cells, x: ArrayLike) -> Float[Array, "..."]:
     return _mass_below(cells, x, inclusive=True)
 
 
+@checked
 @jax.jit
 def bin_weights(cells: Cells, edges: Float[Array, " edges"]) -> Float[Array, "... bins"]:
     """The mass of each cell in the bins between given edges.
@@ -113,6 +116,7 @@ def bin_weights(cells: Cells, edges: Float[Array, " edges"]) -> Float[Array, "..
     return jnp.diff(jnp.concatenate(below, axis=-1))
 
 
+@checked
 @jax.jit
 def mean(cells: Cells) -> Float[Array, "..."]:
     """The mean of each cell.
@@ -127,7 +131,7 @@ def mean(cells: Cells) -> Float[Array, "..."]:
     Array
         ∫ Ψ(t) dt, in the shape of the cells' leading axes.
     """
-    lower, upper, weight = normalized(cells)
+    lower, upper, weight = normalized(cells).arrays
     centre = (lower + upper) / 2
     # Measured from one of its own bins, a cell that is a single point has exactly that mean.
     origin = jax.lax.stop_gradient(jnp.where(weight == 0, -jnp.inf, centre).max(-1))
@@ -148,7 +152,7 @@ class _CentralMoments(NamedTuple):
 
 def _central_moments(cells: Cells) -> _CentralMoments:
     """The central moments of a mixture of uniform bins with centres c and half-ranges r."""
-    lower, upper, weight = centered(cells)
+    lower, upper, weight = centered(cells).arrays
     c, r = (lower + upper) / 2, (upper - lower) / 2
     return _CentralMoments(
         (weight * (c**2 + r**2 / 3)).sum(-1),
@@ -157,6 +161,7 @@ def _central_moments(cells: Cells) -> _CentralMoments:
     )
 
 
+@checked
 @jax.jit
 def variance(cells: Cells) -> Float[Array, "..."]:
     """The variance within each cell.
@@ -174,6 +179,7 @@ def variance(cells: Cells) -> Float[Array, "..."]:
     return _central_moments(cells).second
 
 
+@checked
 @jax.jit
 def std(cells: Cells) -> Float[Array, "..."]:
     """The standard deviation within each cell.
@@ -193,11 +199,12 @@ def std(cells: Cells) -> Float[Array, "..."]:
 
 def _standardized(cells: Cells) -> Normalized:
     """Each cell less its mean and over its standard deviation."""
-    lower, upper, weight = centered(cells)
+    lower, upper, weight = centered(cells).arrays
     spread = std(cells)[..., None]
     return Normalized(divide(lower, spread), divide(upper, spread), weight)
 
 
+@checked
 @jax.jit
 def skewness(cells: Cells) -> Float[Array, "..."]:
     """The skewness within each cell.
@@ -215,6 +222,7 @@ def skewness(cells: Cells) -> Float[Array, "..."]:
     return _central_moments(_standardized(cells)).third
 
 
+@checked
 @jax.jit
 def kurtosis(cells: Cells) -> Float[Array, "..."]:
     """The kurtosis within each cell.

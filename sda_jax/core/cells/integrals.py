@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
@@ -84,7 +83,7 @@ def pieces_between(
 
 def pieces_of(cells: Cells) -> Pieces:
     """The linear pieces of cells. A bin too light to tell its levels apart is a step."""
-    lower, upper, weight = normalized(cells)
+    lower, upper, weight = normalized(cells).arrays
     start, end = (jnp.broadcast_to(level, lower.shape) for level in levels(weight))
     return pieces_between(start, end, lower, upper, level_tolerance(lower.dtype, lower.shape[-1]))
 
@@ -111,7 +110,7 @@ def _shared_stretch_jvp(
     return _shared_stretch(tolerance, *primals), (d_start, d_length)
 
 
-def _over_stretch(integrand: Integrand, a: Pieces, b: Pieces, n_bins: int) -> Array:
+def over_stretch(integrand: Integrand, a: Pieces, b: Pieces, n_bins: int) -> Array:
     """The integral over the stretch that each piece of `a` shares with its piece of `b`."""
     tolerance = level_tolerance(a.start.dtype, n_bins)
     start, length = _shared_stretch(tolerance, a.start, a.end, b.start, b.end)
@@ -151,7 +150,7 @@ def _over_all_bins(integrand: Integrand, a: Pieces, b: Pieces) -> Float[Array, "
     """The integrals over cells whose leading axes broadcast, from all pairs of bins at once."""
     x = Pieces(*(leaf[..., :, None] for leaf in a))
     y = Pieces(*(leaf[..., None, :] for leaf in b))
-    return _over_stretch(integrand, x, y, max(a.start.shape[-1], b.start.shape[-1])).sum((-2, -1))
+    return over_stretch(integrand, x, y, max(a.start.shape[-1], b.start.shape[-1])).sum((-2, -1))
 
 
 def integrate_rows(
@@ -182,7 +181,7 @@ def integrate_rows(
         i, total = state
         j = (jnp.minimum(first + taken, steps - 1) if segments > 1 else taken) - i
         x, y = a.take(a_first + i), b.take(b_first + j)
-        term = _over_stretch(integrand, x, y, max(ka, kb))
+        term = over_stretch(integrand, x, y, max(ka, kb))
         if segments > 1:  # the last segments run past the end
             term = jnp.where(first + taken < steps, term, 0)
         advance = ((x.end <= y.end) | (j == kb - 1)) & (i < ka - 1)
@@ -208,24 +207,21 @@ def gram_matrices(
     The runs begin at the flat positions `left` and `right`, which are the same by default. The
     matrices must be symmetric, since only one triangle of each is computed.
     """
-    i, j = (side.astype(np.int32) for side in np.triu_indices(q, int(right is None)))
-    parts, square = [], np.diag(len(i) + np.arange(q))
-    square[i, j] = square[j, i] = np.arange(len(i))
-    if len(i):
+    pairs = [(i, j) for i in range(q) for j in range(i + (right is None), q)]
+    parts = []
+    if pairs:
+        i, j = (jnp.array(side, jnp.int32) for side in zip(*pairs, strict=True))
         others = left if right is None else right
         parts.append(
             integrate_rows(product, pieces, pieces, left[..., None] + i, others[..., None] + j)
         )
     if right is None:  # a cell's product with itself needs no merge
         norms = pieces.squares().sum(-1).ravel()
-        parts.append(gather(norms, left[..., None] + np.arange(q, dtype=np.int32)))
-    return jnp.concatenate(parts, -1)[..., square]
-
-
-def integrate(integrand: Integrand, a: Cells, b: Cells) -> Float[Array, "..."]:
-    """The integral over each pair of cells, broadcasting their leading axes."""
-    x, y = pieces_of(a), pieces_of(b)
-    return integrate_rows(integrand, x, y, row_numbers(x), row_numbers(y))
+        parts.append(gather(norms, left[..., None] + jnp.arange(q, dtype=jnp.int32)))
+        pairs += [(i, i) for i in range(q)]
+    place = {pair: position for position, pair in enumerate(pairs)}
+    square = [[place[min(i, j), max(i, j)] for j in range(q)] for i in range(q)]
+    return jnp.concatenate(parts, -1)[..., jnp.array(square, jnp.int32)]
 
 
 def integrate_all_pairs(integrand: Integrand, a: Pieces, b: Pieces) -> Float[Array, "n m"]:
@@ -242,7 +238,7 @@ def integrate_all_pairs(integrand: Integrand, a: Pieces, b: Pieces) -> Float[Arr
         x = Pieces(*(leaf[:, None] for leaf in bin_of_a))
         for j in range(kb):
             y = Pieces(*(leaf[None, j] for leaf in b))
-            total += _over_stretch(integrand, x, y, max(ka, kb))
+            total += over_stretch(integrand, x, y, max(ka, kb))
         return total, None
 
     shape = (a.start.shape[1], b.start.shape[1])

@@ -19,7 +19,7 @@ from sda_jax.core.clustering.starts import (
     variations,
 )
 from sda_jax.core.geometry import Points
-from sda_jax.core.numerics import shifted_places, stack_of_one, tree_where, unit_weights
+from sda_jax.core.numerics import checked, shifted_places, stack_of_one, tree_where, unit_weights
 from sda_jax.core.solvers import (
     CompiledLoop,
     Limits,
@@ -33,6 +33,7 @@ from sda_jax.core.solvers import (
     Sizes,
     Stage,
     Strays,
+    at_fixed_point,
     best_of_rounds,
     new_runs,
     race,
@@ -205,6 +206,21 @@ class KMeansStrategy(MovingStrategy[Points, ClusterSums]):
         return toward_strays(self.algorithm.model, parameters, strays)
 
 
+def _search(
+    strategy: KMeansStrategy, points: Points, weights: Array, start: Array | None, seed: Seed | None
+) -> Runs[ClusterSums]:
+    model, loop = strategy.algorithm.model, CompiledLoop(points, weights)
+    if start is not None:
+        masses = start.T ** (1 if model.fuzziness is None else model.fuzziness) * weights
+        starts = new_runs(stack_of_one(model.sums(points, masses)), weights.dtype)
+        return loop.run(strategy.algorithm, starts, Limits(strategy.max_iter), Schedule())
+    if seed is None:
+        raise TypeError("Pass either key= or start=.")
+    if points.n_shapes:  # shapes cannot be sampled
+        return loop.explore(strategy, seed, sampled=False)
+    return search(strategy, loop, seed)
+
+
 @jax.jit
 def fit_partition(
     strategy: KMeansStrategy,
@@ -214,18 +230,9 @@ def fit_partition(
     start: Float[Array, "n k"] | None = None,
 ) -> KMeansFit:
     """Search from a `seed`, or go on from the memberships `start`, on units that are at hand."""
-    model, loop = strategy.algorithm.model, CompiledLoop(points, weights)
-    if start is not None:
-        masses = start.T ** (1 if model.fuzziness is None else model.fuzziness) * weights
-        starts = new_runs(stack_of_one(model.sums(points, masses)), weights.dtype)
-        runs = loop.run(strategy.algorithm, starts, Limits(strategy.max_iter), Schedule())
-    elif seed is None:
-        raise TypeError("Pass either key= or start=.")
-    elif points.n_shapes:  # shapes cannot be sampled
-        runs = loop.explore(strategy, seed, sampled=False)
-    else:
-        runs = search(strategy, loop, seed)
-    best = runs.winner()
+    runs = _search(*lax.stop_gradient((strategy, points, weights, start)), seed)
+    best = at_fixed_point(runs.winner(), strategy.algorithm, points, weights)
+    model = strategy.algorithm.model
     return KMeansFit(
         memberships=model.assigned(points, best.parameters),
         relevance=model.prototypes(points, best.parameters).relevance,
@@ -235,6 +242,7 @@ def fit_partition(
     )
 
 
+@checked
 def fit_kmeans(
     points: Points,
     weights: Float[Array, " n"] | None = None,
@@ -252,7 +260,8 @@ def fit_kmeans(
 ) -> KMeansFit:
     """Minimise Σ weight · membership^fuzziness · squared distance to the cluster's barycenter.
 
-    An empty cluster starts again at the unit that costs most. The search has no derivatives.
+    An empty cluster starts again at the unit that costs most. Derivatives are implicit, at the
+    minimum. Hard memberships have none.
 
     Parameters
     ----------

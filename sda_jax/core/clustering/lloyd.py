@@ -73,7 +73,7 @@ class Lloyd(Algorithm[Points, ClusterSums, LloydState, ClusterSums, LloydStatist
             vectors, rows = data
             squares = prototypes.squared_distances(vectors)
             masses = weights * memberships(squares, model.fuzziness, raised=True)
-            costs = jnp.where(masses > 0, masses * squares, 0).sum(0)
+            costs = (masses * jnp.where(jnp.isfinite(squares), squares, 0)).sum(0)
             sums = model.sums(units._replace(vectors=vectors), masses)
             costliest = jnp.where(costs == costs.max(), rows, 0).max()  # far quicker than argmax
             return LloydStatistics(sums, costs.sum(), costs.max(), costliest)

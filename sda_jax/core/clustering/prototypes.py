@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
@@ -160,6 +160,20 @@ class ClusterModel:
         return memberships(squares, self.fuzziness).T
 
 
+def _nearest(squares: Float[Array, "k n"]) -> Bool[Array, "k n"]:
+    """Mark each unit's nearest cluster, far quicker than `argmin` does.
+
+    Squares sort as their bits do, of which the last few make way for the cluster's number. A test
+    for equality with the minimum would not do: XLA may compute a square twice, and round it apart.
+    """
+    bits = lax.bitcast_convert_type(squares, jnp.dtype(f"int{8 * squares.dtype.itemsize}"))
+    number, last = (
+        jnp.arange(len(bits), dtype=bits.dtype)[:, None],
+        (1 << len(bits).bit_length()) - 1,
+    )
+    return number == ((bits & ~last) | number).min(0) & last
+
+
 def memberships(
     squares: Float[Array, "k n"], fuzziness: ArrayLike | None = None, raised: bool = False
 ) -> Float[Array, "k n"]:
@@ -169,12 +183,12 @@ def memberships(
     the cost of a power for each.
     """
     if fuzziness is None:
-        number = jnp.arange(len(squares), dtype=jnp.int32)[:, None]
-        nearest = jnp.where(squares == squares.min(0), number, len(squares)).min(0)
-        return (number == nearest).astype(squares.dtype)
+        return _nearest(squares).astype(squares.dtype)
     squares = jnp.maximum(squares, jnp.finfo(squares.dtype).tiny)
-    ratios = squares.min(0) / squares
-    parts = jnp.exp(jnp.log(ratios) / (fuzziness - 1))
+    ratios = lax.stop_gradient(squares.min(0)) / squares  # the minimum cancels
+    # An empty cluster is infinitely far, and must not make the derivatives NaN.
+    logs = jnp.log(jnp.where(ratios > 0, ratios, 1))
+    parts = jnp.where(ratios > 0, jnp.exp(logs / (fuzziness - 1)), 0)
     if raised:
         return parts * ratios * parts.sum(0) ** jnp.negative(fuzziness)
     return parts / parts.sum(0)

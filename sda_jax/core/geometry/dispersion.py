@@ -1,11 +1,11 @@
 """Covariances of variables, and the Huygens decomposition of their inertia."""
 
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from sda_jax.core.cells import (
     Bins,
@@ -23,11 +23,10 @@ from sda_jax.core.cells import (
 from sda_jax.core.geometry.embedded import Embedded, embed
 from sda_jax.core.geometry.knots import Knots, knots_of_bins
 from sda_jax.core.geometry.moments import Moments, cell_moments, vector_moments, without_noise
-from sda_jax.core.numerics import einsum, root, unit_weights
+from sda_jax.core.numerics import checked, einsum, root, unit_weights
 
 CovarianceMethod = Literal["mallows", "billard_diday", "billard"]
 COVARIANCE_METHODS: tuple[str, ...] = get_args(CovarianceMethod)
-Form = TypeVar("Form", Embedded, Knots)
 
 
 def covariance_moments(
@@ -43,7 +42,7 @@ def covariance_moments(
         if grid is None:
             return cell_moments(cells, weights)
         return vector_moments(embed(cells, grid).vector, weights)
-    lower, upper, weight = normalized(cells)
+    lower, upper, weight = normalized(cells).arrays
     width = (weight * (upper - lower)).sum(-1)
     ranges = einsum("n,nj,nl->jl", weights, width, width) / 12
     spreads = jnp.diag(einsum("n,nj->j", weights, variance(cells)))
@@ -64,8 +63,17 @@ def shape_products(shapes: Pieces) -> Float[Array, "p p"]:
     return gram_matrices(shapes, len(shapes.start), row_numbers(shapes)[0])
 
 
+def centre_products(cells: Cells, shares: Float[Array, " n"]) -> Float[Array, "p p"]:
+    """The `shape_products` of the barycenters of `(n, p)` cells, whose `shares` add up to 1."""
+
+    def centre_of(column: Cells) -> Pieces:
+        return barycenter_shape(bins_of(column), shares)
+
+    return shape_products(jax.vmap(centre_of, in_axes=1)(expanded(cells)))
+
+
 def covariance_from_moments(
-    moments: Moments, centre_products: Float[Array, "p p"] | None = None
+    moments: Moments, of_centres: Float[Array, "p p"] | None = None
 ) -> tuple[Float[Array, "p p"], Float[Array, " p"]]:
     """The covariance matrix and the variances, from the result of `covariance_moments`.
 
@@ -73,7 +81,7 @@ def covariance_from_moments(
     variances are exactly 0 for constant variables. For Billard's two methods they are equation (16)
     of Brito (2018), which is not the matrix's diagonal.
     """
-    products = jnp.zeros_like(moments.between) if centre_products is None else centre_products
+    products = jnp.zeros_like(moments.between) if of_centres is None else of_centres
     matrices = (moments.between + moments.within) / moments.count - products
     magnitude = root((moments.mean**2).sum(-1))
     # The last layer of `within` is for the variances, and the first for the covariances.
@@ -81,9 +89,10 @@ def covariance_from_moments(
     return (matrices[0] + matrices[0].T) / 2, variances
 
 
+@checked
 @partial(jax.jit, static_argnames="method")
 def covariance(
-    cells: Cells,
+    cells: Shaped[Cells, "n p"],
     weights: Float[Array, " n"] | None = None,
     method: CovarianceMethod = "mallows",
     grid: Float[Array, " levels"] | None = None,
@@ -113,13 +122,9 @@ def covariance(
     weights = unit_weights(weights, len(table.lower), table.lower.dtype)
     moments = covariance_moments(cells, weights, grid, method)
 
-    def centre_of(column: Cells) -> Pieces:
-        return barycenter_shape(bins_of(column), weights / moments.count)
-
-    centre_products = None
-    if method == "mallows" and grid is None:
-        centre_products = shape_products(jax.vmap(centre_of, in_axes=1)(table))
-    matrix, _ = covariance_from_moments(moments, centre_products)
+    needed = method == "mallows" and grid is None
+    products = centre_products(table, weights / moments.count) if needed else None
+    matrix, _ = covariance_from_moments(moments, products)
     return matrix
 
 
@@ -141,8 +146,9 @@ class Huygens(NamedTuple):
     within: Float[Array, " groups"]
 
 
+@checked
 @partial(jax.jit, static_argnames="n_groups")
-def huygens(
+def huygens[Form: (Embedded, Knots)](
     cells: Form,
     weights: Float[Array, " n"],
     groups: Int[Array, " n"],

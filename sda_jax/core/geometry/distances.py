@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
 
 from sda_jax.core.cells import (
     Cells,
-    Histograms,
+    Integrand,
     absolute_gap,
     centered,
     expanded,
@@ -26,15 +26,55 @@ from sda_jax.core.cells import (
     std,
 )
 from sda_jax.core.geometry.embedded import Embedded, squared_distance_matrix, squared_gaps
-from sda_jax.core.geometry.knots import as_knots
-from sda_jax.core.numerics import at_once, fold, root, take_rows
+from sda_jax.core.geometry.knots import Knots, as_knots
+from sda_jax.core.numerics import at_once, checked, fold, root, take_rows
 
 Metric = Literal["mallows", "squared_mallows", "wasserstein", "euclidean"]
-Rows = TypeVar("Rows")
 # On a CPU, a distance matrix is computed in square tiles of this side.
 TILE = 256
+# Up to this many steps in all, merges with a long cell are quick enough, and they subtract first.
+FEW_STEPS = 2**16
+AgainstOne = Callable[[Knots, Knots], Float[Array, " n"]]
 
 
+def _is_far_longer(n_bins: int, than: int) -> bool:
+    return n_bins > max(256, 24 * than)
+
+
+def _against_long(function: AgainstOne, short: Cells, long: Cells) -> Float[Array, "..."]:
+    """Apply a function to each long cell and all the short cells that broadcast against it."""
+    shape = jnp.broadcast_shapes(short.shape, long.shape)
+    own_axes = [axis for axis in range(-long.ndim, 0) if long.shape[axis] > 1]
+    leading = [axis % len(shape) for axis in own_axes]
+    order = leading + [axis for axis in range(len(shape)) if axis not in leading]
+    count = math.prod(long.shape)
+
+    def by_long_cell(leaf: Array) -> Array:
+        leaf = jnp.broadcast_to(leaf, (*shape, leaf.shape[-1])).transpose(*order, len(shape))
+        return leaf.reshape(count, -1, leaf.shape[-1])
+
+    some = jax.tree.map(by_long_cell, expanded(short))
+    ones = jax.tree.map(lambda leaf: leaf.reshape(count, 1, -1), expanded(long))
+    found = lax.map(
+        lambda pair: function(*map(as_knots, pair)),
+        (some, ones),
+        batch_size=at_once((some.lower.size + ones.lower.size) // count),
+    )
+    back = sorted(range(len(shape)), key=order.__getitem__)
+    return found.reshape([shape[axis] for axis in order]).transpose(back)
+
+
+def _of_pairs(integrand: Integrand, function: AgainstOne, a: Cells, b: Cells) -> Array:
+    """Integrate over each pair, or else apply a `function` that passes over a long cell once."""
+    short, long = sorted(map(normalized, (a, b)), key=lambda cells: cells.lower.shape[-1])
+    n_pairs, n_bins = math.prod(jnp.broadcast_shapes(a.shape, b.shape)), long.lower.shape[-1]
+    is_shared = n_pairs > math.prod(long.shape) and n_pairs * n_bins > FEW_STEPS
+    if is_shared and _is_far_longer(n_bins, short.lower.shape[-1]):
+        return _against_long(function, short, long)
+    return integrate(integrand, a, b)
+
+
+@checked
 @jax.jit
 def inner(a: Cells, b: Cells) -> Float[Array, "..."]:
     """The Mallows inner product ∫ Ψ(t) Φ(t) dt.
@@ -49,12 +89,16 @@ def inner(a: Cells, b: Cells) -> Float[Array, "..."]:
     Array
         The inner product of each pair.
     """
-    return integrate(product, a, b)
+    return _of_pairs(product, Knots.inner_with, a, b)
 
 
+@checked
 @jax.jit
 def squared_mallows(a: Cells, b: Cells) -> Float[Array, "..."]:
     """The squared Mallows distance ∫ (Ψ(t) − Φ(t))² dt.
+
+    Many cells against one long one, such as their barycenter, take time and memory in proportion to
+    the bins of both sides together, and so does the gradient.
 
     Parameters
     ----------
@@ -75,9 +119,10 @@ def squared_mallows(a: Cells, b: Cells) -> Float[Array, "..."]:
     >>> print(f"{gradient.lower:.2f} {gradient.upper:.2f}")
     3.00 3.00
     """
-    return integrate(squared_gap, a, b)
+    return _of_pairs(squared_gap, Knots.squared_distances, a, b)
 
 
+@checked
 @jax.jit
 def mallows(a: Cells, b: Cells) -> Float[Array, "..."]:
     """The Mallows (L2 Wasserstein) distance, equation (25) of Brito (2018).
@@ -101,6 +146,7 @@ def mallows(a: Cells, b: Cells) -> Float[Array, "..."]:
     return root(squared_mallows(a, b))
 
 
+@checked
 @jax.jit
 def wasserstein(a: Cells, b: Cells) -> Float[Array, "..."]:
     """The L1 Wasserstein distance ∫ |Ψ(t) − Φ(t)| dt, equation (24) of Brito (2018).
@@ -118,6 +164,7 @@ def wasserstein(a: Cells, b: Cells) -> Float[Array, "..."]:
     return integrate(absolute_gap, a, b)
 
 
+@checked
 @jax.jit
 def euclidean(a: Cells, b: Cells) -> Float[Array, "..."]:
     """The Euclidean distance between weights, equation (23) of Brito (2018).
@@ -156,6 +203,7 @@ class MallowsParts(NamedTuple):
     shape: Float[Array, "..."]
 
 
+@checked
 @jax.jit
 def mallows_parts(a: Cells, b: Cells) -> MallowsParts:
     """Split the squared Mallows distance into the terms for position, size and shape.
@@ -175,24 +223,6 @@ def mallows_parts(a: Cells, b: Cells) -> MallowsParts:
     return MallowsParts((mean(a) - mean(b)) ** 2, size, jnp.maximum(shape, 0))
 
 
-def _against_long(short: Cells, long: Cells) -> Float[Array, "n m"]:
-    """Squared Mallows distances to a few very long cells, at a cost that adds their lengths."""
-
-    def of_variable(columns: list[Histograms]) -> Float[Array, "m n"]:
-        short_column, long_column = columns
-        cells = as_knots(short_column)
-        others = jax.tree.map(lambda leaf: leaf[:, None], long_column)
-        return lax.map(
-            lambda one: cells.squared_distances(as_knots(one)), others, batch_size=at_once(each)
-        )
-
-    full = [expanded(cells) for cells in (short, long)]
-    (n, _, k), (m, _, length) = (cells.lower.shape for cells in full)
-    each = n * k + length
-    by_variable = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), full)
-    return lax.map(of_variable, by_variable, batch_size=at_once(m * each)).sum(0).T
-
-
 def distance_terms(a: Cells | Embedded, b: Cells | Embedded, metric: Metric) -> Float[Array, "n m"]:
     """The distances between `(n, p)` and `(m, p)` cells, in the form that adds over variables.
 
@@ -204,8 +234,9 @@ def distance_terms(a: Cells | Embedded, b: Cells | Embedded, metric: Metric) -> 
     assert not isinstance(a, Embedded)
     assert not isinstance(b, Embedded)
     ka, kb = (normalized(cells).lower.shape[-1] for cells in (a, b))
-    if metric != "wasserstein" and max(ka, kb) > max(256, 24 * min(ka, kb)):
-        return _against_long(a, b) if ka < kb else _against_long(b, a).T
+    if metric != "wasserstein" and _is_far_longer(max(ka, kb), min(ka, kb)):
+        pair = (a[:, None], b[None]) if ka < kb else (b[None], a[:, None])
+        return _against_long(Knots.squared_distances, *pair).sum(-1)
     integrand = absolute_gap if metric == "wasserstein" else squared_gap
     x, y = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), (pieces_of(a), pieces_of(b)))
 
@@ -217,7 +248,7 @@ def _count(rows: object) -> int:
     return len(jax.tree.leaves(rows)[0])
 
 
-def _in_tiles(function: Callable[[Rows], Array], rows: Rows, across: int) -> Array:
+def _in_tiles[Rows](function: Callable[[Rows], Array], rows: Rows, across: int) -> Array:
     """Apply `function` to tiles of rows that each meet `across` others, and join the results."""
     n, side = _count(rows), at_once(across) or TILE
     if n <= side:
@@ -230,9 +261,12 @@ def _in_tiles(function: Callable[[Rows], Array], rows: Rows, across: int) -> Arr
     return tiles.reshape(-1, *tiles.shape[2:])[:n]
 
 
+@checked
 @partial(jax.jit, static_argnames="metric")
 def distance_matrix(
-    a: Cells | Embedded, b: Cells | Embedded | None = None, metric: Metric = "mallows"
+    a: Shaped[Cells, "n ..."] | Embedded,
+    b: Shaped[Cells, "m ..."] | Embedded | None = None,
+    metric: Metric = "mallows",
 ) -> Float[Array, "n m"]:
     """The distances from each of `n` units to each of `m`, or among the `n`.
 
@@ -271,6 +305,10 @@ def distance_matrix(
     y = x if b is None else prepare(b)
     if isinstance(x, Embedded) != isinstance(y, Embedded):
         raise TypeError("Embed both sets of cells, or neither.")
+    widths = [jax.tree.leaves(side)[0].shape[1] for side in (x, y)]
+    if widths[0] != widths[1]:
+        shapes = [jax.tree.map(jnp.shape, side) for side in (a, b)]
+        raise ValueError(f"a and b need the same variables, and have the shapes {shapes}.")
 
     terms: Callable[..., Array] = partial(distance_terms, metric=metric)
     if isinstance(x, Embedded):

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from sda_jax.core.cells import Cells, Histograms, Pieces, levels, normalized, pieces_of
 from sda_jax.core.numerics import (
     Leaf,
+    checked,
     count_of_groups,
     divide,
     einsum,
@@ -140,6 +141,7 @@ class Embedded(NamedTuple):
         return Embedded(self.vector - self.vector[jnp.argmax(weights)])
 
 
+@checked
 @jax.jit
 def refine(cells: Cells, grid: Float[Array, " levels"]) -> Histograms:
     """Cut the cells' bins at common levels, so that all cells share their weights.
@@ -157,7 +159,7 @@ def refine(cells: Cells, grid: Float[Array, " levels"]) -> Histograms:
         Cells with a bin for each step of the grid. They have the same distributions if `grid` holds
         every level of every cell.
     """
-    lower, upper, weight = normalized(cells)
+    lower, upper, weight = normalized(cells).arrays
     tolerance = level_tolerance(lower.dtype, len(grid))
     grid = jnp.asarray(grid, lower.dtype)
     start, end = levels(weight)
@@ -179,6 +181,7 @@ def refine(cells: Cells, grid: Float[Array, " levels"]) -> Histograms:
     return Histograms(at(grid[:-1]), at(grid[1:]), jnp.diff(grid))
 
 
+@checked
 @jax.jit
 def embed(cells: Cells, grid: Float[Array, " levels"] | None = None) -> Embedded:
     """Turn cells with shared weights into vectors, by equation (26) of Brito (2018).
@@ -204,12 +207,13 @@ def embed(cells: Cells, grid: Float[Array, " levels"] | None = None) -> Embedded
     [[1.   0.58]
      [6.   2.31]]
     """
-    lower, upper, weight = normalized(cells) if grid is None else refine(cells, grid)
+    lower, upper, weight = (normalized(cells) if grid is None else refine(cells, grid)).arrays
     centre = root(weight) * (lower + upper) / 2
     half_range = root(weight / 3) * (upper - lower) / 2
     return Embedded(jnp.concatenate([centre, half_range], axis=-1))
 
 
+@checked
 @jax.jit
 def project(cells: Cells, grid: Float[Array, " levels"]) -> Embedded:
     """Embed the nearest functions that are linear between the levels of a grid.

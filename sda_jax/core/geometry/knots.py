@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from sda_jax.core.cells import (
     Bins,
@@ -21,12 +21,15 @@ from sda_jax.core.cells import (
 )
 from sda_jax.core.geometry.embedded import Embedded
 from sda_jax.core.numerics import (
+    checked,
     coarse_and_fine,
     einsum,
     gather,
     inverse_order,
+    nonnegative,
     on_cpu,
     prefix_sums,
+    standard_promotion,
     stored,
 )
 
@@ -185,8 +188,9 @@ def knots_of_bins(bins: Bins, n: int) -> Knots:
     return Knots(mean, bins._replace(lower=bins.lower - offset, upper=bins.upper - offset))
 
 
+@checked
 @jax.jit
-def as_knots(cells: Cells) -> Knots:
+def as_knots(cells: Shaped[Cells, " n"]) -> Knots:
     """Prepare cells that have their own weights for sums and inner products.
 
     Parameters
@@ -244,31 +248,51 @@ class Shapes(NamedTuple):
         values = _over_whole_pieces(bins.pieces(), prefix[..., stop] - prefix[..., self.places])
         return jax.ops.segment_sum(values, bins.unit, n, indices_are_sorted=True)
 
-    def distances(self, shares: Float[Array, "k n"], count: Array | int) -> Float[Array, "k n"]:
-        """The squared distances to the first `count` of `k` weighted means, and 0 for the others.
 
-        It does the work of `products` for each mean, but the knots are put in order only once.
-        """
-        bins, n, dtype = self.bins, len(self.norms), shares.dtype
-        unsorted = bins.start, bins.unit, changes_of(bins, jnp.ones(n, dtype))
-        start, unit, changes = jax.tree.map(lambda leaf: gather(leaf, self.order), unsorted)
-        end, own = jnp.append(start[1:], 1), bins.pieces()
-        stop = jnp.where(closes_run(bins.unit), len(end), jnp.roll(self.places, -1))
+def _distances_from(products: Array, shapes: Shapes, shares: Array) -> Float[Array, " n"]:
+    """The cells' squared distances to a weighted mean, from their inner `products` with it."""
+    return nonnegative(shapes.norms - 2 * products + einsum("n,n->", products, shares))
 
-        def fill(i: Array, found: Array) -> Array:
-            weight = gather(shares[i], unit)
-            weighted = Changes(*(weight * leaf for leaf in changes))
-            lower, upper, _ = add_up_changes(weighted, end - start, None, jnp.zeros((2, 2), dtype))
-            prefix = _prefix_integrals(Bins(start, end, lower, upper, unit))
-            # Side by side, a knot's four numbers take one read from memory.
-            rows = stored(lambda: prefix.reshape(4, -1).T, i < count)
-            between = gather(rows, stop) - gather(rows, self.places)
-            values = _over_whole_pieces(own, between.T.reshape(2, 2, -1))
-            products = jax.ops.segment_sum(values, bins.unit, n, indices_are_sorted=True)
-            squares = self.norms - 2 * products + einsum("n,n->", products, shares[i])
-            return found.at[i].set(jnp.maximum(squares, 0))
 
-        return lax.fori_loop(0, count, fill, jnp.zeros_like(shares))
+@jax.custom_jvp
+def distances_to_means(
+    shapes: Shapes, shares: Float[Array, "k n"], count: Array | int
+) -> Float[Array, "k n"]:
+    """The squared distances to the first `count` of `k` weighted means, and 0 for the others.
+
+    It does the work of `Shapes.products` for each mean, but the knots are put in order only once.
+    """
+    bins, n, dtype = shapes.bins, len(shapes.norms), shares.dtype
+    unsorted = bins.start, bins.unit, changes_of(bins, jnp.ones(n, dtype))
+    start, unit, changes = jax.tree.map(lambda leaf: gather(leaf, shapes.order), unsorted)
+    end, own = jnp.append(start[1:], 1), bins.pieces()
+    stop = jnp.where(closes_run(bins.unit), len(end), jnp.roll(shapes.places, -1))
+
+    def fill(i: Array, found: Array) -> Array:
+        weight = gather(shares[i], unit)
+        weighted = Changes(*(weight * leaf for leaf in changes))
+        lower, upper, _ = add_up_changes(weighted, end - start, None, jnp.zeros((2, 2), dtype))
+        prefix = _prefix_integrals(Bins(start, end, lower, upper, unit))
+        # Side by side, a knot's four numbers take one read from memory.
+        rows = stored(lambda: prefix.reshape(4, -1).T, i < count)
+        between = gather(rows, stop) - gather(rows, shapes.places)
+        values = _over_whole_pieces(own, between.T.reshape(2, 2, -1))
+        products = jax.ops.segment_sum(values, bins.unit, n, indices_are_sorted=True)
+        return found.at[i].set(_distances_from(products, shapes, shares[i]))
+
+    return lax.fori_loop(0, count, fill, jnp.zeros_like(shares))
+
+
+@distances_to_means.defjvp
+@standard_promotion()
+def _distances_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """Differentiate `Shapes.products`, whose derivatives stay accurate in light bins."""
+
+    def distances(shapes: Shapes, shares: Array) -> Array:
+        found = lax.map(lambda one: _distances_from(shapes.products(one), shapes, one), shares)
+        return jnp.where(jnp.arange(len(shares))[:, None] < primals[-1], found, 0)
+
+    return jax.jvp(distances, primals[:-1], tangents[:-1])
 
 
 def shapes_of(cells: Knots, order: Int[Array, " bins"] | None = None) -> Shapes:

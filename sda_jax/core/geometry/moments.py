@@ -3,6 +3,7 @@
 Covariances, regressions and Gaussian fits are all solved from these moments.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -113,7 +114,7 @@ def cell_moments(
         shapes, weights = jax.tree.map(lambda leaf: leaf.astype(dtype), (shapes, weights))
     if mirrored:  # the symmetric cells follow as q more variables
         each_variable = (len(shapes.weight), *shapes.lower.shape[1:])
-        shapes = shapes._replace(weight=jnp.broadcast_to(shapes.weight, each_variable))
+        shapes = replace(shapes, weight=jnp.broadcast_to(shapes.weight, each_variable))
         shapes = jax.tree.map(lambda *both: jnp.concatenate(both, 1), shapes, symmetric(shapes))
     if grid is None:
         pieces = pieces_of(shapes)

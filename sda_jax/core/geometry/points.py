@@ -9,8 +9,8 @@ from jaxtyping import Array, Float
 
 from sda_jax.core.cells import Bins
 from sda_jax.core.geometry.embedded import Embedded
-from sda_jax.core.geometry.knots import Knots, Shapes, shapes_of
-from sda_jax.core.numerics import Leaf
+from sda_jax.core.geometry.knots import Knots, Shapes, distances_to_means, shapes_of
+from sda_jax.core.numerics import Leaf, checked
 
 
 class Points(NamedTuple):
@@ -84,7 +84,7 @@ class Points(NamedTuple):
             The distances, of shape `(n_shapes, k, n)`. They are 0 beyond the first `count` means.
         """
         assert self.shapes is not None
-        return lax.map(lambda shapes: shapes.distances(shares, count), self.shapes)
+        return lax.map(lambda shapes: distances_to_means(shapes, shares, count), self.shapes)
 
 
 def _padded(cells: Knots, size: int) -> Knots:
@@ -105,6 +105,7 @@ def _coordinates(variable: Embedded | Knots) -> Float[Array, "n d"]:
     return variable.vector.reshape(len(variable.vector), -1)
 
 
+@checked
 def as_points(*variables: Embedded | Knots) -> Points:
     """Join the variables of a table, so that each unit is one point.
 

@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from sda_jax.core.cells import Intervals
-from sda_jax.core.numerics import divide, einsum, floats, fold, nonnegative
+from sda_jax.core.numerics import checked, divide, einsum, floats, fold, nonnegative
 
 
 class Overlap(NamedTuple):
@@ -32,6 +32,7 @@ class Overlap(NamedTuple):
     offset: Float[Array, "..."]
 
 
+@checked
 def interval_overlap(a: Intervals, b: Intervals) -> Overlap:
     """Measure how pairs of intervals overlap.
 
@@ -45,7 +46,7 @@ def interval_overlap(a: Intervals, b: Intervals) -> Overlap:
     Overlap
         The lengths of each pair, of its meet and of its join.
     """
-    a_lower, a_upper, b_lower, b_upper = floats(*a, *b)
+    a_lower, a_upper, b_lower, b_upper = floats(*a.arrays, *b.arrays)
     meet = nonnegative(jnp.minimum(a_upper, b_upper) - jnp.maximum(a_lower, b_lower))
     return Overlap(
         a=a_upper - a_lower,
@@ -56,6 +57,7 @@ def interval_overlap(a: Intervals, b: Intervals) -> Overlap:
     )
 
 
+@checked
 def set_overlap(a: Float[Array, "... c"], b: Float[Array, "... c"]) -> Overlap:
     """Measure how pairs of sets overlap.
 
@@ -76,6 +78,7 @@ def set_overlap(a: Float[Array, "... c"], b: Float[Array, "... c"]) -> Overlap:
     )
 
 
+@checked
 def ichino_yaguchi(cells: Overlap, gamma: ArrayLike = 0.5) -> Float[Array, "..."]:
     """The distance of Ichino and Yaguchi (1994) between intervals or between sets.
 
@@ -94,6 +97,7 @@ def ichino_yaguchi(cells: Overlap, gamma: ArrayLike = 0.5) -> Float[Array, "..."
     return nonnegative(cells.join - cells.meet + gamma * (2 * cells.meet - cells.a - cells.b))
 
 
+@checked
 def gowda_diday(cells: Overlap, domain: ArrayLike = 1.0) -> Float[Array, "..."]:
     """The dissimilarity of Gowda and Diday (1991) between intervals or between sets.
 
@@ -113,6 +117,7 @@ def gowda_diday(cells: Overlap, domain: ArrayLike = 1.0) -> Float[Array, "..."]:
     return divide(cells.offset, jnp.asarray(domain)) + divide(spread, cells.join)
 
 
+@checked
 def hausdorff(a: Intervals, b: Intervals) -> Float[Array, "..."]:
     """The Hausdorff distance between intervals.
 
@@ -126,10 +131,11 @@ def hausdorff(a: Intervals, b: Intervals) -> Float[Array, "..."]:
     Array
         The larger of the gaps between the lower bounds and between the upper bounds.
     """
-    a_lower, a_upper, b_lower, b_upper = floats(*a, *b)
+    a_lower, a_upper, b_lower, b_upper = floats(*a.arrays, *b.arrays)
     return jnp.maximum(jnp.abs(a_lower - b_lower), jnp.abs(a_upper - b_upper))
 
 
+@checked
 def set_hausdorff(a: Float[Array, "... k"], b: Float[Array, "... m"]) -> Float[Array, "..."]:
     """The Hausdorff distance between finite sets of numbers.
 

@@ -5,7 +5,7 @@ momentum, which restarts whenever a step fails to raise the likelihood.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,6 @@ from sda_jax.core.likelihoods.mixture_steps import BlockStatistics, expected_sta
 from sda_jax.core.numerics import Leaf, divide, tree_where
 from sda_jax.core.solvers import Algorithm, Status
 
-Number = TypeVar("Number", float, Array)
 # A run takes this many steps without momentum, which would only slow one that converges quickly.
 PLAIN_STEPS = 8
 
@@ -57,7 +56,7 @@ class EMState(NamedTuple):
     streak: Int[Array, "..."]
 
 
-def fewest_units(block: Number, pooled: Number) -> Number:
+def fewest_units[Number: (float, Array)](block: Number, pooled: Number) -> Number:
     """Give the units that a component needs, if up to `block` coordinates covary.
 
     With fewer, some of the many subsets of units lie near a plane by chance, and their likelihood
@@ -137,6 +136,9 @@ class EM(Algorithm[MixtureUnits, MixtureStart, EMState, PackedMixture, BlockStat
 
     def result(self, state: EMState) -> MixtureStart:
         return MixtureStart(state.scored, jnp.zeros_like(state.trial.pooled_steps))
+
+    def following(self, state: EMState) -> MixtureStart:
+        return self.result(state)._replace(mixture=state.following)
 
 
 def _with_gaps(statistics: BlockStatistics, of_sample: BlockStatistics) -> BlockStatistics:

@@ -9,12 +9,13 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Shaped
 
 from sda_jax.core.cells import Intervals
 from sda_jax.core.geometry import without_noise
 from sda_jax.core.numerics import (
     LOG_ROOT_2PI,
+    checked,
     cholesky_factors,
     floats,
     times,
@@ -30,7 +31,10 @@ CONFIGURATIONS = {
 }
 
 
-def to_coordinates(cells: Intervals, min_range: Array | float = 0.0) -> Float[Array, "... 2p"]:
+@checked
+def to_coordinates(
+    cells: Shaped[Intervals, "... p"], min_range: Array | float = 0.0
+) -> Float[Array, "... 2p"]:
     """Convert intervals to the coordinates that the interval models describe.
 
     Parameters
@@ -45,11 +49,12 @@ def to_coordinates(cells: Intervals, min_range: Array | float = 0.0) -> Float[Ar
     Array
         The `p` midpoints and then the `p` log-ranges, on the last axis.
     """
-    lower, upper = floats(*cells)
+    lower, upper = floats(*cells.arrays)
     width = jnp.where(upper - lower < min_range, min_range, upper - lower)
     return jnp.concatenate([(lower + upper) / 2, jnp.log(width)], axis=-1)
 
 
+@checked
 def from_coordinates(y: Float[Array, "... 2p"]) -> Intervals:
     """Convert midpoints and log-ranges back to intervals.
 
@@ -118,6 +123,7 @@ def whiten(
     return times(inverse, y - mean), log_determinant(inverse) - y.shape[-1] * LOG_ROOT_2PI
 
 
+@checked
 @jax.jit
 def gaussian_logpdf(
     y: Float[Array, "... d"], mean: Float[Array, "... d"], covariance: Float[Array, "... d d"]
@@ -142,6 +148,7 @@ def gaussian_logpdf(
     return constant - (residual**2).sum(-1) / 2
 
 
+@checked
 @jax.jit
 def squared_mahalanobis(
     y: Float[Array, "... d"], mean: Float[Array, "... d"], covariance: Float[Array, "... d d"]
@@ -175,6 +182,7 @@ def standard_noise(key: Array, shape: tuple[int, ...], size: int, *vectors: Arra
     return jax.random.normal(key, (*shape, size), vectors[0].dtype)
 
 
+@checked
 @partial(jax.jit, static_argnames="shape")
 def sample_gaussian(
     key: Array,

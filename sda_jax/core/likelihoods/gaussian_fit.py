@@ -12,6 +12,7 @@ from sda_jax.core.geometry import Embedded, Moments, merge_moments, vector_momen
 from sda_jax.core.likelihoods.gaussian import is_singular, log_determinant, masked
 from sda_jax.core.numerics import (
     LOG_ROOT_2PI,
+    checked,
     cholesky_factors,
     count_of_groups,
     floats,
@@ -112,6 +113,7 @@ def merge_gaussian_statistics(a: GaussianStatistics, b: GaussianStatistics) -> G
     )
 
 
+@checked
 @partial(jax.jit, static_argnames="n_groups")
 def fit_gaussian(
     y: Float[Array, "n d"],

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from sda_jax.core.likelihoods.gaussian import gaussian_logpdf
-from sda_jax.core.numerics import Leaf, floats
+from sda_jax.core.numerics import Leaf, checked, floats
 
 # A row for each component: its weight, its mean, and its share of the covariances' blocks.
 PackedMixture = Float[Leaf, "... k width"]
@@ -174,6 +174,7 @@ def joint_logpdf(y: Float[Array, "... d"], mixture: Mixture) -> Float[Array, "..
     return log_weights_of(weights) + gaussian_logpdf(y[..., None, :], means, covariances)
 
 
+@checked
 @jax.jit
 def mixture_logpdf(y: Float[Array, "... d"], mixture: Mixture) -> Float[Array, "..."]:
     """The log-density of a Gaussian mixture.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
@@ -27,6 +27,7 @@ from sda_jax.core.likelihoods.mixture import (
 )
 from sda_jax.core.likelihoods.mixture_forms import differing_logs, least_likely, quadratic_forms
 from sda_jax.core.numerics import (
+    checked,
     cholesky_factors,
     divide,
     einsum,
@@ -49,6 +50,7 @@ from sda_jax.core.solvers import (
     Sizes,
     Stage,
     Strays,
+    at_fixed_point,
     best_clump,
     new_runs,
     play_rounds,
@@ -272,10 +274,12 @@ class MixtureStrategy(MovingStrategy[MixtureUnits, MixtureStart]):
 
 @jax.jit
 def _fit(strategy: MixtureStrategy, units: MixtureUnits, weights: Array, key: Array) -> MixtureFit:
-    runs = search(strategy, CompiledLoop(units, weights), key)
-    return mixture_fit_of(runs.winner(), strategy.algorithm.layout)
+    fixed, loop = lax.stop_gradient(strategy), CompiledLoop(*lax.stop_gradient((units, weights)))
+    best = at_fixed_point(search(fixed, loop, key).winner(), strategy.algorithm, units, weights)
+    return mixture_fit_of(best, strategy.algorithm.layout)
 
 
+@checked
 def fit_mixture(
     y: Float[Array, "n d"],
     weights: Float[Array, " n"] | None = None,
@@ -295,8 +299,8 @@ def fit_mixture(
 ) -> MixtureFit:
     """Fit a Gaussian mixture by EM from many starts.
 
-    A start is set aside if a covariance becomes singular or a component has too few units. The
-    search is not differentiable; `em_step` is.
+    A start is set aside if a covariance becomes singular or a component has too few units.
+    Derivatives are implicit, at the maximum, so they are as accurate as `tol` makes that.
 
     Parameters
     ----------

@@ -26,6 +26,7 @@ from sda_jax.core.likelihoods.mixture_forms import (
 )
 from sda_jax.core.numerics import (
     block_size,
+    checked,
     divide,
     einsum,
     floats,
@@ -197,6 +198,7 @@ def most_likely(
     return BlockMixture(counts / total, means, covariances)
 
 
+@checked
 @partial(jax.jit, static_argnames="pattern")
 def e_step(
     mixture: Mixture,
@@ -242,6 +244,7 @@ def e_step(
     return MixtureStatistics(products, found.sizes, found.log_likelihood, found.gaps)
 
 
+@checked
 @partial(jax.jit, static_argnames="pattern")
 def m_step(
     mixture: Mixture,
@@ -283,6 +286,7 @@ def m_step(
     return layout.whole(most_likely(layout.in_blocks(mixture), found, mask, pooled, layout))
 
 
+@checked
 @jax.jit
 def em_step(
     mixture: Mixture,

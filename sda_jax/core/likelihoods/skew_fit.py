@@ -29,7 +29,7 @@ from sda_jax.core.likelihoods.skew_search import (
     preferring_converged,
     third_moments,
 )
-from sda_jax.core.numerics import floats, solve, unit_weights
+from sda_jax.core.numerics import checked, floats, solve, standard_promotion, unit_weights
 from sda_jax.core.solvers import CompiledLoop, Runs, search
 
 
@@ -109,6 +109,7 @@ def _at_maximum(point: Point, value: Array, of: _Objective) -> tuple[Point, Arra
 
 
 @_at_maximum.defjvp
+@standard_promotion()
 def _at_maximum_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     (point, value), of, change = _at_maximum(*primals), primals[-1], tangents[-1]
     at_point = partial(jax.value_and_grad(objective), point)
@@ -118,6 +119,7 @@ def _at_maximum_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     return (point, value), (solve(curvature, pull, float(jnp.finfo(point.dtype).eps) ** 0.75), rise)
 
 
+@checked
 @partial(jax.jit, static_argnames="n_init")
 def fit_skew_normal(
     y: Float[Array, "n d"],
@@ -162,8 +164,6 @@ def fit_skew_normal(
         The parameters in the free chart, their likelihood and the status.
     """
     (y,) = floats(y)
-    if y.ndim != 2:
-        raise ValueError(f"y must have the shape (n, d), not {y.shape}.")
     n, d = y.shape
     weights = unit_weights(weights, n, y.dtype)
     units = Observations(

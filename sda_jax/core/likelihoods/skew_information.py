@@ -5,7 +5,7 @@ Cholesky factor, and `a`. It is not valid on the bound of α*, or where the skew
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,6 @@ from sda_jax.core.numerics import cholesky_factors, einsum, invert_lower, take_r
 DIRECTIONS = 64
 # The rows and the columns of the free entries in the lower triangle.
 Entries = tuple[Int[Array, " entries"], Int[Array, " entries"]]
-Result = TypeVar("Result")
 
 
 class InformationSums(NamedTuple):
@@ -100,7 +99,7 @@ def information(
     return _derivatives_along(jax.grad(loss), axes)
 
 
-def _derivatives_along(function: Callable[[Array], Result], directions: Array) -> Result:
+def _derivatives_along[Result](function: Callable[[Array], Result], directions: Array) -> Result:
     """The derivatives of `function` at 0 along each row of `directions`, stacked.
 
     The rows are padded to batches of one size, since a remainder would be compiled apart.

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from sda_jax.core.likelihoods.gaussian import standard_noise, whiten
 from sda_jax.core.numerics import (
     Leaf,
+    checked,
     cholesky_factors,
     einsum,
     floats,
@@ -105,6 +106,7 @@ def _offset(a: Float[Array, "... d"]) -> tuple[Float[Array, "... d"], Float[Arra
     return ratio * a / jnp.sqrt(q), q[..., 0]
 
 
+@checked
 @jax.jit
 def free_to_centered(
     mean: Float[Array, "... d"], cholesky: Float[Array, "... d d"], a: Float[Array, "... d"]
@@ -128,6 +130,7 @@ def free_to_centered(
     return CenteredParameters(mean, einsum("...ik,...jk->...ij", cholesky, cholesky), skewness)
 
 
+@checked
 @jax.jit
 def centered_to_free(
     mean: Float[Array, "... d"],
@@ -153,6 +156,7 @@ def centered_to_free(
     return FreeParameters(mean, cholesky, a)
 
 
+@checked
 @jax.jit
 def free_to_direct(
     mean: Float[Array, "... d"], cholesky: Float[Array, "... d d"], a: Float[Array, "... d"]
@@ -177,6 +181,7 @@ def free_to_direct(
     return DirectParameters(mean - shift, scale, _spreads(scale) * slope)
 
 
+@checked
 @jax.jit
 def direct_to_free(
     location: Float[Array, "... d"], scale: Float[Array, "... d d"], shape: Float[Array, "... d"]
@@ -212,13 +217,17 @@ def quadratic_and_tilt(
     The first is a quadratic function of y, and the tilt is an affine one. `inverse` is L⁻¹, the
     inverse of the covariance's Cholesky factor.
     """
-    u, q = _offset(a)
+    alpha_squared = (a**2).sum(-1)
+    ratio, q = standard_skew_moments(alpha_squared)
     residual, constant = whiten(y, mean, inverse)
-    r = residual + u
-    squares = (r**2).sum(-1) - q * (u * r).sum(-1) ** 2
-    return math.log(2) + constant + (jnp.log(q) - squares) / 2, jnp.sqrt(q) * (a * r).sum(-1)
+    # The offset u is `reach` times a, so r = residual + u enters by only two sums for each point.
+    reach, along = ratio / jnp.sqrt(q), einsum("...d,...d->...", a, residual)
+    a_r = along + reach * alpha_squared
+    squares = (residual**2).sum(-1) + reach * (along + a_r) - (ratio * a_r) ** 2
+    return math.log(2) + constant + (jnp.log(q) - squares) / 2, jnp.sqrt(q) * a_r
 
 
+@checked
 @jax.jit
 def skew_normal_logpdf_free(
     y: Float[Array, "... d"],
@@ -253,6 +262,7 @@ def skew_normal_logpdf_free(
     return quadratic + log_ndtr(tilt)
 
 
+@checked
 @jax.jit
 def skew_normal_logpdf(
     y: Float[Array, "... d"],
@@ -280,6 +290,7 @@ def skew_normal_logpdf(
     return skew_normal_logpdf_free(y, *centered_to_free(mean, covariance, skewness))
 
 
+@checked
 @partial(jax.jit, static_argnames="shape")
 def sample_skew_normal(
     key: Array,

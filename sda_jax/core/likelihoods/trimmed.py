@@ -18,6 +18,7 @@ from sda_jax.core.likelihoods.gaussian import masked, squared_mahalanobis
 from sda_jax.core.likelihoods.gaussian_fit import GaussianFit, fit_gaussian
 from sda_jax.core.likelihoods.trimmed_edge import exchanged, nearest_share
 from sda_jax.core.numerics import (
+    checked,
     cholesky_factors,
     count_of_groups,
     divide,
@@ -38,6 +39,7 @@ from sda_jax.core.solvers import (
     Stage,
     Status,
     Strategy,
+    at_fixed_point,
     best_of_rounds,
     finish,
     new_runs,
@@ -223,6 +225,7 @@ def _search_with_exchanges(strategy: _TrimmingStrategy, loop: CompiledLoop, key:
     return best_of_rounds(play, more, none, tie=1e-3)
 
 
+@checked
 @partial(jax.jit, static_argnames=("n_groups", "n_init"))
 def fit_trimmed(
     y: Float[Array, "n d"],
@@ -238,6 +241,8 @@ def fit_trimmed(
     floor: Float[Array, " d"] | float = 0.0,
 ) -> TrimmedFit:
     """Maximise the likelihood of a `share` of the weights, by concentration steps from many starts.
+
+    Derivatives are those of the fit to the final subset.
 
     Parameters
     ----------
@@ -262,13 +267,16 @@ def fit_trimmed(
     """
     (y,) = floats(y)
     weights, d = unit_weights(weights, len(y), y.dtype), y.shape[1]
-    y = jnp.where(weights[:, None] > 0, y, y[weights.argmax()])
+    # A unit of weight 0 keeps its values for the derivative in that weight, if they are sound.
+    real, sound = weights[:, None] > 0, jnp.abs(y) < jnp.finfo(y.dtype).max ** 0.25
+    searched, y = (jnp.where(kept, y, y[weights.argmax()]) for kept in (real, real | sound))
     mask = jnp.ones((d, d), bool) if mask is None else mask
 
     algorithm, units = _Concentration(mask, share, floor, n_groups), _Units(y, groups)
-    strategy = _TrimmingStrategy(algorithm, max_iter, n_init)
+    strategy = _TrimmingStrategy(lax.stop_gradient(algorithm), max_iter, n_init)
+    loop = CompiledLoop(*lax.stop_gradient((_Units(searched, groups), weights)))
     searching = search if len(y) <= TRIMMING_SIZES.most_unsampled else _search_with_exchanges
-    best = searching(strategy, CompiledLoop(units, weights), key).winner()
+    best = at_fixed_point(searching(strategy, loop, key).winner(), algorithm, units, weights)
     mean, covariance = best.parameters
     kept = algorithm.kept(best.parameters, units, weights)
     return TrimmedFit(mean, covariance, kept, best.score, best.converged, best.n_iter)

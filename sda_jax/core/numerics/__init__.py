@@ -1,5 +1,6 @@
 """Safe arithmetic, ln Φ, small matrices, sums in blocks, and samples of units."""
 
+from sda_jax.core.numerics.arguments import checked, standard_promotion
 from sda_jax.core.numerics.arithmetic import (
     Leaf,
     coarse_and_fine,
@@ -24,6 +25,7 @@ from sda_jax.core.numerics.linalg import (
     solve,
     times,
 )
+from sda_jax.core.numerics.meshes import on_automatic_axes
 from sda_jax.core.numerics.ranges import inverse_order, sum_over_ranges
 from sda_jax.core.numerics.sampling import (
     kmeans_plus_plus,
@@ -41,6 +43,7 @@ __all__ = [
     "add_up",
     "at_once",
     "block_size",
+    "checked",
     "cholesky_factors",
     "coarse_and_fine",
     "count_of_groups",
@@ -56,6 +59,7 @@ __all__ = [
     "log_ndtr",
     "means_over_blocks",
     "nonnegative",
+    "on_automatic_axes",
     "on_cpu",
     "over_blocks",
     "over_mesh",
@@ -66,6 +70,7 @@ __all__ = [
     "shifted_places",
     "solve",
     "stack_of_one",
+    "standard_promotion",
     "stored",
     "sum_over_ranges",
     "systematic_sample",

@@ -1,8 +1,9 @@
 """Arithmetic that keeps values accurate and gradients finite."""
 
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike, DTypeLike
@@ -12,7 +13,7 @@ from sda_jax.core.numerics.layout import on_cpu
 
 # Only for the fields of pytrees that hold NumPy arrays outside compiled code and JAX arrays inside
 # it. A union of the two would need a cast wherever either side reads such a field.
-Leaf: TypeAlias = Any
+type Leaf = Any
 
 PREFIX_ROW = 32
 # By default, accelerators round the factors of a float32 product to fewer digits.
@@ -21,7 +22,9 @@ einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 
 def floats(*values: ArrayLike) -> list[Array]:
     """Convert the values to arrays of one floating-point type, in the caller's precision."""
-    dtype = jnp.result_type(float, *values)
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    if not any(getattr(value, "dtype", None) == jnp.float64 for value in values):
+        dtype = jnp.result_type(float, *values)
     return [jnp.asarray(value, dtype) for value in values]
 
 

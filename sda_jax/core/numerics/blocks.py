@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,16 +9,15 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float, Int, PyTree
 
+from sda_jax.core.numerics.arguments import standard_promotion
 from sda_jax.core.numerics.layout import at_once, block_size
 from sda_jax.core.numerics.trees import add_up, take_rows
 
-Data = TypeVar("Data")
-Sums = TypeVar("Sums")
 # On a GPU, the batches of a `fold` grow rather than become more than this.
 MOST_BATCHES = 32
 
 
-def over_blocks(
+def over_blocks[Data, Sums](
     function: Callable[[Data, Array], Sums],
     data: Data,
     weights: Float[Array, "... n"],
@@ -54,7 +52,7 @@ def over_blocks(
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
-def means_over_blocks(
+def means_over_blocks[Sums](
     function: Callable[..., Sums],
     merge: Callable[[Sums, Sums], Sums],
     size: int | None,
@@ -71,13 +69,14 @@ def means_over_blocks(
 
 
 @means_over_blocks.defjvp
-def _means_jvp(
+@standard_promotion()
+def _means_jvp[Sums](
     function: Callable[..., Sums], _merge: object, _size: object, primals: tuple, tangents: tuple
 ) -> tuple[Sums, Sums]:
     return jax.jvp(function, primals, tangents)
 
 
-def fold(
+def fold[Data, Sums](
     function: Callable[[Data], Sums],
     items: Data,
     start: Sums,
@@ -124,7 +123,7 @@ def unit_specs(
     return data_specs, PartitionSpec(*leading_axes, axes)
 
 
-def over_mesh(
+def over_mesh[Data, Sums](
     function: Callable[[Data, Array], Sums],
     data: Data,
     weights: Float[Array, "... n"],

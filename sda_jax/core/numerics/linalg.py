@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from sda_jax.core.numerics.arguments import standard_promotion
 from sda_jax.core.numerics.arithmetic import divide, einsum
 
 # A larger matrix goes in panels of rows, which puts most of the work in matrix products.
@@ -102,6 +103,7 @@ def pivot_shortfalls(
     return jnp.moveaxis(shortfalls, 0, -1)
 
 
+@jax.custom_jvp
 @jax.jit
 def invert_lower(lower: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
     """The inverses of the lower triangles of `(..., d, d)` matrices."""
@@ -113,6 +115,15 @@ def invert_lower(lower: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
 
     _, rows = lax.scan(eliminate, _identity_like(lower), jnp.arange(lower.shape[-1]))
     return jnp.moveaxis(rows, 0, -2)
+
+
+@invert_lower.defjvp
+@standard_promotion()
+def _invert_lower_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """Two products take the place of the loop's own derivative."""
+    inverse = invert_lower(*primals)
+    moved = einsum("...ij,...jk->...ik", inverse, jnp.tril(*tangents))
+    return inverse, -einsum("...ij,...jk->...ik", moved, inverse)
 
 
 def times(matrix: Float[Array, "... m d"], vector: Float[Array, "... d"]) -> Float[Array, "... m"]:

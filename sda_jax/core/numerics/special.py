@@ -13,6 +13,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from sda_jax.core.numerics.arguments import checked
 from sda_jax.core.numerics.arithmetic import floats
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
@@ -76,6 +77,7 @@ def _log_cdf_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[_LogCdf
     return found, _LogCdf(*(slope * dx for slope in slopes))
 
 
+@checked
 @jax.jit
 def log_ndtr(x: ArrayLike) -> Float[Array, "..."]:
     """The logarithm of the standard normal CDF, with accurate first and second derivatives.

@@ -3,26 +3,25 @@
 Ψ̂ = γ + Σⱼ αⱼ Ψⱼ + βⱼ Ψ̃ⱼ, with αⱼ, βⱼ ≥ 0, where Ψ̃ⱼ(t) = −Ψⱼ(1 − t).
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from sda_jax.core.cells import (
     Cells,
     Histograms,
     Intervals,
-    SameCells,
     concatenate,
-    normalized,
     shift,
     symmetric,
     weighted_sum,
 )
 from sda_jax.core.geometry import Moments, refine, without_constants
-from sda_jax.core.numerics import divide, einsum, unit_weights
+from sda_jax.core.numerics import checked, divide, einsum, unit_weights
 from sda_jax.core.regression.moments import (
     position_error,
     position_error_of_cells,
@@ -123,10 +122,11 @@ def solve_dsd(moments: Moments, within: WithinDistribution = "uniform") -> DSDFi
     return fit._replace(squared_error=error)
 
 
+@checked
 @partial(jax.jit, static_argnames="within")
 def fit_dsd(
-    x: Cells,
-    y: Cells,
+    x: Shaped[Cells, "n p"],
+    y: Shaped[Cells, " n"],
     weights: Float[Array, " n"] | None = None,
     within: WithinDistribution = "uniform",
     grid: Float[Array, " levels"] | None = None,
@@ -162,20 +162,20 @@ def fit_dsd(
         raise ValueError(f"within must be one of {list(RELATIVE_VARIANCE)}, not {within!r}.")
     if within == "triangular" and not (isinstance(x, Intervals) and isinstance(y, Intervals)):
         raise TypeError("within='triangular' needs Intervals for both x and y.")
-    x_lower, y_lower = normalized(x).lower, normalized(y).lower
-    x_shape, y_shape = x_lower.shape[:-1], y_lower.shape[:-1]
-    if len(x_shape) != 2 or y_shape != x_shape[:1]:
-        raise ValueError(f"x and y must hold (n, p) and (n,) cells, not {x_shape} and {y_shape}.")
-    weights = unit_weights(weights, len(x_lower), jnp.result_type(x_lower, y_lower))
+    weights = unit_weights(weights, len(x), jnp.result_type(float, *x.arrays, *y.arrays))
     moments = regression_moments(x, y, weights, grid)
     fit = solve_dsd(moments, within)
     position = position_error_of_cells(fit.intercept, fit.alpha - fit.beta, x, y, weights)
     return fit._replace(squared_error=position + _shape_error(fit, moments, within))
 
 
+@checked
 @partial(jax.jit, static_argnames="prune")
-def predict_dsd(
-    fit: DSDFit, x: SameCells, grid: Float[Array, " levels"] | None = None, prune: bool = False
+def predict_dsd[SameCells: (Histograms, Intervals)](
+    fit: DSDFit,
+    x: Shaped[SameCells, "... p"],
+    grid: Float[Array, " levels"] | None = None,
+    prune: bool = False,
 ) -> SameCells:
     """Predict the response of a DSD regression.
 
@@ -205,5 +205,5 @@ def predict_dsd(
         terms = refine(terms, grid)
     elif prune:
         one_bin = jnp.zeros_like(terms.weight).at[..., 0].set(1)
-        terms = terms._replace(weight=jnp.where(factors[:, None] == 0, one_bin, terms.weight))
+        terms = replace(terms, weight=jnp.where(factors[:, None] == 0, one_bin, terms.weight))
     return shift(weighted_sum(terms, factors, -1), fit.intercept)

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from sda_jax.core.cells import Intervals
 from sda_jax.core.geometry import Moments, vector_moments, without_constants
-from sda_jax.core.numerics import einsum, floats, unit_weights
+from sda_jax.core.numerics import checked, einsum, floats, unit_weights
 from sda_jax.core.regression.moments import intercept_and_slopes
 from sda_jax.core.solvers import nonnegative_quadratic
 
@@ -43,7 +43,7 @@ class IntervalFit(NamedTuple):
 
 def _sides(cells: Intervals, method: IntervalMethod) -> list[Array]:
     """The midpoints, bounds or ranges that `method` regresses."""
-    lower, upper = floats(*cells)
+    lower, upper = floats(*cells.arrays)
     sides = {
         "lower": lower,
         "upper": upper,
@@ -66,7 +66,7 @@ def interval_moments(
     dtype: DTypeLike | None = None,
 ) -> Moments:
     """The moments of each side's predictors and response, one side after the other."""
-    both = Intervals(*(jnp.column_stack(pair) for pair in zip(x, y, strict=True)))
+    both = Intervals(*(jnp.column_stack(pair) for pair in zip(x.arrays, y.arrays, strict=True)))
     return vector_moments(jnp.hstack(_sides(both, method))[..., None], weights, dtype)
 
 
@@ -96,10 +96,11 @@ def solve_interval(moments: Moments, method: IntervalMethod) -> IntervalFit:
     return IntervalFit(jnp.stack(rows), converged, n_iter)
 
 
+@checked
 @partial(jax.jit, static_argnames="method")
 def fit_interval_regression(
-    x: Intervals,
-    y: Intervals,
+    x: Shaped[Intervals, "n p"],
+    y: Shaped[Intervals, " n"],
     weights: Float[Array, " n"] | None = None,
     method: IntervalMethod = "constrained",
 ) -> IntervalFit:
@@ -120,14 +121,18 @@ def fit_interval_regression(
     IntervalFit
         The coefficients and the solver's status.
     """
-    lower, _ = floats(*x)
+    lower, _ = floats(*x.arrays)
     weights = unit_weights(weights, len(lower), lower.dtype)
     return solve_interval(interval_moments(x, y, weights, method), method)
 
 
+@checked
 @partial(jax.jit, static_argnames=("method", "ordered"))
 def predict_interval_regression(
-    fit: IntervalFit, x: Intervals, method: IntervalMethod = "constrained", ordered: bool = True
+    fit: IntervalFit,
+    x: Shaped[Intervals, "... p"],
+    method: IntervalMethod = "constrained",
+    ordered: bool = True,
 ) -> Intervals:
     """Predict the response of a regression of intervals.
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from sda_jax.core.cells import Cells, SameCells, mean, normalized, shift, weighted_sum
+from sda_jax.core.cells import Cells, Histograms, Intervals, mean, normalized, shift, weighted_sum
 from sda_jax.core.geometry import Moments, refine, without_constants
-from sda_jax.core.numerics import divide, einsum, unit_weights
+from sda_jax.core.numerics import checked, divide, einsum, unit_weights
 from sda_jax.core.regression.moments import (
     intercept_and_slopes,
     position_error,
@@ -93,10 +93,11 @@ def solve_two_component(moments: Moments) -> TwoComponentFit:
     return fit._replace(omega=1 - divide(error, total), squared_error=error)
 
 
+@checked
 @jax.jit
 def fit_two_component(
-    x: Cells,
-    y: Cells,
+    x: Shaped[Cells, "n p"],
+    y: Shaped[Cells, " n"],
     weights: Float[Array, " n"] | None = None,
     grid: Float[Array, " levels"] | None = None,
 ) -> TwoComponentFit:
@@ -123,10 +124,11 @@ def fit_two_component(
     return fit._replace(squared_error=position + _shape_error(fit, moments))
 
 
+@checked
 @jax.jit
-def predict_two_component(
+def predict_two_component[SameCells: (Histograms, Intervals)](
     fit: TwoComponentFit,
-    x: SameCells,
+    x: Shaped[SameCells, "... p"],
     grid: Float[Array, " levels"] | None = None,
     means: Float[Array, "... p"] | None = None,
 ) -> SameCells:

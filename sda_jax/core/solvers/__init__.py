@@ -12,7 +12,18 @@ from sda_jax.core.solvers.algorithm import (
     statistics_of,
     trials_of,
 )
+from sda_jax.core.solvers.implicit import at_fixed_point
+from sda_jax.core.solvers.likelihood import LikelihoodSums, likelihood_sums
 from sda_jax.core.solvers.loops import CompiledLoop, Progress, Seed, coreset_chances, explore
+from sda_jax.core.solvers.models import (
+    Model,
+    ModelFit,
+    ModelStrategy,
+    Start,
+    algorithm_of,
+    fit_model,
+    log_density_of,
+)
 from sda_jax.core.solvers.newton import Expansion, NewtonState, newton_start, newton_step
 from sda_jax.core.solvers.nnls import (
     Solution,
@@ -31,7 +42,11 @@ __all__ = [
     "Algorithm",
     "CompiledLoop",
     "Expansion",
+    "LikelihoodSums",
     "Limits",
+    "Model",
+    "ModelFit",
+    "ModelStrategy",
     "Move",
     "MovingStrategy",
     "NewtonState",
@@ -44,10 +59,13 @@ __all__ = [
     "Sizes",
     "Solution",
     "Stage",
+    "Start",
     "Status",
     "Strategy",
     "Strays",
     "advance",
+    "algorithm_of",
+    "at_fixed_point",
     "begin",
     "best_clump",
     "best_of_rounds",
@@ -55,6 +73,9 @@ __all__ = [
     "end",
     "explore",
     "finish",
+    "fit_model",
+    "likelihood_sums",
+    "log_density_of",
     "new_runs",
     "newton_start",
     "newton_step",

@@ -7,7 +7,7 @@ and processes.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,19 +17,20 @@ from jaxtyping import Bool, Float, Int, PyTree
 
 from sda_jax.core.numerics import Leaf, add_up, stack_of_one, take_rows, tree_where
 
-Data = TypeVar("Data")
-Parameters = TypeVar("Parameters")
-State = TypeVar("State")
-Trial = TypeVar("Trial")
-Statistics = TypeVar("Statistics")
-Result = TypeVar("Result")
-
 
 class Status(NamedTuple):
     """How a start stands after a step.
 
-    The `score` is to be raised. It is −inf for a step that does not count, and NaN sets the start
-    aside: because a part of its model is `starved` of units, or else because it is singular.
+    Attributes
+    ----------
+    score
+        What the fit is to raise. It is −inf for a step that does not count, and NaN sets the start
+        aside.
+    converged
+        Whether the start needs no more steps.
+    starved
+        Whether it is set aside because a part of its model has too few units, and not because it is
+        singular.
     """
 
     score: Float[Array, ""]
@@ -37,10 +38,11 @@ class Status(NamedTuple):
     starved: Bool[Array, ""] | bool = False
 
 
-class Algorithm(ABC, Generic[Data, Parameters, State, Trial, Statistics]):
+class Algorithm[Data, Parameters, State, Trial, Statistics](ABC):
     """An iterative fit, as pure functions. A subclass is a pytree that holds its options.
 
-    Its methods see one start at a time, unless it `takes_stacks` of them on a first axis.
+    A step calls `trial`, sums `statistics` over the units, and calls `update`. The methods see one
+    start at a time, unless the class `takes_stacks` of them on a first axis.
     """
 
     takes_stacks: ClassVar[bool] = False
@@ -70,7 +72,19 @@ class Algorithm(ABC, Generic[Data, Parameters, State, Trial, Statistics]):
     def result(self, state: State) -> Parameters:
         """Give the parameters that a fit has reached."""
 
-    def on_stacks(self, method: Callable[..., Result]) -> Callable[..., Result]:
+    def step(
+        self, parameters: Parameters, units: Data, weights: Float[Array, " n"]
+    ) -> tuple[Parameters, Float[Array, ""]]:
+        """Give the parameters and the score after one plain step. A fit's derivatives use it."""
+        state = self.start(parameters)
+        state, status = self.update(state, self.statistics(self.trial(state), units, weights))
+        return self.following(state), status.score
+
+    def following(self, state: State) -> Parameters:
+        """Give the parameters to which the last update leads, if those are not the `result`."""
+        return self.result(state)
+
+    def on_stacks[Result](self, method: Callable[..., Result]) -> Callable[..., Result]:
         """Let one of these methods take a stack of starts."""
 
         def on_each(*stacks: PyTree) -> Result:
@@ -81,7 +95,7 @@ class Algorithm(ABC, Generic[Data, Parameters, State, Trial, Statistics]):
         return method if self.takes_stacks else on_each
 
 
-class Runs(NamedTuple, Generic[Parameters]):
+class Runs[Parameters](NamedTuple):
     """Several starts of an algorithm, on the first axis.
 
     The `score` is NaN once a start is set aside. `n_singular` and `n_starved` count the starts
@@ -121,7 +135,7 @@ def highest(scores: Float[Array, " starts"], count: int) -> Int[Array, " count"]
     return lax.top_k(jnp.where(jnp.isnan(scores), -jnp.inf, scores), min(count, len(scores)))[1]
 
 
-def new_runs(starts: Parameters, dtype: DTypeLike = float) -> Runs[Parameters]:
+def new_runs[Parameters](starts: Parameters, dtype: DTypeLike = float) -> Runs[Parameters]:
     """Give the runs of a stack of parameters, before their first step."""
     count = len(jax.tree.leaves(starts)[0])
     zeros = jnp.zeros(count, int)

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int, PyTree
 
 from sda_jax.core.numerics import Leaf, add_up, systematic_sample, take_rows
-from sda_jax.core.solvers.algorithm import Algorithm, Limits, Result, Runs
+from sda_jax.core.solvers.algorithm import Algorithm, Limits, Runs
 from sda_jax.core.solvers.racing import Schedule, race
 from sda_jax.core.solvers.strategy import Remoteness, Strategy
 
@@ -38,10 +38,10 @@ class Loop(Protocol):
     def n_units(self) -> int:
         """The number of all units."""
 
-    def call(self, function: Callable[..., Result], *args: PyTree) -> Result:
+    def call[Result](self, function: Callable[..., Result], *args: PyTree) -> Result:
         """Call a module-level core function that needs no units."""
 
-    def total(
+    def total[Result](
         self, function: Callable[..., Result], *args: PyTree, merge: Callable[..., Result] = ...
     ) -> Result:
         """Merge the module-level `function(units, weights, *args)` over all units."""
@@ -87,10 +87,10 @@ class CompiledLoop:
     def n_units(self) -> int:
         return len(self.weights)
 
-    def call(self, function: Callable[..., Result], *args: PyTree) -> Result:
+    def call[Result](self, function: Callable[..., Result], *args: PyTree) -> Result:
         return function(*args)
 
-    def total(
+    def total[Result](
         self, function: Callable[..., Result], *args: PyTree, merge: Callable[..., Result] = add_up
     ) -> Result:
         return function(self.units, self.weights, *args)

@@ -69,7 +69,9 @@ def newton_start(point: Float[Array, " m"], damping: ArrayLike) -> NewtonState:
     )
 
 
-def newton_step(state: NewtonState, found: Expansion, tol: ArrayLike, eps: float) -> NewtonState:
+def newton_step(
+    state: NewtonState, found: Expansion, tol: ArrayLike, eps: Array | float
+) -> NewtonState:
     """Give the next state, from the expansion `found` at the trial, whose precision is `eps`.
 
     The damping adapts as in Levenberg and Marquardt's method. The steps have converged when one

@@ -7,7 +7,17 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from sda_jax.core.numerics import divide, einsum, floats, root, solve, times, unit_weights
+from sda_jax.core.numerics import (
+    checked,
+    divide,
+    einsum,
+    floats,
+    root,
+    solve,
+    standard_promotion,
+    times,
+    unit_weights,
+)
 
 # The steps of projected gradient that come before the active-set method.
 GRADIENT_STEPS = 100
@@ -101,6 +111,7 @@ def _at_optimum(gram: Array, moment: Array, x: Array) -> Array:
 
 
 @_at_optimum.defjvp
+@standard_promotion()
 def _at_optimum_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     (gram, moment, x), (d_gram, d_moment, _) = primals, tangents
     x = _at_optimum(gram, moment, x)
@@ -121,6 +132,7 @@ def unconstrained_quadratic(
     return _solve_on(scales > 0, gram, moment) * scales
 
 
+@checked
 @jax.jit
 def nonnegative_quadratic(gram: Float[Array, "m m"], moment: Float[Array, " m"]) -> Solution:
     """Minimise ½ xᵀ·gram·x − momentᵀ·x over x ≥ 0.
@@ -148,6 +160,7 @@ def nonnegative_quadratic(gram: Float[Array, "m m"], moment: Float[Array, " m"])
     return Solution(x, found.done & finite, GRADIENT_STEPS + found.n_iter)
 
 
+@checked
 @jax.jit
 def nonnegative_least_squares(
     design: Float[Array, "n m"],

@@ -12,7 +12,6 @@ from jaxtyping import Float, Int, PyTree
 from sda_jax.core.solvers.algorithm import (
     Algorithm,
     Limits,
-    Parameters,
     Runs,
     advance,
     begin,
@@ -65,7 +64,7 @@ def step_until(
     return lax.while_loop(lambda runs: runs.unfinished(limits.max_iter).any(), step, runs)
 
 
-def race(
+def race[Parameters](
     algorithm: Algorithm,
     starts: Runs[Parameters],
     units: PyTree,

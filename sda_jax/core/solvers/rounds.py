@@ -5,7 +5,7 @@ one that attracts as many would be missed with a chance of about 2 to the minus 
 """
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -13,10 +13,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Int
 
 from sda_jax.core.numerics import stack_of_one, tree_where
-from sda_jax.core.solvers.algorithm import Parameters, Runs
+from sda_jax.core.solvers.algorithm import Runs
 
 
-class Rounds(NamedTuple, Generic[Parameters]):
+class Rounds[Parameters](NamedTuple):
     """How a search stands after `n_played` rounds.
 
     The `best` run has no first axis. `n_agreeing` starts have reached its score, and the last
@@ -33,7 +33,7 @@ class Rounds(NamedTuple, Generic[Parameters]):
         return self.n_agreeing >= enough
 
 
-def play_rounds(
+def play_rounds[Parameters](
     play: Callable[[Rounds[Parameters]], Runs[Parameters]],
     more: Callable[[Rounds[Parameters]], Bool[Array, ""]],
     best: Runs[Parameters],
@@ -69,7 +69,7 @@ def play_rounds(
     return lax.while_loop(more, next_round, Rounds(best, zero, zero, zero))
 
 
-def best_of_rounds(
+def best_of_rounds[Parameters](
     play: Callable[[Rounds[Parameters]], Runs[Parameters]],
     more: Callable[[Rounds[Parameters]], Bool[Array, ""]],
     best: Runs[Parameters],

@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Float, PyTree
 
 from sda_jax.core.numerics import tree_where
-from sda_jax.core.solvers.algorithm import Data, Limits, Parameters, Runs
+from sda_jax.core.solvers.algorithm import Limits, Runs
 from sda_jax.core.solvers.loops import Loop, Progress, Seed
 from sda_jax.core.solvers.racing import Schedule
 from sda_jax.core.solvers.strategy import MovingStrategy, Strategy
@@ -22,14 +22,18 @@ LEAST_SAVING = 4
 TRIAL_STEPS, CONTENDERS = 8, 3
 
 
-def search(strategy: Strategy[Data, Parameters], loop: Loop, seed: Seed) -> Runs[Parameters]:
+def search[Data, Parameters](
+    strategy: Strategy[Data, Parameters], loop: Loop, seed: Seed
+) -> Runs[Parameters]:
     """Search for the highest score from many starts, and give the runs that were finished."""
     if loop.n_units <= strategy.sizes.most_unsampled:
         return loop.explore(strategy, seed, sampled=False)
     return finish(strategy, loop, shortlist(strategy, loop, seed))
 
 
-def shortlist(strategy: Strategy[Data, Parameters], loop: Loop, seed: Seed) -> Runs[Parameters]:
+def shortlist[Data, Parameters](
+    strategy: Strategy[Data, Parameters], loop: Loop, seed: Seed
+) -> Runs[Parameters]:
     """Find on samples the few starts that are worth finishing on all units."""
     finalists, size = loop.explore(strategy, seed, sampled=True), strategy.sizes.contest
     if size is None:
@@ -43,7 +47,7 @@ def shortlist(strategy: Strategy[Data, Parameters], loop: Loop, seed: Seed) -> R
     return loop.call(_best_alone, runs)
 
 
-def finish(
+def finish[Parameters, Data](
     strategy: Strategy[Data, Parameters], loop: Loop, starts: Runs[Parameters]
 ) -> Runs[Parameters]:
     """Run some starts on all units, and then make any moves for as long as they gain."""

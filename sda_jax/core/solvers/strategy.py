@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Generic, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, PyTree
 
-from sda_jax.core.solvers.algorithm import Algorithm, Data, Parameters, Runs
+from sda_jax.core.solvers.algorithm import Algorithm, Runs
 from sda_jax.core.solvers.racing import UNLIMITED, Schedule
 from sda_jax.core.solvers.strays import Strays
 
@@ -28,14 +28,14 @@ class Sizes(NamedTuple):
     contest: int | None = None
 
 
-class Move(NamedTuple, Generic[Parameters]):
+class Move[Parameters](NamedTuple):
     """Parameters with one cluster moved to some strays, and whether that could gain."""
 
     parameters: Parameters
     promising: Bool[Array, ""]
 
 
-class Strategy(ABC, Generic[Data, Parameters]):
+class Strategy[Data, Parameters](ABC):
     """How the starts of one `algorithm` are drawn and raced. A subclass is a pytree.
 
     Each start gets at most `max_iter` steps.
@@ -71,7 +71,7 @@ class Strategy(ABC, Generic[Data, Parameters]):
         return Schedule(at_once=1)
 
 
-class MovingStrategy(Strategy[Data, Parameters]):
+class MovingStrategy[Data, Parameters](Strategy[Data, Parameters]):
     """A strategy for clusters, which may end by moving one to units that the starts have missed.
 
     A move must raise the score by `least_gain`, and do so within `patience` steps.

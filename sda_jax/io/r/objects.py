@@ -7,7 +7,7 @@ settled before it meets them, since warnings cannot be caught safely in threads.
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,9 @@ from pandas.arrays import DatetimeArray, IntegerArray
 if TYPE_CHECKING:
     from rdata.parser import RObject
 
-_Attributes: TypeAlias = Mapping[str, Any]
+type _Attributes = Mapping[str, Any]
 # Makes the Python value of an object of some class from its plain value and its attributes.
-_Constructor: TypeAlias = Callable[[Any, _Attributes], object]
+type _Constructor = Callable[[Any, _Attributes], object]
 
 
 def entries(pairlist: "RObject | None") -> Iterator[tuple[str, "RObject"]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -12,9 +12,8 @@ from sda_jax.io.reading import ReadOptions
 from sda_jax.io.sodas.table import ABSENT, Declaration, RawCell, sodas_table
 from sda_jax.tables.text.delimited import wrong_encoding
 
-Entry = TypeVar("Entry")
 # What stands between two commas: words and groups. The readers find out which by unpacking it.
-_Item: TypeAlias = list[Any]
+type _Item = list[Any]
 
 DEEPEST = 32
 _TOKEN = re.compile(r'"[^"]*"|[(),"]|[^\s(),=:"]+')
@@ -108,7 +107,9 @@ def _sections(text: str) -> dict[str, _Group]:
     }
 
 
-def _entries(sections: dict[str, _Group], name: str, read: Callable[[_Item], Entry]) -> list[Entry]:
+def _entries[Entry](
+    sections: dict[str, _Group], name: str, read: Callable[[_Item], Entry]
+) -> list[Entry]:
     """Read each item of a section that the table needs."""
     if name not in sections:
         raise ValueError(f"it has no section {name}, which a SODAS table needs.")
@@ -116,7 +117,7 @@ def _entries(sections: dict[str, _Group], name: str, read: Callable[[_Item], Ent
     for i, item in enumerate(sections[name], 1):
         try:
             entries.append(read(item))
-        except (ValueError, IndexError, TypeError):
+        except ValueError, IndexError, TypeError:
             raise ValueError(f"entry {i:,} of the section {name} is malformed.") from None
     return entries
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from sda_jax.variables import CategorySetArray, ModalArray, cell_namer, interval
 UNKNOWN, NOT_APPLICABLE = "NA", "NU"
 ABSENT = (UNKNOWN, NOT_APPLICABLE)
 # One of `ABSENT`, or a list of entries that are lists of words.
-RawCell: TypeAlias = str | list[list[str]]
+type RawCell = str | list[list[str]]
 # What each of SODAS's types of variable holds.
 _CONTENTS = {
     "continue": "number",
@@ -85,7 +85,7 @@ def _read_variable(
     for i, cell in enumerate(cells):
         try:
             values.append(None if isinstance(cell, str) else _value(cell, content, categories))
-        except (ValueError, TypeError, KeyError, IndexError):
+        except ValueError, TypeError, KeyError, IndexError:
             raise ValueError(f"{where(i)}: {cell} is no {content} of this variable.") from None
     if content == "interval":
         lower, upper = np.array([x or (np.nan, np.nan) for x in values]).reshape(-1, 2).T

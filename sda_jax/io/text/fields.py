@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Hashable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from sda_jax.variables import (
     type_of,
 )
 
-Form: TypeAlias = Literal["notation", "date", "bool", "text", "number"]
+type Form = Literal["notation", "date", "bool", "text", "number"]
 
 _NUMERIC = re.compile(r"(?i)[-+−]?([\d.,][\d.,'\s]*(e[-+]?\d+)?|inf|infinity)")
 _WHOLE = re.compile(r"-?\d{1,18}")

@@ -103,7 +103,7 @@ class AgglomerativeClustering(Hierarchy):
         tree = hierarchy.linkage(distances, self.linkage) if len(distances) else np.empty((0, 4))
         self.labels_ = _cut(tree, self.n_clusters, self.distance_threshold)
         self.linkage_, self.n_clusters_ = tree, int(self.labels_.max()) + 1
-        self._table = whole_frame(source)
+        self._table = source.data if next(source.batches()).on_accelerator else whole_frame(source)
         self._remember(source)
         return self
 

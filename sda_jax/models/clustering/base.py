@@ -5,10 +5,14 @@ import pandas as pd
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
+from sda_jax.core.cells import Cells
 from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.summary import Summary, brief
-from sda_jax.stats.centres import barycenter
+from sda_jax.stats.centres import barycenters_of
 from sda_jax.stats.huygens import Inertia, inertia
+from sda_jax.tables.arguments import PerUnit, Table, Target, UnitArray
+from sda_jax.tables.pytrees import like_given
+from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.text.screen import table_text
 
 MOST_CLUSTERS = 10_000
@@ -36,8 +40,23 @@ class Clustering(ClusterMixin, SymbolicEstimator):
     """An estimator that gives `labels_` to its training units, and keeps them for summaries."""
 
     labels_: np.ndarray
-    _table: pd.DataFrame
+    _table: pd.DataFrame | Cells
     _weights: np.ndarray | None = None
+
+    def fit_predict(self, X: Table, y: Target | None = None, **options: PerUnit) -> UnitArray:
+        """Fit the model, and give its `labels_`.
+
+        Parameters
+        ----------
+        X, y, **options
+            The arguments of `fit`.
+
+        Returns
+        -------
+        array of shape (n,)
+            Each unit's cluster.
+        """
+        return like_given(self.fit(X, y, **options).labels_, X)
 
     def decomposition(self) -> Inertia:
         """Divide the training units' inertia between and within the clusters.
@@ -81,4 +100,6 @@ class Hierarchy(Clustering):
     def cluster_centers_(self) -> pd.DataFrame:
         """Each cluster's barycenter."""
         check_is_fitted(self)
-        return barycenter(self._table, pd.Index(self.labels_, name="cluster"), self._weights)
+        labels = pd.Index(self.labels_, name="cluster")
+        with open_source(self._table, self._weights, by=labels) as source:
+            return barycenters_of(source)

@@ -14,7 +14,7 @@ from sda_jax.runtime import check_count
 from sda_jax.stats.events import Event
 from sda_jax.stats.geometry import geometry_of
 from sda_jax.stats.objects import Rule
-from sda_jax.tables.arguments import PerUnit, Table, Target
+from sda_jax.tables.arguments import PerUnit, Table, Target, UnitArray
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.whole import whole_columns, whole_frame, whole_source
 
@@ -197,7 +197,7 @@ class DivisiveClustering(Hierarchy):
             labels[rows_at[leaf]] = cluster
         return labels
 
-    def predict(self, X: Table) -> np.ndarray:
+    def predict(self, X: Table) -> UnitArray:
         """Find the cluster whose rule each unit meets.
 
         Parameters
@@ -207,10 +207,10 @@ class DivisiveClustering(Hierarchy):
 
         Returns
         -------
-        ndarray
+        array
             Each unit's cluster.
         """
-        return self._new_units(X).per_unit(self._labels)
+        return self._for_each_unit(X, self._labels, self._labels)
 
     def tree_text(self) -> str:
         """Draw the tree as text.

@@ -3,6 +3,7 @@
 import warnings
 from typing import Literal, Self
 
+import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
@@ -27,9 +28,9 @@ from sda_jax.runtime import check_choice, check_count, check_tolerance
 from sda_jax.stats.centres import barycenters_of
 from sda_jax.stats.geometry import Geometry, embedding_of
 from sda_jax.stats.huygens import Inertia, inertia_of, labelled_inertia
-from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target, UnitArray
 from sda_jax.tables.grouping import Groups
-from sda_jax.tables.sources.batch import count_distinct
+from sda_jax.tables.sources.batch import Batch, count_distinct
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.source import Source
 
@@ -186,9 +187,18 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
     def _assigned(self, source: Source) -> Assignment:
         prototypes, fuzziness = self._prototypes(), self._fuzziness()
-        return source.per_unit(lambda batch: prototypes.assign(batch, fuzziness))
+        found = source.per_unit(lambda batch: prototypes.assign(batch, fuzziness))
+        return jax.tree.map(np.array, found)
 
-    def predict(self, X: Table) -> np.ndarray:
+    def _assigned_rows(self, X: Table, part: str) -> UnitArray:
+        """Give one field of the `Assignment` of new units."""
+
+        def rows(batch: Batch) -> UnitArray:
+            return getattr(self._prototypes().assign(batch, self._fuzziness()), part)
+
+        return self._for_each_unit(X, rows, rows)
+
+    def predict(self, X: Table) -> UnitArray:
         """Find the nearest prototype to each unit.
 
         Parameters
@@ -197,12 +207,12 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
         Returns
         -------
-        ndarray of shape (n,)
+        array of shape (n,)
             The number of each unit's cluster.
         """
-        return self._assigned(self._new_units(X)).labels
+        return self._assigned_rows(X, "labels")
 
-    def transform(self, X: Table) -> np.ndarray:
+    def transform(self, X: Table) -> UnitArray:
         """Measure each unit's distance to each prototype.
 
         Parameters
@@ -211,10 +221,14 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
         Returns
         -------
-        ndarray of shape (n, n_clusters)
+        array of shape (n, n_clusters)
             The Mallows distances, with any adaptive weights.
         """
-        return np.sqrt(self._new_units(X).per_unit(self._prototypes().squares))
+
+        def distances(batch: Batch) -> UnitArray:
+            return self._prototypes().squares(batch) ** 0.5
+
+        return self._for_each_unit(X, distances, distances)
 
     def score(
         self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None
@@ -389,7 +403,7 @@ class FuzzyCMeans(DynamicClustering):
             raise ValueError(f"fuzziness must be above 1 and at most 50, not {self.fuzziness!r}.")
         return float(self.fuzziness)
 
-    def predict_proba(self, X: Table) -> np.ndarray:
+    def predict_proba(self, X: Table) -> UnitArray:
         """Find each unit's membership in each cluster.
 
         Parameters
@@ -398,7 +412,7 @@ class FuzzyCMeans(DynamicClustering):
 
         Returns
         -------
-        ndarray of shape (n, n_clusters)
+        array of shape (n, n_clusters)
             The memberships, which add up to 1 for each unit.
         """
-        return np.asarray(self._assigned(self._new_units(X)).memberships)
+        return self._assigned_rows(X, "memberships")

@@ -15,7 +15,7 @@ from sda_jax.core.clustering import (
     Lloyd,
     kmeans_sizes,
 )
-from sda_jax.core.numerics import take_rows
+from sda_jax.core.numerics import Leaf, take_rows
 from sda_jax.core.solvers import Limits, Runs, Schedule, finish, shortlist
 from sda_jax.models.clustering.checkpoint import Checkpoint
 from sda_jax.models.clustering.programs import (
@@ -42,6 +42,7 @@ from sda_jax.runtime import (
     run_jobs,
 )
 from sda_jax.stats.geometry import Geometry
+from sda_jax.tables.sources.vectors import result_of
 
 # The starts run on the principal axes that miss only this share of the inertia.
 MISSED_SHARE = 3e-3
@@ -219,9 +220,15 @@ class _Partitioner:
 
     def _keep_masses(self, masses: np.ndarray) -> None:
         """Keep the clusters in which the units have these masses, as sums of their vectors."""
-        vectors = np.asarray(self.units.values)
-        squares = masses @ vectors**2 if self.options.adaptive else None
-        self._keep(ClusterSums(masses.sum(1), masses @ vectors, squares, None))
+        sums, squares = result_of(_sums_with_masses, self.units, masses)
+        self._keep(
+            ClusterSums(masses.sum(1), sums, squares if self.options.adaptive else None, None)
+        )
+
+
+def _sums_with_masses(vectors: Leaf, _weights: Leaf, masses: Leaf) -> tuple[Leaf, Leaf]:
+    masses = masses[:, : len(vectors)]
+    return masses @ vectors, masses @ vectors**2
 
 
 def _partition_of(

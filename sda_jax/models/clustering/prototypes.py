@@ -9,12 +9,14 @@ import pandas as pd
 from jax import Array
 from jaxtyping import Float, Int
 
-from sda_jax.core.cells import Cells, Histograms
+from sda_jax import core
+from sda_jax.core.cells import Cells, Histograms, centered
 from sda_jax.core.clustering import memberships
 from sda_jax.core.numerics import Leaf, block_size
-from sda_jax.runtime import by_rows, compute
+from sda_jax.runtime import by_rows, launch
 from sda_jax.stats.distances import distances_by_part, summed_terms
 from sda_jax.tables.frames import complete_columns
+from sda_jax.tables.on_device import widened
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.source import join_on_host
 from sda_jax.tables.sources.vectors import coordinates
@@ -34,12 +36,12 @@ class Assignment(NamedTuple):
     memberships: Float[Leaf, "n k"] | None
 
 
-class _OnGrid(NamedTuple):
-    """Prototypes, the weights of their positions and dispersions, and a grid of all levels."""
+class _CorePrototypes(NamedTuple):
+    """Prototypes, the weights of their positions and dispersions, and any grid of all levels."""
 
     cells: Histograms
     scales: Float[Leaf, "k p sides"]
-    grid: Float[Leaf, " levels"]
+    grid: Float[Leaf, " levels"] | None
 
 
 def _memberships(squares: Float[Array, "n k"], fuzziness: Leaf) -> Float[Array, "n k"]:
@@ -55,8 +57,14 @@ def _assignment(
     return Assignment(labels, (shares**fuzziness * squares).sum(1), shares)
 
 
-def _squares_of_cells(cells: Cells, prototypes: _OnGrid) -> Float[Array, "n k"]:
-    centres, scales = coordinates(prototypes.cells, prototypes.grid), prototypes.scales
+def _squares_of_cells(cells: Cells, prototypes: _CorePrototypes) -> Float[Array, "n k"]:
+    scales = prototypes.scales
+    if prototypes.grid is None:
+        pairs = widened(cells)[:, None], prototypes.cells
+        position = (core.mean(pairs[0]) - core.mean(pairs[1])) ** 2
+        dispersion = core.squared_mallows(*map(centered, pairs))
+        return (scales[..., 0] * position + scales[..., -1] * dispersion).sum(-1)
+    centres = coordinates(prototypes.cells, prototypes.grid)
 
     def of_unit(unit: Float[Array, "p d"]) -> Float[Array, " k"]:
         squares = (unit - centres) ** 2
@@ -67,7 +75,7 @@ def _squares_of_cells(cells: Cells, prototypes: _OnGrid) -> Float[Array, "n k"]:
     return jax.lax.map(of_unit, coordinates(cells, prototypes.grid), batch_size=at_once)
 
 
-def _assign_cells(cells: Cells, prototypes: _OnGrid, fuzziness: float | None) -> Assignment:
+def _assign_cells(cells: Cells, prototypes: _CorePrototypes, fuzziness: float | None) -> Assignment:
     squares = _squares_of_cells(cells, prototypes)
     shares = None if fuzziness is None else _memberships(squares, fuzziness)
     return _assignment(squares, shares, fuzziness)
@@ -92,16 +100,16 @@ class FittedPrototypes:
     def __len__(self) -> int:
         return len(self.columns[0].cells)
 
-    def squares(self, batch: Batch) -> np.ndarray:
+    def squares(self, batch: Batch) -> Leaf:
         """The squared distance from each unit to each prototype."""
-        if (on_grid := self._on_grid_of(batch)) is not None:
-            return compute(_squares_of_cells, batch.data, on_grid)
+        if (prototypes := self._for_core_cells(batch)) is not None:
+            return launch(_squares_of_cells, batch.data, prototypes)
         return self._squares_of_columns(batch.complete_columns(categorical=True))
 
     def assign(self, batch: Batch, fuzziness: float | None) -> Assignment:
-        """Assign the units. Those of a table go a slice at a time, to hold few distances."""
-        if (on_grid := self._on_grid_of(batch)) is not None:
-            return jax.tree.map(np.array, compute(_assign_cells, batch.data, on_grid, fuzziness))
+        """Assign core cells on their device, and a table a slice at a time."""
+        if (prototypes := self._for_core_cells(batch)) is not None:
+            return launch(_assign_cells, batch.data, prototypes, fuzziness)
         # Each slice passes over all bins of the prototypes, so it should have about as many.
         k, bins = len(self), max(column.cells.offsets[-1] for column in self.columns)
         size = int(min(max(USUAL_DISTANCES // k, 4096, bins), MOST_DISTANCES // k))
@@ -117,16 +125,19 @@ class FittedPrototypes:
             found.append(_assignment(squares, shares, fuzziness))
         return join_on_host(*found)
 
-    def _on_grid_of(self, batch: Batch) -> _OnGrid | None:
-        """The prototypes on a grid that also fits a batch of core cells, if there is one."""
-        if batch.template is None or not all(column.type.numeric for column in self.columns):
+    def _for_core_cells(self, batch: Batch) -> _CorePrototypes | None:
+        """The prototypes for a batch of core cells, unless that is better off as a table."""
+        if not (batch.is_pytree and all(column.type.numeric for column in self.columns)):
             return None
-        cells = [column.cells for column in self.columns]
-        grid = common_grid([*cells, *(column.cells for column in batch.template)])
-        if grid is None:
+        cells, grid = [column.cells for column in self.columns], None
+        if batch.template is not None:
+            grid = common_grid([*cells, *(column.cells for column in batch.template)])
+        if grid is None and not batch.on_accelerator:
             return None
         scales = np.ones((1, 1, 1)) if self.scales is None else self.scales
-        return _OnGrid(padded_cells(cells, max(x.width for x in cells)), scales, grid)
+        return _CorePrototypes(
+            padded_cells(cells, max(int(x.lengths.max()) for x in cells)), scales, grid
+        )
 
     def _squares_of_columns(self, columns: list[Column]) -> np.ndarray:
         if self.scales is None:

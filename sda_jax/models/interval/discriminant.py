@@ -17,8 +17,8 @@ from sda_jax.models.interval.robust_selection import choose_robust
 from sda_jax.models.interval.selection import Problems, check_group_sizes, choose
 from sda_jax.models.interval.trimming import TrimmingOptions
 from sda_jax.models.summary import Summary
-from sda_jax.runtime import padded_size
-from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.runtime import Units, padded_size
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target, UnitArray
 from sda_jax.tables.sources.coordinates import MinRange
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.source import Source
@@ -203,7 +203,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
         choice.warn()
         return self
 
-    def predict(self, X: Table) -> np.ndarray:
+    def predict(self, X: Table) -> UnitArray:
         """Assign each unit to its most probable class.
 
         Parameters
@@ -213,11 +213,18 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
         Returns
         -------
-        ndarray of shape (n,)
+        array of shape (n,)
             One of the `classes_` for each unit.
         """
-        best = self._per_unit(self._new_units(X), self._most_probable)
-        return self.classes_[best]
+        check_is_fitted(self)
+        if self.classes_.dtype.kind not in "biuf":  # a JAX array cannot hold them
+            return self.classes_[self._per_unit(self._new_units(X), self._most_probable)]
+
+        def classes(units: Units) -> UnitArray:
+            best = self._most_probable(units)
+            return best.__array_namespace__().asarray(self.classes_)[best]
+
+        return self._for_coordinates(X, classes)
 
     def score(self, X: Table, y: Target, sample_weight: PerUnit | None = None) -> float:
         """Compute the accuracy of the predictions.

@@ -1,13 +1,14 @@
 """What the estimators of interval models share."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float, Int
-from scipy.special import log_softmax
+from jaxtyping import Float, Int, PyTree
 from sklearn.base import DensityMixin
 
 from sda_jax import core
@@ -17,12 +18,12 @@ from sda_jax.models.interval.fitting import DISTRIBUTIONS, FitOptions
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
 from sda_jax.runtime import Units
-from sda_jax.tables.arguments import PerUnit, Table
+from sda_jax.tables.arguments import PerUnit, Table, UnitArray
+from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.coordinates import MinRange, batch_coordinates, coordinate_names
 from sda_jax.tables.sources.source import Source
 from sda_jax.tables.text.screen import table_text
 
-Rows = TypeVar("Rows")
 LISTED_CANDIDATES = 8
 
 
@@ -45,6 +46,20 @@ def _most_probable(
     y: Float[Array, "n d"], fits: _Densities, shares: Float[Array, " k"], skewed: bool
 ) -> Int[Array, " n"]:
     return (_log_densities(y, fits, skewed) + jnp.log(shares)).argmax(-1)
+
+
+class Evidence(NamedTuple):
+    """The logarithms of each unit's posterior probabilities, and of its density in all groups."""
+
+    posterior: Float[Leaf, "n k"]
+    density: Float[Leaf, " n"]
+
+
+def _evidence(
+    y: Float[Array, "n d"], fits: _Densities, shares: Float[Array, " k"], skewed: bool
+) -> Evidence:
+    joint = _log_densities(y, fits, skewed) + jnp.log(shares)
+    return Evidence(jax.nn.log_softmax(joint), jax.nn.logsumexp(joint, -1))
 
 
 def weighted_mean(source: Source, values: np.ndarray) -> float:
@@ -88,13 +103,22 @@ class IntervalEstimator(SymbolicEstimator):
         self.penalized_ = any(fit.strength for fit in choice.fits)
         self.n_iter_ = int(max(fit.n_iter for fit in choice.fits))
 
-    def _per_unit(self, source: Source, function: Callable[[Units], Rows]) -> Rows:
+    def _per_unit[Rows](self, source: Source, function: Callable[[Units], Rows]) -> Rows:
         """Give the rows that a function of their coordinates has for this process's units."""
         return source.per_unit(lambda batch: function(batch_coordinates(batch, self.min_range)))
 
+    def _for_coordinates[Rows](self, X: Table, function: Callable[[Units], Rows]) -> Rows:
+        """Give the rows that a function of their coordinates has for new units."""
+
+        def rows(batch: Batch) -> Rows:
+            units = batch_coordinates(batch, self.min_range)
+            return function(replace(units, rows_stay=batch.is_pytree))
+
+        return self._for_each_unit(X, rows, rows)
+
     def _under_each_fit(
-        self, function: Callable[..., Array], units: Units, *args: np.ndarray
-    ) -> np.ndarray:
+        self, function: Callable[..., PyTree], units: Units, *args: np.ndarray
+    ) -> PyTree:
         """Give each unit's row of `function(y, fits, *args, skewed)`."""
         fits = _Densities(
             mean=np.vstack([fit.mean for fit in self._fits]),
@@ -116,6 +140,11 @@ class IntervalEstimator(SymbolicEstimator):
             model = f"Penalised {model}"
         return (
             f"{model} {what} for {self.n_units_:,} units, configuration {self.configuration_}\n"
+            f"{self._criteria()}"
+        )
+
+    def _criteria(self) -> str:
+        return (
             f"Log-likelihood {self.log_likelihood_:.3f} with {self.n_parameters_} parameters; "
             f"BIC {self.bic_:.3f}, AIC {self.aic_:.3f}"
         )
@@ -143,7 +172,7 @@ class Density(DensityMixin, IntervalEstimator):
     def _log_density(self, units: Units) -> np.ndarray:
         return self._log_densities(units)[:, 0]
 
-    def score_samples(self, X: Table) -> np.ndarray:
+    def score_samples(self, X: Table) -> UnitArray:
         """Compute the log-density of each unit's midpoints and log-ranges.
 
         Parameters
@@ -153,10 +182,10 @@ class Density(DensityMixin, IntervalEstimator):
 
         Returns
         -------
-        ndarray of shape (n,)
+        array of shape (n,)
             The log-densities.
         """
-        return self._per_unit(self._new_units(X), self._log_density)
+        return self._for_coordinates(X, self._log_density)
 
     def score(self, X: Table, y: None = None, sample_weight: PerUnit | None = None) -> float:
         """Compute the mean log-density of the units' midpoints and log-ranges.
@@ -183,15 +212,13 @@ class Posterior(IntervalEstimator):
 
     _shares: np.ndarray
 
-    def _log_joint(self, units: Units) -> np.ndarray:
-        densities = self._log_densities(units)
-        with np.errstate(divide="ignore"):
-            return densities + np.log(self._shares)
+    def _evidence(self, units: Units) -> Evidence:
+        return self._under_each_fit(_evidence, units, self._shares)
 
     def _most_probable(self, units: Units) -> np.ndarray:
         return self._under_each_fit(_most_probable, units, self._shares)
 
-    def predict_log_proba(self, X: Table) -> np.ndarray:
+    def predict_log_proba(self, X: Table) -> UnitArray:
         """Compute the logarithms of each unit's posterior probabilities.
 
         Parameters
@@ -201,14 +228,12 @@ class Posterior(IntervalEstimator):
 
         Returns
         -------
-        ndarray of shape (n, k)
+        array of shape (n, k)
             A column for each of the `classes_`, or for each component.
         """
-        return self._per_unit(
-            self._new_units(X), lambda units: log_softmax(self._log_joint(units), axis=1)
-        )
+        return self._for_coordinates(X, lambda units: self._evidence(units).posterior)
 
-    def predict_proba(self, X: Table) -> np.ndarray:
+    def predict_proba(self, X: Table) -> UnitArray:
         """Compute each unit's posterior probabilities.
 
         Parameters
@@ -218,7 +243,12 @@ class Posterior(IntervalEstimator):
 
         Returns
         -------
-        ndarray of shape (n, k)
+        array of shape (n, k)
             A column for each of the `classes_`, or for each component.
         """
-        return np.exp(self.predict_log_proba(X))
+
+        def probabilities(units: Units) -> UnitArray:
+            logs = self._evidence(units).posterior
+            return logs.__array_namespace__().exp(logs)
+
+        return self._for_coordinates(X, probabilities)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -23,7 +23,6 @@ from sda_jax.core.likelihoods import (
 from sda_jax.models.interval.problem import Problem
 from sda_jax.runtime import UnitRows, cast, check_choice, check_count, check_tolerance, compute
 
-Result = TypeVar("Result")
 DISTRIBUTIONS = {"gaussian": "Gaussian", "skew_normal": "Skew-Normal"}
 # Starts for the many fits of a resampling test.
 QUICK_STARTS = 16
@@ -114,7 +113,7 @@ def gaussian_fit(
     )
 
 
-def each_resample(fit: Callable[[UnitRows], Result], rows: UnitRows) -> Result:
+def each_resample[Result](fit: Callable[[UnitRows], Result], rows: UnitRows) -> Result:
     """Fit some units, or each of a stack of resamples of their values or of their groups."""
     stacked_groups = rows.groups is not None and rows.groups.ndim == 2
     axes = UnitRows(0 if rows.values.ndim == 3 else None, 0 if stacked_groups else None)

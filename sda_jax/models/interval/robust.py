@@ -19,7 +19,7 @@ from sda_jax.models.interval.robust_selection import choose_robust
 from sda_jax.models.interval.trimming import TrimmingOptions
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import Units, by_rows
-from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target, UnitArray
 from sda_jax.tables.sources.coordinates import MinRange, batch_coordinates
 from sda_jax.tables.sources.whole import whole_source
 from sda_jax.tables.text.screen import table_text
@@ -148,9 +148,9 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         return self
 
     def _distances(self, units: Units) -> np.ndarray:
-        return np.sqrt(units.per_unit(core.squared_mahalanobis, self.mean_, self.covariance_))
+        return units.per_unit(core.squared_mahalanobis, self.mean_, self.covariance_) ** 0.5
 
-    def distances(self, X: Table) -> np.ndarray:
+    def distances(self, X: Table) -> UnitArray:
         """Measure how far each unit is from the robust fit.
 
         Parameters
@@ -160,12 +160,12 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         Returns
         -------
-        ndarray of shape (n,)
+        array of shape (n,)
             The Mahalanobis distances.
         """
-        return self._per_unit(self._new_units(X), self._distances)
+        return self._for_coordinates(X, self._distances)
 
-    def decision_function(self, X: Table) -> np.ndarray:
+    def decision_function(self, X: Table) -> UnitArray:
         """Measure how far each unit is within the threshold.
 
         Parameters
@@ -175,13 +175,12 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         Returns
         -------
-        ndarray of shape (n,)
+        array of shape (n,)
             `threshold_` less each unit's distance, which is negative for outliers.
         """
-        distances = self.distances(X)
-        return self.threshold_ - distances
+        return self._for_coordinates(X, lambda units: self.threshold_ - self._distances(units))
 
-    def predict(self, X: Table) -> np.ndarray:
+    def predict(self, X: Table) -> UnitArray:
         """Tell which units are outliers.
 
         Parameters
@@ -191,10 +190,12 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         Returns
         -------
-        ndarray of shape (n,)
+        array of shape (n,)
             −1 for an outlier and 1 for any other unit, as in scikit-learn.
         """
-        return np.where(self.decision_function(X) < 0, -1, 1)
+        return self._for_coordinates(
+            X, lambda units: 1 - 2 * (self._distances(units) > self.threshold_)
+        )
 
     def explain(self, X: Table | None = None) -> pd.DataFrame:
         """List the outliers, and say what makes each one.

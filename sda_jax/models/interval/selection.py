@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,9 @@ BOUNDARY_NOTE = (
 )
 # Problems that are modelled separately, each under its scope: the words that place it in a
 # message, as in " in group 'a'". The scope of a whole table is "".
-Problems: TypeAlias = dict[str, Problem]
+type Problems = dict[str, Problem]
 # A function that fits a problem in some configurations.
-Fitter: TypeAlias = Callable[[Problem, Sequence[str]], dict[str, Fit]]
+type Fitter = Callable[[Problem, Sequence[str]], dict[str, Fit]]
 
 
 class BoundaryWarning(UserWarning):

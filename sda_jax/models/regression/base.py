@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, Generic, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax.core.cells import Cells
 from sda_jax.core.geometry import Moments
 from sda_jax.models.base import SymbolicEstimator
+from sda_jax.models.interval.fitting import Fit
 from sda_jax.models.regression.baseline import response_variance
 from sda_jax.models.regression.checks import (
     Variable,
@@ -28,7 +29,7 @@ from sda_jax.models.regression.checks import (
 from sda_jax.models.regression.prediction import predicted_array, predicted_bins, predicted_cells
 from sda_jax.models.regression.sums import (
     BoundErrors,
-    Fit,
+    RegressionFit,
     cell_blocks,
     moments_of_cells,
     squared_errors,
@@ -57,7 +58,9 @@ class Measures(NamedTuple):
     bounds: BoundErrors
 
 
-def _solve_each(moments: Moments, solve: Callable[..., Fit], **options: str) -> Fit:
+def _solve_each[Fit: RegressionFit](
+    moments: Moments, solve: Callable[..., Fit], **options: str
+) -> Fit:
     return jax.vmap(partial(solve, **options))(moments)
 
 
@@ -67,7 +70,7 @@ def formula(start: str, terms: list[str]) -> str:
     return line if len(line) <= WIDTH else "\n    ".join([start, *terms])
 
 
-class SymbolicRegression(RegressorMixin, SymbolicEstimator, Generic[Fit]):
+class SymbolicRegression[Fit: RegressionFit](RegressorMixin, SymbolicEstimator):
     """A linear model that is solved from the moments of its cells.
 
     A subclass names the core functions `_solve` and `_predict`, which take its parameters other
@@ -165,16 +168,20 @@ class SymbolicRegression(RegressorMixin, SymbolicEstimator, Generic[Fit]):
             if any predictor does; otherwise intervals, or numbers if the response and all
             predictors do.
         """
-        return self._new_units(X).per_unit(self._predict_batch)
+        return self._for_each_unit(X, self._predict_table, self._predict_cells)
 
-    def _predict_batch(self, batch: Batch) -> pd.Series | Cells:
+    def _predict_cells(self, batch: Batch) -> Cells:
+        self._check_variables(variables_of(batch))
+        return launch(
+            predicted_cells, self._fit, batch.data, None, predict=self._predict, **self._options
+        )
+
+    def _predict_table(self, batch: Batch) -> pd.Series:
         predictors = variables_of(batch)
         self._check_variables(predictors)
         predict = partial(
             compute, predicted_cells, self._fit, predict=self._predict, **self._options
         )
-        if batch.is_pytree:
-            return predict(batch.data, None)
         cells = [column.cells for column in batch.complete_columns()]
         bins = predicted_bins(predict, cells, self._prediction_grid(cells))
         array = predicted_array(bins, predictors, self._response)

@@ -6,7 +6,7 @@ from jax import Array
 from numpy.typing import DTypeLike
 
 from sda_jax import core
-from sda_jax.core.cells import SameCells
+from sda_jax.core.cells import Histograms, Intervals
 from sda_jax.core.geometry import Moments
 from sda_jax.core.regression import RELATIVE_VARIANCE, WithinDistribution, dsd_errors, solve_dsd
 from sda_jax.models.regression.base import Measures, SymbolicRegression, formula
@@ -18,7 +18,7 @@ from sda_jax.tables.sources.source import Source
 from sda_jax.variables import EPS, Ragged, common_grid
 
 
-def _predict(
+def _predict[SameCells: (Histograms, Intervals)](
     fit: core.DSDFit, cells: SameCells, grid: Array | None, within: WithinDistribution
 ) -> SameCells:
     return core.predict_dsd(fit, cells, grid, prune=True)
@@ -158,6 +158,6 @@ class DSDRegression(SymbolicRegression[core.DSDFit]):
     def _arranged(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with each predictor's relation, and with its α and β next to each other."""
         p = self.n_features_in_
-        table["relation"] = ["", *map(_relation, self.alpha_, self.beta_), *[""] * p]
+        table["relation"] = ["", *map(_relation, self.alpha_, self.beta_, strict=True), *[""] * p]
         alphas = 1 + np.arange(p)
         return table.iloc[[0, *np.column_stack([alphas, alphas + p]).ravel()]]

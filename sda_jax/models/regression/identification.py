@@ -25,7 +25,7 @@ def undetermined(
     products = np.asarray(products)
     singular = max(_SINGULAR, 16 * float(np.finfo(products.dtype).eps))
     spread = np.sqrt(np.maximum(np.diag(products), 0))
-    constant = spread <= 4 * EPS * abs(sizes)
+    constant = spread <= 4 * EPS * np.abs(np.asarray(sizes))
     spread = np.where(constant, 1, spread)
     correlations = np.where(constant[:, None] | constant, 0, products / np.outer(spread, spread))
     values, vectors = np.linalg.eigh(correlations)

@@ -35,7 +35,7 @@ class _Residuals(NamedTuple):
 def _predict(fit: core.IntervalFit, x: Cells, grid: Array | None, method: IntervalMethod) -> Cells:
     if isinstance(x, core.Intervals):
         return core.predict_interval_regression(fit, x, method)
-    lower, upper = core.predict_interval_regression(fit, core.support(x), method)
+    lower, upper = core.predict_interval_regression(fit, core.support(x), method).arrays
     return core.Histograms(lower[:, None], upper[:, None], jnp.ones((1, 1)))
 
 
@@ -48,7 +48,7 @@ def _residuals(
 ) -> _Residuals:
     x, y = bounds.predictors, bounds.response
     predicted = core.predict_interval_regression(fit, x, method)
-    lower, upper = core.predict_interval_regression(fit, x, method, ordered=False)
+    lower, upper = core.predict_interval_regression(fit, x, method, ordered=False).arrays
     return _Residuals(
         response=cell_moments(jax.tree.map(lambda bound: bound[:, None], y), weights),
         squared_error=(weights * core.squared_mallows(predicted, y)).sum(),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from sda_jax.tables.sources.bootstrap import Resamples
 from sda_jax.tables.sources.source import Source
 from sda_jax.variables import Column, common_grid, ends, padded_batches, per_cell
 
-Fit = TypeVar("Fit", bound=core.DSDFit | core.TwoComponentFit | core.IntervalFit)
+type RegressionFit = core.DSDFit | core.TwoComponentFit | core.IntervalFit
 # The units in a block of bounds.
 BLOCK_UNITS = 2**14
 
@@ -65,8 +65,7 @@ def _separated(cells: CellPair | core.Histograms) -> tuple[Cells, Cells]:
     """The `(n, p)` predictors and the `(n,)` response of a block."""
     if isinstance(cells, CellPair):
         return cells.predictors, jax.tree.map(lambda leaf: leaf[:, 0], cells.response)
-    predictors = core.Histograms(*(leaf[:, :-1] for leaf in cells))
-    return predictors, core.Histograms(*(leaf[:, -1] for leaf in cells))
+    return cells[:, :-1], cells[:, -1]
 
 
 def _weights(batch: Batch, rows: np.ndarray, size: int, resamples: Resamples | None) -> np.ndarray:
@@ -119,7 +118,7 @@ def moments_of_cells(
     )
 
 
-def squared_errors(
+def squared_errors[Fit: RegressionFit](
     cells: CellPair | core.Histograms,
     weights: Array,
     grid: Array | None,
@@ -139,7 +138,7 @@ def squared_errors(
 
 def bound_errors(predicted: core.Intervals, y: core.Intervals, weights: Array) -> BoundErrors:
     """How far the predicted bounds are from those of the response."""
-    errors = jnp.stack(predicted) - jnp.stack(y)
+    errors = jnp.stack(predicted.arrays) - jnp.stack(y.arrays)
     lower, upper = (weights * errors**2).sum(-1)
     return BoundErrors(lower, upper, weights.sum())
 

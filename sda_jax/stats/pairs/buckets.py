@@ -7,6 +7,7 @@ from functools import partial
 import jax
 import numpy as np
 
+from sda_jax import core
 from sda_jax.core.geometry import (
     Kinks,
     Lines,
@@ -31,6 +32,7 @@ ROW, ROUND = 16, 128
 class BucketedTile(Tile):
     """A tile with its lines, its kinks in rows, and the count of those rows in each bucket."""
 
+    cells: core.Histograms
     lines: Lines
     kinks: Kinks
     counts: np.ndarray
@@ -92,7 +94,7 @@ def _terms(a: BucketedTile, b: BucketedTile, power: float) -> np.ndarray:
     """The squared Mallows distances to a `power`. Those in doubt are found directly."""
     n, m = len(a.rows), len(b.rows)
     # Knots that crowd into the same buckets could meet more often than merges have steps.
-    merge_steps = m * a.cells[0][:n].size + n * b.cells[0][:m].size
+    merge_steps = n * m * (a.cells.lower[0].size + b.cells.lower[0].size)
     if ROW**2 * (a.counts @ b.counts) > merge_steps:
         return compute_terms(distance_terms, a, b, power, metric="mallows")
     pairs = _meetings(a.counts, b.counts)

@@ -66,7 +66,7 @@ def set_terms(
     a: core.Embedded,
     b: core.Embedded,
     gamma: float,
-    domain: float,
+    domain: Array | float,
     *,
     metric: str,
     form: Form,

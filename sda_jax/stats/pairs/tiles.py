@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement, product
-from typing import Generic, TypeVar
 
 import numpy as np
 from jax import Array
@@ -32,8 +31,10 @@ class Tile:
     rows: np.ndarray
     cells: core.Histograms | core.Embedded
 
-
-AnyTile = TypeVar("AnyTile", bound=Tile)
+    @property
+    def size(self) -> int:
+        """The number of units, with their padding."""
+        return len(self.cells.vector if isinstance(self.cells, core.Embedded) else self.cells.lower)
 
 
 def _place(a: Tile, b: Tile) -> tuple[slice | np.ndarray, ...]:
@@ -44,7 +45,7 @@ def _place(a: Tile, b: Tile) -> tuple[slice | np.ndarray, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel(Generic[AnyTile]):
+class Kernel[AnyTile: Tile]:
     """The tiles of one table or of two, and a function that compares two tiles.
 
     `terms` gives their padded terms, raised to a power. Within one tile, it may leave 0 for those
@@ -81,7 +82,7 @@ def compute_terms(
     terms: Callable[..., Array], a: Tile, b: Tile, power: float, *args: PyTree, **options: Hashable
 ) -> np.ndarray:
     """Compute `terms` of two tiles' cells and further arguments, and raise them to a `power`."""
-    heavy = len(a.cells[0]) * len(b.cells[0]) > FEW_PAIRS
+    heavy = a.size * b.size > FEW_PAIRS
     return compute(_raised, a.cells, b.cells, *args, terms=terms, to=power, heavy=heavy, **options)
 
 
@@ -126,7 +127,7 @@ def mended(terms: np.ndarray, a: Tile, b: Tile, power: float) -> np.ndarray:
     """Two tiles' Mallows terms, in which those marked −1 are found again, directly."""
 
     def some(tile: Tile, chosen: np.ndarray) -> Tile:
-        size = min(size for size in (32, 128, len(tile.cells[0])) if size >= len(chosen))
+        size = min(size for size in (32, 128, tile.size) if size >= len(chosen))
         return Tile(chosen, take_rows(tile.cells, pad(chosen, size)))
 
     terms = terms[: len(a.rows), : len(b.rows)]

@@ -9,15 +9,11 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.core.cells import Cells
+from sda_jax.core.numerics import on_cpu
 from sda_jax.runtime import Block
-from sda_jax.tables.pytrees import (
-    count_distinct_units,
-    first_unit,
-    group_means,
-    is_pytree,
-    select_variables,
-    table_of,
-)
+from sda_jax.tables.frames import columns_of
+from sda_jax.tables.on_device import count_distinct_units, first_unit, group_means, own_group_means
+from sda_jax.tables.pytrees import is_pytree, select_variables, table_of
 from sda_jax.variables import (
     Column,
     Ragged,
@@ -82,6 +78,11 @@ class Batch:
         """Whether the cells are core pytrees."""
         return is_pytree(self.data)
 
+    @property
+    def on_accelerator(self) -> bool:
+        """Whether the cells are core pytrees that NumPy could not view without a copy."""
+        return self.is_pytree and not on_cpu()
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """The cells as a DataFrame on the host."""
@@ -95,9 +96,20 @@ class Batch:
         return self._first_unit[0] if self.is_pytree else self.table
 
     @cached_property
-    def _first_unit(self) -> tuple[pd.DataFrame, bool]:
+    def _first_unit(self) -> tuple[pd.DataFrame, np.ndarray]:
         cells, shared = first_unit(self.data)
         return table_of(cells, list(self.names)), shared
+
+    @property
+    def stays(self) -> bool:
+        """Whether the cells are core pytrees to work on where they are, and not as a table."""
+        return self.on_accelerator or self.template is not None
+
+    @cached_property
+    def templates(self) -> list[Column | None]:
+        """For each variable of core cells, its first unit if all units have the same weights."""
+        table, shared = self._first_unit
+        return [column_of(table.iloc[:, j]) if same else None for j, same in enumerate(shared)]
 
     @cached_property
     def template(self) -> list[Column] | None:
@@ -105,10 +117,9 @@ class Batch:
 
         Methods then need no other column, and work on `data` where it is.
         """
-        if not self.is_pytree:
+        if not self.is_pytree or not self._first_unit[1].all():
             return None
-        table, shared = self._first_unit
-        return [column_of(series) for _, series in table.items()] if shared else None
+        return [column for column in self.templates if column is not None]
 
     def columns(self, categorical: bool = False) -> list[Column]:
         """The checked variables, which may hold categories only if they are `categorical`."""
@@ -132,27 +143,29 @@ class Batch:
         return columns
 
     @cached_property
-    def _group_numbers(self) -> np.ndarray:
+    def group_numbers(self) -> np.ndarray:
+        """Each unit's group, which is 0 if there are no groups."""
         return np.zeros(len(self.weights), np.int64) if self.groups is None else self.groups
 
     def grouped_columns(self) -> list[GroupedColumn]:
         """Each variable with the units' weights and groups. Without groups, all are in group 0."""
         columns = self.columns(categorical=True)
-        return [GroupedColumn(column, self.weights, self._group_numbers) for column in columns]
+        return [GroupedColumn(column, self.weights, self.group_numbers) for column in columns]
 
     def averaged_columns(self) -> list[GroupedColumn]:
         """Grouped columns that have the barycenters and the inertia of the batch's groups.
 
-        Core cells that share their weights are averaged on their device, to one for each group.
+        Core cells that stay on their device are averaged there, to one for each group.
         """
-        if self.template is None:
+        if not self.stays:
             return self.grouped_columns()
-        totals = np.bincount(self._group_numbers, self.weights)
+        totals = np.bincount(self.group_numbers, self.weights)
         groups = np.flatnonzero(totals)
-        means, scatter = group_means(self.data, self.weights, self._group_numbers, groups)
+        average = own_group_means if self.template is None else group_means
+        means, scatter = average(self.data, self.weights, self.group_numbers, groups)
         return [
             GroupedColumn.of_cells(column, means[j], totals[groups], groups, scatter[:, j])
-            for j, column in enumerate(self.template)
+            for j, column in enumerate(columns_of(self.head()))
         ]
 
     @cached_property

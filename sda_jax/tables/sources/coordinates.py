@@ -1,7 +1,7 @@
 """Interval tables to and from their midpoints and log-ranges."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ from sda_jax.tables.sources.source import Source
 from sda_jax.variables import EPS, column_of, intervals, label, refuse, type_of
 
 # The range to which smaller ones are raised, for all variables or by variable.
-MinRange: TypeAlias = float | Mapping[Hashable, float] | None
+type MinRange = float | Mapping[Hashable, float] | None
 # float32 keeps five digits of the spread of a coordinate whose mean is this many deviations from 0.
 _FARTHEST = 100
 _PROBED_UNITS = 4096
@@ -108,15 +108,19 @@ def _fill(table: pd.DataFrame, least_ranges: np.ndarray, rows: np.ndarray) -> _S
 
 
 def _of_cells(
-    cells: core.Intervals, rows: Array, n: Array, least_ranges: Array
+    cells: core.Intervals, rows: Array | None, n: Array, least_ranges: Array, size: int
 ) -> tuple[Array, _Sizes, Array]:
     """Give the padded coordinates of `n` rows, their sizes, and whether all have a range."""
-    lower, upper = (bound[rows] for bound in cast(cells, float))
-    real = jnp.arange(len(rows))[:, None] < n
-    y = jnp.where(real, core.to_coordinates(core.Intervals(lower, upper), least_ranges), 0)
-    ranges = jnp.maximum(jnp.where(real, upper - lower, 0).sum(0), least_ranges * n)
-    sizes = jnp.maximum(-lower, upper).max(0), ranges
-    return y, _Sizes(*sizes), jnp.isfinite(y).all()  # type: ignore[arg-type]
+    cells = cast(cells if rows is None else cells[rows], float)
+    real, ranges = jnp.arange(len(cells))[:, None] < n, cells.upper - cells.lower
+    y = jnp.where(real, core.to_coordinates(cells, least_ranges), 0)
+    total = jnp.maximum(jnp.where(real, ranges, 0).sum(0), least_ranges * n)
+    sizes = _Sizes(jnp.maximum(-cells.lower, cells.upper).max(0), total)  # type: ignore[arg-type]
+    return (
+        jnp.pad(y, [(0, size - len(y)), (0, 0)]),
+        sizes,
+        ((ranges > 0) | (least_ranges > 0)).all(),
+    )
 
 
 def _values_of(source: Source, min_range: MinRange, kept: np.ndarray) -> tuple[Matrix, _Sizes]:
@@ -124,8 +128,9 @@ def _values_of(source: Source, min_range: MinRange, kept: np.ndarray) -> tuple[M
     least_ranges = np.array([_least_range(min_range, name) for name in source.names])
     n = int(np.count_nonzero(kept))
     if isinstance(source.data, core.Intervals):  # valid cells stay on their device
-        rows = pad(np.flatnonzero(kept), padded_size(n), kept.argmax())
-        values, sizes, valid = launch(_of_cells, source.data, rows, n, least_ranges)
+        size = padded_size(n)
+        rows = None if kept.all() else pad(np.flatnonzero(kept), size, kept.argmax())
+        values, sizes, valid = launch(_of_cells, source.data, rows, n, least_ranges, size=size)
         if np.asarray(valid):
             return viewed_on_cpu(values), jax.tree.map(np.asarray, sizes)
     matrix, n_filled = blank_rows(n, 2 * len(source.names), source.stored), 0
@@ -169,7 +174,7 @@ def draw(seed: Array, parameters: core.FreeParameters, shape: tuple[int, ...]) -
 
 def table_at(y: np.ndarray, variables: Sequence[Hashable]) -> pd.DataFrame:
     """Give the intervals that have the coordinates `y`."""
-    lower, upper = by_rows(core.from_coordinates, y, len(y))
+    lower, upper = by_rows(core.from_coordinates, y, len(y)).arrays
     columns = {j: intervals(lower[:, j], upper[:, j]) for j in range(len(variables))}
     return pd.DataFrame(columns).set_axis(pd.Index(variables), axis=1)
 

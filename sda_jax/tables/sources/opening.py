@@ -11,13 +11,13 @@ from numpy.typing import DTypeLike
 from sda_jax.core.cells import Cells
 from sda_jax.runtime import ALONE, HERE
 from sda_jax.tables.arguments import Keys, PerUnit, Table, Target
+from sda_jax.tables.callers import from_caller
 from sda_jax.tables.frames import check_not_empty
 from sda_jax.tables.grouping import keys_of, named_column
 from sda_jax.tables.pytrees import (
     checked_cells,
     is_pytree,
     names_of_cells,
-    pytree_shape,
     with_variable_axis,
 )
 from sda_jax.tables.sources.exchange import shared_groups
@@ -30,7 +30,8 @@ from sda_jax.variables import LARGEST, cell_namer, numbers, per_row, refuse
 def local_source(table: Table) -> Source:
     """This process's units of any table, with equal weights, for work that it may do alone."""
     if isinstance(table, Cells):
-        names, n_units = names_of_cells(table), pytree_shape(table)[0]
+        table = with_variable_axis(from_caller(table)) if table.ndim == 1 else table
+        names, n_units = names_of_cells(table), len(table)
         check_not_empty(n_units, len(names))
         return Source(checked_cells(table), names, np.ones(n_units))
     parts = parts_of(table)
@@ -129,8 +130,8 @@ def _target_of(source: Source, target: Target) -> Source:
     """A target as a source of one variable, with the units, weights and place of `source`."""
     data: pd.DataFrame | StoredBatches | Cells
     if is_pytree(target):
-        if pytree_shape(target) != (source.n_own,):
-            shapes = f"{(source.n_own, len(source.names))} and {pytree_shape(target)}"
+        if target.shape != (source.n_own,):
+            shapes = f"{(source.n_own, len(source.names))} and {target.shape}"
             raise ValueError(f"X and y must hold (n, p) and (n,) cells, not {shapes}.")
         cells = with_variable_axis(checked_cells(target, "y"))
         return Source(cells, pd.Index(["y"]), source.weights, source.placement)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Self, TypeVar
+from typing import Self
 
 import jax
 import numpy as np
@@ -35,15 +35,13 @@ from sda_jax.tables.sources.exchange import (
 from sda_jax.tables.sources.parts import StoredBatches
 from sda_jax.tables.targets import target_of
 
-Result = TypeVar("Result")
 
-
-def add_on_host(a: Result, b: Result) -> Result:
+def add_on_host[Result](a: Result, b: Result) -> Result:
     """The sum of two pytrees of NumPy arrays."""
     return jax.tree.map(np.add, a, b)
 
 
-def join_on_host(*trees: Result) -> Result:
+def join_on_host[Result](*trees: Result) -> Result:
     """The arrays of several pytrees, end to end."""
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
@@ -110,7 +108,7 @@ class Source:
         """The results of jobs on all units, which run in threads where that is safe."""
         return run_jobs(lambda job: job(), jobs, threaded=self.placement.threaded)
 
-    def summed(self, values: Result) -> Result:
+    def summed[Result](self, values: Result) -> Result:
         """The sum for all units, of a pytree of sums for this process's units."""
         return self.placement.processes.summed(values)
 
@@ -124,7 +122,7 @@ class Source:
 
     def held_table(self) -> pd.DataFrame | None:
         """All units as a DataFrame for a model to keep, unless they should stay where they are."""
-        if not self.in_memory or self._only_batch.template is not None:
+        if not self.in_memory or self._only_batch.stays:
             return None
         return self._only_batch.table.copy(deep=False)
 
@@ -212,7 +210,7 @@ class Source:
         groups = None if self.groups is None else self.groups.codes[span]
         return Batch(data, self.names, span, self.weights[span], groups, target)
 
-    def total(
+    def total[Result](
         self,
         function: Callable[..., Result],
         *args: PyTree,
@@ -228,7 +226,7 @@ class Source:
         every_block = (block for batch in self.batches() for block in blocks(batch))
         return self.placement.total(function, every_block, *args, merge=merge, **static)
 
-    def host_total(
+    def host_total[Result](
         self,
         summarise: Callable[[Batch], Result],
         merge: Callable[[Result, Result], Result] = add_on_host,
@@ -247,7 +245,7 @@ class Source:
         own = np.bincount(self.groups.codes, values, len(self.groups.names))
         return self.placement.processes.summed(own)
 
-    def per_unit(self, function: Callable[[Batch], Result]) -> Result:
+    def per_unit[Result](self, function: Callable[[Batch], Result]) -> Result:
         """The rows that `function` gives for each batch, joined, for this process's units.
 
         They may be a Series, a DataFrame, an array or a pytree of arrays.

@@ -6,7 +6,8 @@ applied wherever the vectors are.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar, cast
+from functools import partial
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -28,20 +29,19 @@ from sda_jax.runtime import (
     require_memory,
     spans,
 )
-from sda_jax.tables.pytrees import is_pytree, widened
+from sda_jax.tables.on_device import widened
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.source import Source
-from sda_jax.variables import Basis, Column, QuantileBasis
-
-Result = TypeVar("Result")
+from sda_jax.variables import Basis, Column, QuantileBasis, label
 
 
 def bases_of(source: Source, resolution: int) -> list[Basis]:
     """Each complete variable's basis. It is exact if all units share their weights."""
 
     def of_batch(batch: Batch) -> list[Basis]:
-        columns = batch.template or batch.complete_columns(categorical=True)
-        return [column.type.basis(column, resolution) for column in columns]
+        columns = batch.templates if batch.stays else batch.complete_columns(categorical=True)
+        own = QuantileBasis.of(None, resolution)
+        return [own if x is None else x.type.basis(x, resolution) for x in columns]
 
     def merge(a: list[Basis], b: list[Basis]) -> list[Basis]:
         return [ours.merge(theirs) for ours, theirs in zip(a, b, strict=True)]
@@ -74,44 +74,67 @@ def vectors_of(columns: Sequence[Column], bases: Sequence[Basis]) -> tuple[np.nd
     return vectors, _fill(columns, bases, vectors)
 
 
-def coordinates(cells: Cells, grid: Float[Array, " levels"]) -> Float[Array, "... d"]:
-    """Each cell's mean, and then its centred quantile function on a grid of all its levels."""
+def coordinates(
+    cells: Cells, grid: Float[Array, " levels"], on_grid: bool = True
+) -> Float[Array, "... d"]:
+    """Each cell's mean, and then its centred quantile function on a grid.
+
+    Unless all levels are `on_grid`, that is the nearest function that is linear on the grid.
+    """
     cells = widened(cells)
-    shapes = core.embed(centered(cells), grid).vector
+    shapes = (core.embed if on_grid else core.project)(centered(cells), grid).vector
     return jnp.concatenate([core.mean(cells)[..., None], shapes], axis=-1)
 
 
+class DeviceVectors(NamedTuple):
+    """The padded `vectors` of core cells, and the squared distance of each cell from its part."""
+
+    vectors: Float[Array, "size d"]
+    missed: Float[Array, "n p"] | None
+
+
 def _padded_vectors(
-    cells: Cells, grids: Float[Array, "p levels"], kept: Int[Array, " d"], size: int
-) -> Float[Array, "size d"]:
-    lower, upper, weight = widened(cells)
-    weight = jnp.broadcast_to(weight[:1], (1, *lower.shape[1:]))
-    every = jax.vmap(coordinates, (1, 0), 1)(core.Histograms(lower, upper, weight), grids)
-    return jnp.pad(every.reshape(len(lower), -1)[:, kept], [(0, size - len(lower)), (0, 0)])
+    cells: Cells, grids: Float[Array, "p levels"], kept: Int[Array, " d"], size: int, on_grid: bool
+) -> DeviceVectors:
+    lower, upper, weight = widened(cells).arrays
+    weight = weight[:1] if on_grid else weight
+    cells = core.Histograms(lower, upper, jnp.broadcast_to(weight, (len(weight), *lower.shape[1:])))
+    every = jax.vmap(partial(coordinates, on_grid=on_grid), (1, 0), 1)(cells, grids)
+    vectors = jnp.pad(every.reshape(len(lower), -1)[:, kept], [(0, size - len(lower)), (0, 0)])
+    if on_grid:
+        return DeviceVectors(vectors, None)
+    is_kept = jnp.zeros(every[0].size).at[kept].set(1).reshape(every.shape[1:])
+    held = (is_kept * every**2)[..., 1:].sum(-1)
+    return DeviceVectors(vectors, jnp.maximum(core.variance(cells) - held, 0))
 
 
-def _device_vectors(cells: Cells, bases: Sequence[QuantileBasis]) -> Array:
-    """The padded vectors of core cells that share their weights, on their device."""
-    most = max(len(basis.grid) for basis in bases) - 1
-    grids = np.stack([pad(basis.grid, most + 1, 1.0) for basis in bases])
+def device_vectors(batch: Batch, bases: Sequence[Basis], size: int, on_grid: bool) -> DeviceVectors:
+    """The vectors of core cells, on their device. If `on_grid`, the bases have all their levels."""
+    for basis, name in zip(bases, batch.names, strict=True):
+        if not isinstance(basis, QuantileBasis):
+            raise TypeError(f"Variable {label(name)} holds numbers, and in the fit it did not.")
+    numeric = cast(Sequence[QuantileBasis], bases)
+    most = max(len(basis.grid) for basis in numeric) - 1
+    grids = np.stack([pad(basis.grid, most + 1, 1.0) for basis in numeric])
     kept = []
-    for j, basis in enumerate(bases):
+    for j, basis in enumerate(numeric):
         pieces = len(basis.grid) - 1
         slopes = basis.kept > pieces  # they move back as the grid is padded
         kept.append(j * (1 + 2 * most) + np.where(slopes, basis.kept + most - pieces, basis.kept))
-    size = padded_size(len(cells.lower))
-    return launch(_padded_vectors, cells, grids, np.concatenate(kept), size=size)
+    columns = np.concatenate(kept)
+    return launch(_padded_vectors, batch.data, grids, columns, size=size, on_grid=on_grid)
 
 
 def units_of(source: Source, bases: Sequence[Basis]) -> tuple[Units, list[Column], np.ndarray]:
     """All units as vectors; and their columns, with each cell's squared distance from its vector.
 
-    Only the bases of a DataFrame in memory may be inexact, so other tables give no columns.
+    Only a DataFrame in memory gives columns, and only it and core cells may have inexact bases.
     """
     no_distances = np.zeros((0, len(bases)))
-    if is_pytree(source.data) and next(source.batches()).template is not None:
-        numeric = cast(Sequence[QuantileBasis], bases)
-        return source.units(_device_vectors(source.data, numeric)), [], no_distances
+    if source.is_pytree and (batch := next(source.batches())).stays:
+        exact = all(basis.exact for basis in bases)
+        found = device_vectors(batch, bases, padded_size(source.n_own), on_grid=exact)
+        return source.units(found.vectors), [], no_distances if exact else np.asarray(found.missed)
     vectors = _room(source.n_own, bases, source.stored)
     for batch in source.batches():
         columns = batch.complete_columns(categorical=True)
@@ -144,14 +167,14 @@ def heaviest_vector(units: Units) -> np.ndarray:
     return vectors[weights.argmax()]
 
 
-def sum_of(formula: Callable[..., Result], units: Units, *args: Leaf | None) -> Result:
+def sum_of[Result](formula: Callable[..., Result], units: Units, *args: Leaf | None) -> Result:
     """Add up `formula(vectors, weights, *args)` over all units, in float64."""
     if isinstance(units.values, Array):
         return compute(formula, units.values, units.weights, *args)
     return units.host_total(lambda vectors, weights: formula(vectors, weights, *args))
 
 
-def result_of(formula: Callable[..., Result], units: Units, *args: Leaf | None) -> Result:
+def result_of[Result](formula: Callable[..., Result], units: Units, *args: Leaf | None) -> Result:
     """`formula(vectors, weights, *args)` of all units at once. One process must hold them."""
     if isinstance(units.values, Array):
         return compute(formula, units.values, units.weights, *args)

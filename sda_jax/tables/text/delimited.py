@@ -11,7 +11,7 @@ from functools import cached_property
 from io import TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 # Picks columns from a header, and gives the position of each under the key that it shall have.
-ColumnChooser: TypeAlias = Callable[[list[str]], Mapping[str, int] | Mapping[Hashable, int]]
+type ColumnChooser = Callable[[list[str]], Mapping[str, int] | Mapping[Hashable, int]]
 
 _SAMPLE_LINES = 200
 _LONGEST_USUAL_LINE, _LONGEST_LINE = 2**21, 2**27

@@ -4,7 +4,7 @@ import builtins
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import EllipsisType
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.errors import CellNamer, cell_namer
 
 # What selects cells: a position, a slice, positions or a mask.
-Key: TypeAlias = int | slice | EllipsisType | tuple[object, ...] | Values
+type Key = int | slice | EllipsisType | tuple[object, ...] | Values
 
 
 def _by_order(compare: Comparison) -> Callable[["RaggedArray", object], np.ndarray]:

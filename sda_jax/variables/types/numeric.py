@@ -99,6 +99,14 @@ class QuantileBasis(Basis):
     exact: bool = True
     family = "numeric"
 
+    @classmethod
+    def of(cls, shared: np.ndarray | None, resolution: int, single_valued: bool = False) -> Self:
+        """The basis on the levels that cells have `shared`, or else on `resolution` pieces."""
+        grid = tail_levels(resolution) if shared is None else shared
+        pieces = np.diff(grid) > 0
+        heights, slopes = pieces & (pieces.sum() > 1), pieces & (not single_valued)
+        return cls(grid, np.flatnonzero(np.r_[True, heights, slopes]), shared is not None)
+
     def names(self) -> list[str]:
         """The coordinates are `mean`, `height0`, … and `slope0`, …."""
         pieces = [f"{word}{i}" for word in ("height", "slope") for i in range(len(self.grid) - 1)]
@@ -141,7 +149,7 @@ class QuantileBasis(Basis):
 
 
 def _cell_summary(cells: core.Histograms) -> Array:
-    return jnp.stack([core.mean(cells), core.std(cells), *core.support(cells)], axis=-1)
+    return jnp.stack([core.mean(cells), core.std(cells), *core.support(cells).arrays], axis=-1)
 
 
 @register_dataclass
@@ -208,12 +216,7 @@ class NumericType(VariableType):
 
     def basis(self, column: Column, resolution: int) -> Basis:
         """Use the levels that the cells share, or else some that crowd towards the tails."""
-        shared = common_grid([column.cells])
-        grid = tail_levels(resolution) if shared is None else shared
-        pieces = np.diff(grid) > 0
-        heights = pieces & (pieces.sum() > 1)
-        slopes = pieces & (not self.single_valued)
-        return QuantileBasis(grid, np.flatnonzero(np.r_[True, heights, slopes]), shared is not None)
+        return QuantileBasis.of(common_grid([column.cells]), resolution, self.single_valued)
 
     def space(self, column: Column, groups: np.ndarray) -> Space:
         """Cells that share their weights are `Embedded`, and others are `Knots`."""

@@ -26,7 +26,7 @@ def cells_of_all_scales(sign, n=12, k=9):
 
 
 def rows_of(h):
-    return list(np.stack(h, axis=-1))
+    return list(np.stack(h.arrays, axis=-1))
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -1,5 +1,7 @@
 """Ties, extremes, long cells and algebraic properties."""
 
+from dataclasses import replace
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -78,7 +80,7 @@ def test_gradient_through_knots_that_tie_across_cells(combine):
     chex.assert_trees_all_close(through, jax.grad(lambda x: core.mean(x).mean())(h), atol=1e-12)
     target = one((0, 2, 0.4), (2, 7, 0.6))
     check_grads(
-        lambda w: core.squared_mallows(combine(h._replace(weight=w)), target),
+        lambda w: core.squared_mallows(combine(replace(h, weight=w)), target),
         (h.weight,),
         1,
         eps=1e-7,
@@ -99,8 +101,8 @@ def test_zero_padding_does_not_blur_float32_gradients():
 def test_gradient_in_the_weights_where_levels_tie(distance):
     smooth = pytree([np.array([[0, 1, 0.25], [1, 4, 0.25], [4, 5, 0.5]])], 3)
     gaps = pytree([np.array([[0, 1, 0.25], [2, 3, 0.25], [7, 9, 0.5]])], 3)
-    check_grads(lambda w: distance(gaps._replace(weight=w), smooth), (gaps.weight,), 1, eps=1e-7)
-    check_grads(lambda w: distance(gaps, smooth._replace(weight=w)), (gaps.weight,), 1, eps=1e-7)
+    check_grads(lambda w: distance(replace(gaps, weight=w), smooth), (gaps.weight,), 1, eps=1e-7)
+    check_grads(lambda w: distance(gaps, replace(smooth, weight=w)), (gaps.weight,), 1, eps=1e-7)
 
 
 def test_gradient_reaches_the_bounds_of_a_point_mass():
@@ -190,14 +192,14 @@ def test_float32_barycenter_of_many_units():
 def test_intervals_are_one_bin_and_stay_intervals():
     a = core.Intervals(np.array([0, 2]), np.array([2, 8]))
     assert_allclose(core.squared_mallows(pick(a, 0), pick(a, 1)), 16 + 4 / 3)
-    assert core.barycenter(a) == core.Intervals(1, 5)
-    assert_allclose(core.add(a, core.scale(core.symmetric(a), 2)), [[-4, -14], [2, 4]])
+    assert core.barycenter(a).arrays == (1, 5)
+    assert_allclose(core.add(a, core.scale(core.symmetric(a), 2)).arrays, [[-4, -14], [2, 4]])
     assert_allclose(cell_of(core.pool(a)), [[0, 2, 0.5], [2, 8, 0.5]])
 
 
 def test_weights_without_a_unit_axis_keep_their_bins():
     h = pytree(sharing(5, 0), 4)
-    short = core.barycenter(h._replace(weight=h.weight[0]))
+    short = core.barycenter(replace(h, weight=h.weight[0]))
     assert short.lower.shape == (4,)
     assert core.mallows(short, core.barycenter(h)) < 1e-12
 
@@ -206,6 +208,6 @@ def test_what_is_not_a_quantile_function_is_nan():
     h = pytree(awkward(3, 0))
     assert np.isnan(core.mean(core.scale(h, -1.0))).all()
     assert np.isnan(core.mean(core.weighted_sum(h, jnp.array([1.0, -1, 1]))))
-    assert np.isnan(core.mallows(h._replace(weight=0 * h.weight), h)).all()
+    assert np.isnan(core.mallows(replace(h, weight=0 * h.weight), h)).all()
     crowded = core.group_barycenters(h, np.array([0, 0, 1]), 3, max_units=1)
     assert_allclose(crowded.weight.sum(-1), [np.nan, 1, 0])

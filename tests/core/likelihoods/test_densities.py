@@ -152,6 +152,8 @@ def test_samplers():
 def test_coordinates_and_masks():
     cells = core.Intervals(np.array([[0.0, 1]]), np.array([[2.0, 5]]))
     assert_allclose(core.to_coordinates(cells), [[1, 3, np.log(2), np.log(4)]])
-    assert_allclose(core.from_coordinates(core.to_coordinates(cells)), cells, atol=1e-15)
+    assert_allclose(
+        core.from_coordinates(core.to_coordinates(cells)).arrays, cells.arrays, atol=1e-15
+    )
     assert_allclose(core.configuration_mask("C2", 2), np.kron(np.ones((2, 2)), np.eye(2)))
     assert_allclose(core.configuration_mask("C3", 2), np.kron(np.eye(2), np.ones((2, 2))))

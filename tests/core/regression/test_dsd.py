@@ -33,7 +33,7 @@ def test_recovers_the_model_that_made_the_response():
 
 def test_wrong_arguments_are_named():
     h = pytree(sharing(5, 0), 4)
-    with pytest.raises(ValueError, match=r"\(n, p\) and \(n,\)"):
+    with pytest.raises(ValueError, match=r"x has the shape \(5,\), but needs \(n, p\)"):
         core.fit_dsd(h, h)
     with pytest.raises(TypeError, match="Intervals"):
-        core.fit_dsd(h, h, within="triangular")
+        core.fit_dsd(h[:, None], h, within="triangular")

@@ -69,7 +69,7 @@ def test_one_far_unit_hides_neither_errors_nor_spreads(estimator, wide):
     model = estimator().fit(X, y)
     predicted = model.predict(X)
     assert_allclose(predicted.array.length, y.array.length, rtol=1e-5, atol=1e-6)
-    squares = np.square(list(map(d.mallows, cells(y), cells(predicted))))
+    squares = np.square(list(map(d.mallows, cells(y), cells(predicted), strict=True)))
     assert model.rmse_**2 == pytest.approx(squares.mean(), rel=1e-5)
 
 

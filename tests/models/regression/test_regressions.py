@@ -42,7 +42,9 @@ def test_two_components_by_their_definition(kinds):
 
 def check_measures(model, X, y, weights):
     predicted, observed = (d.cells_of(sda.histograms(x)) for x in (model.predict(X), y))
-    error = np.average(np.square(list(map(d.mallows, predicted, observed))), weights=weights)
+    error = np.average(
+        np.square(list(map(d.mallows, predicted, observed, strict=True))), weights=weights
+    )
     centre = np.average([d.moment(cell, 1) for cell in observed], weights=weights)
     total = np.average([d.moment(cell, 2, centre) for cell in observed], weights=weights)
     assert_allclose([model.rmse_**2, model.omega_], [error, 1 - error / total], atol=1e-10)

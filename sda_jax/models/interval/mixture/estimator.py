@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 from pandas.api.types import is_list_like
-from scipy.special import logsumexp
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,7 +21,7 @@ from sda_jax.models.interval.problem import problem_of
 from sda_jax.models.interval.selection import CRITERIA, Choice, configurations_of
 from sda_jax.models.summary import Summary, brief
 from sda_jax.runtime import Units, check_count
-from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
+from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target, UnitArray
 from sda_jax.tables.grouping import Groups
 from sda_jax.tables.sources.coordinates import MinRange, draw_table, table_at
 from sda_jax.tables.sources.opening import open_source
@@ -175,7 +174,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
             for mean, covariance in zip(self.means_, self.covariances_, strict=True)
         ]
 
-    def predict(self, X: Table) -> np.ndarray:
+    def predict(self, X: Table) -> UnitArray:
         """Assign each unit to its most probable component.
 
         Parameters
@@ -185,13 +184,13 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
         Returns
         -------
-        ndarray of shape (n,)
+        array of shape (n,)
             The components' numbers, of which 0 is the heaviest.
         """
-        return self._per_unit(self._new_units(X), self._most_probable)
+        return self._for_coordinates(X, self._most_probable)
 
     def _log_density(self, units: Units) -> np.ndarray:
-        return logsumexp(self._log_joint(units), axis=1)
+        return self._evidence(units).density
 
     def sample(
         self, n_samples: int = 1, random_state: RandomState = None, return_labels: bool = False
