@@ -21,6 +21,7 @@ nav:
        interval-models.md, mixtures.md, outliers.md]
   - scale.md
   - core.md
+  - own-models.md
   - from-r.md
   - performance.md
   - design.md
