@@ -61,6 +61,7 @@ def test_simulation_study():
 
 
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.slow
 def test_weather_example():
     found = run("weather.py")
     assert found["mixture"].n_components_ > 3

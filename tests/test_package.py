@@ -128,6 +128,7 @@ def test_the_manual_builds_with_its_reference(tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in JOBS if name.startswith("small")])
+@pytest.mark.slow
 def test_benchmark_checks_accept_only_the_right_answer(name):
     job = JOBS[name]
     job.check(job.data(0), job.run(job.data(0)), None)

@@ -69,6 +69,7 @@ SMALL = [
 
 @pytest.mark.filterwarnings("ignore::sda_jax.BoundaryWarning")
 @pytest.mark.parametrize(("model", "names", "result"), SMALL)
+@pytest.mark.slow
 def test_short_warm_fits_add_up_to_a_long_one(model, names, result):
     X = table()[names].iloc[::150]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -118,6 +119,7 @@ def test_progress_shows_unless_it_is_off(model, names, result, monkeypatch, caps
 
 
 @each_model
+@pytest.mark.slow
 def test_float32_is_near_float64(model, names, result):
     exact, single = (
         clone(model).set_params(dtype=x).fit(table()[names]) for x in (np.float64, "float32")
@@ -126,6 +128,7 @@ def test_float32_is_near_float64(model, names, result):
 
 
 @pytest.mark.parametrize("model", [sda.DSDRegression, sda.TwoComponentRegression])
+@pytest.mark.slow
 def test_float32_regressions_cope_with_redundant_predictors(model):
     X, y = table()[["own", "x1", "a"]].assign(copy=table()["x1"]), table()["x0"]
     exact, single = (model(dtype=x).fit(X, y) for x in ("float64", "float32"))

@@ -95,6 +95,7 @@ def test_pairs_give_the_paired_test(n):
         ([[1, 5]] * 40 + [[4, 8]], 3, False),
     ],
 )
+@pytest.mark.slow
 def test_the_level_holds(strata, spread, weighted):
     """`strata` has the groups' sizes in each stratum. The first group has the `spread`."""
     groups = np.concatenate([np.repeat(np.arange(len(sizes)), sizes) for sizes in strata])

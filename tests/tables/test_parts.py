@@ -124,6 +124,7 @@ print("finished")
 """
 
 
+@pytest.mark.slow
 def test_a_lost_process_is_an_error_and_not_a_hang():
     port = free_port()
     (code, output), _ = run_all([["-c", LOSS, port, i] for i in range(2)], timeout=200)
@@ -132,6 +133,7 @@ def test_a_lost_process_is_an_error_and_not_a_hang():
     assert "finished" not in output
 
 
+@pytest.mark.slow
 def test_the_example_prints_the_same_on_one_process_and_on_two():
     script, address = "examples/cluster.py", f"127.0.0.1:{free_port()}"
     pair = [[script, "--coordinator", address, "--processes", 2, "--process", i] for i in (0, 1)]

@@ -22,9 +22,12 @@ einsum = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 
 def floats(*values: ArrayLike) -> list[Array]:
     """Convert the values to arrays of one floating-point type, in the caller's precision."""
-    dtype = jax.dtypes.canonicalize_dtype(float)
-    if not any(getattr(value, "dtype", None) == jnp.float64 for value in values):
-        dtype = jnp.result_type(float, *values)
+    widest = jax.dtypes.canonicalize_dtype(float)
+    # JAX would warn of an array that was made while float64 was enabled, if it no longer is.
+    too_wide = widest != jnp.float64 and any(
+        getattr(x, "dtype", None) == jnp.float64 for x in values
+    )
+    dtype = widest if too_wide else jnp.result_type(float, *values)
     return [jnp.asarray(value, dtype) for value in values]
 
 

@@ -138,6 +138,7 @@ def test_derivatives_in_data_and_weights(fit, n, configuration):
     assert slope == pytest.approx(float(ahead - behind) / 2e-5, rel=1e-3, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_thousand_data_sets_in_one_call():
     y = skewed(4, 40_000).reshape(1000, 40, 4)[..., :2]
 

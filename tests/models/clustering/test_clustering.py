@@ -293,6 +293,7 @@ def test_starts_compared_on_a_sample_are_finished_on_all_units(monkeypatch):
 
 
 @pytest.mark.parametrize(("estimator", "n"), [(sda.KMeans, 30_000), (sda.FuzzyCMeans, 100_000)])
+@pytest.mark.slow
 def test_a_small_cluster_is_found_beside_huge_gaps_between_large_ones(estimator, n):
     groups = np.where(np.arange(n) % (n // 20) == 7, 3, np.arange(n) % 3)
     y = np.random.default_rng(0).normal(size=(n, 4))

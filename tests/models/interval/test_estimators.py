@@ -101,6 +101,7 @@ def test_no_model_is_worse_than_one_nested_in_it(seed):
     assert models["bic"][models["best"]].item() == models["bic"].min()
 
 
+@pytest.mark.slow
 def test_large_tables_are_screened():
     table = make_intervals(25_000, 2, configuration="C3", alpha_star=4, random_state=0)
     c1, c3 = (sda.IntervalSkewNormal(c).fit(table) for c in ("C1", "C3"))
@@ -348,6 +349,7 @@ def test_location_model_shifts_one_distribution(grouped):
 @pytest.mark.parametrize(
     "options", [{}, {"pooled": False}, {"distribution": "skew_normal", "n_init": 4}]
 )
+@pytest.mark.slow
 def test_leave_one_out_compiles_once(grouped, compilations, options):
     table, labels = (x.iloc[:33] for x in grouped)
     scores = cross_val_score(sda.IntervalDiscriminant(**options), table, labels, cv=LeaveOneOut())

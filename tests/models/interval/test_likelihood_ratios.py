@@ -45,6 +45,7 @@ def test_one_correlation_gives_pearsons_test():
 
 
 @pytest.mark.parametrize("name", levels.GAUSSIAN_TESTS)
+@pytest.mark.slow
 def test_gaussian_tests_hold_their_level(name):
     assert 0.02 <= levels.rejections(levels.GAUSSIAN_TESTS[name], 30, 400)[0] <= 0.085
 
@@ -61,6 +62,7 @@ def test_flips_have_most_of_the_power_of_the_exact_test():
     assert flips >= 0.8 * exact >= 0.55
 
 
+@pytest.mark.slow
 def test_skew_normal_manova_allows_unequal_spreads():
     """The smaller group is five times as spread, and its mean is within its own noise."""
     y = d.coordinates(make_intervals(60, 1, alpha_star=3, random_state=0))
@@ -106,6 +108,7 @@ def test_skew_normal_manova():
 
 
 @pytest.mark.parametrize(("alpha_star", "rejects"), [(0, False), (10, True)])
+@pytest.mark.slow
 def test_skewness_test(alpha_star, rejects):
     table = make_intervals(120, 1, alpha_star=alpha_star, random_state=1)
     models = sda.IntervalGaussian("C1").fit(table), sda.IntervalSkewNormal("C1").fit(table)

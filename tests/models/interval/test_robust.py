@@ -18,11 +18,13 @@ def clean(n=2000, seed=0):
 
 @pytest.mark.parametrize(("n", "configuration"), [(30, "C1"), (30, "C4"), (3000, "C1")])
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.slow
 def test_clean_units_are_flagged_at_the_level(n, configuration):
     assert_allclose(flagged(n, configuration, configuration, 6000), 0.025, atol=0.011)
 
 
 @pytest.mark.usefixtures("optimised")
+@pytest.mark.slow
 def test_correlations_that_the_criterion_misses_make_no_outliers():
     assert (flagged(30, "C1", "bic", 6000) <= 0.035).all()
     assert detected(30, "C1", "bic", 9, 900) > 0.95
@@ -109,6 +111,7 @@ def test_bad_input():
 
 
 @pytest.mark.parametrize("pooled", [True, False])
+@pytest.mark.slow
 def test_robust_rules_ignore_bad_training_units(pooled):
     groups = np.arange(120) % 2
     y, new = (clean(120, seed) + np.outer(groups, [2, -2, 0, 0]) for seed in (1, 2))
