@@ -35,7 +35,11 @@ def in_order_of_units(
     # A unit's lowest bits are its place in its band, and the others are the band's number.
     bits = min((n_units // len(slices)).bit_length(), 16)
     n_bands = ((n_units - 1) >> bits) + 1
-    sizes = np.array(run_jobs(lambda x: np.bincount(units[x] >> bits, minlength=n_bands), slices))
+
+    def band_sizes(records: slice) -> np.ndarray:
+        return np.bincount(units[records] >> bits, minlength=n_bands)
+
+    sizes = np.array(run_jobs(band_sizes, slices))
     # Where the records start that each slice gives to each band.
     starts = sizes.T.cumsum().reshape(n_bands, -1).T - sizes
     # From a record's position in its slice, once that is sorted by band, to that in the results.

@@ -98,7 +98,9 @@ def _typical(cells: Ragged) -> int:
     """The position of the cell whose lowest bound is the median."""
     rows = np.flatnonzero(cells.lengths)
     lower, *_ = cells.fields
-    return int(rows[np.argsort(lower[cells.offsets[rows]])[len(rows) // 2]])
+    lowest = lower[cells.offsets[rows]]
+    middle = np.argsort(lowest)[len(rows) // 2]
+    return int(rows[middle])
 
 
 def pair_covariances(source: Source, method: CovarianceMethod) -> Float[np.ndarray, "2 p p"]:

@@ -36,10 +36,11 @@ def shared_weights(cells: Ragged) -> np.ndarray | None:
     if not cells.width:
         return None
     weight = cells.weights.reshape(-1, cells.width)
+    first: np.ndarray = weight[0]
     for rows in (weight[:8], weight):  # a few cells usually show that weights differ
-        if not (rows == weight[0]).all() and np.abs(rows - weight[0]).max() > TOLERANCE / 4:
+        if not (rows == first).all() and np.abs(rows - first).max() > TOLERANCE / 4:
             return None
-    return weight[0]
+    return first
 
 
 def grid_of(weights: Sequence[np.ndarray]) -> np.ndarray:

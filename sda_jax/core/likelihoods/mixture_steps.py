@@ -102,7 +102,8 @@ def _sums_of_units(
     # are padding that could overflow.
     kept = (weights[:, None] != 0) | (jnp.abs(offsets) < info.max**0.25)
     offsets = jnp.where(kept, offsets, 0).T
-    rows = [jnp.ones_like(weights)[None], offsets, divide(1, weights, info.tiny**0.5)[None]]
+    inverse_weights = divide(1, weights, float(info.tiny) ** 0.5)
+    rows = [jnp.ones_like(weights)[None], offsets, inverse_weights[None]]
     z = jnp.concatenate(rows if gaps is None else [*rows, gaps.T.astype(y.dtype)])
     products = products_of(z, pairs_of(layout) + [(0, j) for j in range(1 + len(offsets), len(z))])
     logs = forms.at(products)

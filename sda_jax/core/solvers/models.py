@@ -88,7 +88,7 @@ class ModelStrategy(Strategy[Array, PyTree]):
             return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), parameters)
 
         def starts_of(n_played: ArrayLike) -> Runs[PyTree]:
-            numbers = size * n_played + jnp.arange(size)
+            numbers = jnp.arange(size) + size * n_played
             return new_runs(jax.vmap(start)(numbers), dtype).only(numbers < n_starts)
 
         def play(rounds: Rounds[PyTree]) -> Runs[PyTree]:

@@ -157,7 +157,8 @@ class _Medians(NamedTuple):
     def of(cls, column: Column) -> "_Medians":
         """Find them for a complete column."""
         lower, upper, _ = column.cells.filter(column.cells.weights > 0).fields
-        edges = np.concatenate([lower, upper[:-1][upper[:-1] != lower[1:]], upper[-1:]])
+        before_gap = np.append(upper[:-1] != lower[1:], True)
+        edges = np.concatenate([lower, upper[before_gap]])
         edges.sort()
         medians = medians_of(column)
         order, places = stable_order(medians), np.empty(len(medians), int)
@@ -312,7 +313,8 @@ class Questions:
         if cuts.subset is not None:
             return Mostly(column.name, tuple(self._categories[j].names[cuts.subset]))
         medians = self._medians[j]
-        low, high = medians.values[rows[yes]].max(), medians.values[rows[~yes]].min()
+        values = medians.values[rows]
+        low, high = values[yes].max(), values[~yes].min()
         edges = medians.edges[slice(*np.searchsorted(medians.edges, [low, high]))]
         cut = edges[np.abs(edges - (low + high) / 2).argmin()]
         digits = next(d for d in range(4, 18) if low <= float(f"{cut:.{d}g}") < high)

@@ -111,7 +111,7 @@ def degrees_of_freedom(near: Problem, configuration: str) -> float:
     missed = np.linalg.solve(mask * correlation, ~mask * correlation)
     entries, n = np.count_nonzero(~mask), _effective_units(near)
     chance = (entries - 4 * np.sqrt(entries)) / n
-    return d**2 / (d + max(np.trace(missed @ missed) - chance, 0))
+    return d**2 / (d + max(float(np.trace(missed @ missed) - chance), 0))
 
 
 def _unbiasing_factor(fits: list[Fit]) -> float:

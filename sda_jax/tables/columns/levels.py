@@ -24,6 +24,6 @@ def centred_bins(
     mean: np.ndarray, first: np.ndarray, last: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The bounds of the widest bins that have these means and stay within `first` to `last`."""
-    mean = np.minimum(np.maximum(mean, first), last)
+    mean = np.clip(mean, first, last)
     radius = np.minimum(mean - first, last - mean)
     return np.maximum(mean - radius, first), np.minimum(mean + radius, last)

@@ -45,8 +45,8 @@ def ends(cells: Ragged) -> tuple[np.ndarray, np.ndarray]:
     lower, upper, _ = cells.fields
     present = cells.lengths > 0
     lowest, highest = np.full((2, len(cells)), np.nan)
-    lowest[present] = lower[cells.offsets[:-1][present]]
-    highest[present] = upper[cells.offsets[1:][present] - 1]
+    first, stop = cells.offsets[:-1][present], cells.offsets[1:][present]
+    lowest[present], highest[present] = lower[first], upper[stop - 1]
     return lowest, highest
 
 

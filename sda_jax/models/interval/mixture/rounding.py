@@ -51,7 +51,8 @@ class _Values(NamedTuple):
             return np.zeros(1)
         # A spacing far wider than one beside it lies between clusters, and is not due to rounding.
         beside = np.pad(spacings, 1, constant_values=np.inf)
-        spacings = np.pad(np.minimum(spacings, 2 * np.minimum(beside[:-2], beside[2:])), 1, "edge")
+        widest = 2 * np.minimum(beside[:-2], beside[2:])
+        spacings = np.pad(np.minimum(spacings, widest), 1, "edge")
         return np.where(self.counts > 1, (spacings[:-1] + spacings[1:]) / 2, 0)
 
 
