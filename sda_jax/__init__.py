@@ -23,6 +23,9 @@ from sda_jax.models.interval.selection import BoundaryWarning
 from sda_jax.models.pca import PCA
 from sda_jax.models.preprocessing import MallowsFeatures, StandardScaler
 from sda_jax.models.regression.dsd import DSDRegression
+from sda_jax.models.regression.frechet.estimator import FrechetRegression
+from sda_jax.models.regression.frechet.selection import frechet_path, stability_selection
+from sda_jax.models.regression.frechet.testing import FrechetTest
 from sda_jax.models.regression.interval import IntervalRegression
 from sda_jax.models.regression.two_component import TwoComponentRegression
 from sda_jax.stats import events
@@ -54,6 +57,7 @@ from sda_jax.variables import (
     NumberSet,
     NumberSetArray,
     NumberSetDtype,
+    from_quantiles,
     histograms,
     intervals,
     modal,
@@ -73,6 +77,8 @@ __all__ = [
     "CellAccessor",
     "DSDRegression",
     "DivisiveClustering",
+    "FrechetRegression",
+    "FrechetTest",
     "FuzzyCMeans",
     "Histogram",
     "HistogramArray",
@@ -114,8 +120,10 @@ __all__ = [
     "datasets",
     "describe",
     "events",
+    "frechet_path",
     "from_bounds",
     "from_long",
+    "from_quantiles",
     "histograms",
     "inertia",
     "intent",
@@ -138,6 +146,7 @@ __all__ = [
     "shard",
     "silhouette_samples",
     "silhouette_score",
+    "stability_selection",
     "to_long",
     "to_pandas",
     "var",

@@ -1,7 +1,7 @@
 """The types of variable, and the ragged columns that hold their cells. See `types/base.py`."""
 
 from sda_jax.variables.alignment import is_name, per_row
-from sda_jax.variables.arguments import Bounds, OnInvalid
+from sda_jax.variables.arguments import Bounds, Limits, OnInvalid
 from sda_jax.variables.arrays.histogram import (
     Histogram,
     HistogramArray,
@@ -52,6 +52,7 @@ from sda_jax.variables.constructors import (
 from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse
 from sda_jax.variables.notation.reading import is_number, looks_like_cell, notation_of
 from sda_jax.variables.notation.writing import exactly, write_label, write_range
+from sda_jax.variables.quantiles import from_quantiles
 from sda_jax.variables.registry import column_of, is_notation, known_types, parse, type_of
 from sda_jax.variables.sums import quantile_sums, run_size
 from sda_jax.variables.types.base import Entry, VariableType, common_type
@@ -72,6 +73,7 @@ from sda_jax.variables.validation import (
     as_floats,
     check_edges,
     check_levels,
+    checked_limits,
     clean,
     holds_durations,
     in_order,
@@ -104,6 +106,7 @@ __all__ = [
     "Histogram",
     "HistogramArray",
     "HistogramDtype",
+    "Limits",
     "Members",
     "Modal",
     "ModalArray",
@@ -121,6 +124,7 @@ __all__ = [
     "cell_namer",
     "check_edges",
     "check_levels",
+    "checked_limits",
     "clean",
     "clean_modal",
     "clean_set",
@@ -131,6 +135,7 @@ __all__ = [
     "exactly",
     "flat_bins",
     "flat_size",
+    "from_quantiles",
     "histograms",
     "holds_durations",
     "in_order",

@@ -15,3 +15,5 @@ type NumberRows = pd.DataFrame | Values
 type OnInvalid = Literal["raise", "swap", "missing"]
 # The lowest and the highest value, which replace infinite ends.
 type Bounds = tuple[float, float]
+# The lowest and the highest value that a variable can take, or None for no limit.
+type Limits = tuple[float | None, float | None]

@@ -19,10 +19,7 @@ from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.arrays.sets import CategorySetArray, NumberSet, NumberSetArray
 from sda_jax.variables.errors import CellNamer, cell_namer_of, refuse
 from sda_jax.variables.notation.reading import notation_of
-from sda_jax.variables.validation import clean, numbers, with_checked_records
-
-# Running totals may dip by this share: the rounding of a few sums in float32.
-_DIP = 4 * float(np.finfo(np.float32).eps)
+from sda_jax.variables.validation import DIP, clean, numbers, with_checked_records
 
 
 def one_bin_each(lower: np.ndarray, upper: np.ndarray) -> Ragged:
@@ -152,7 +149,7 @@ def _differences(totals: Ragged, n_edges: np.ndarray, where: CellNamer) -> Ragge
     """Weights from cumulative weights, which may start with the 0 at the first edge."""
     (values,) = totals.fields
     reached = totals.accumulate(np.fmax, np.maximum(values, 0))
-    slack = np.minimum(_DIP * np.repeat(totals.reduce(np.fmax, values), totals.lengths), 0.5)
+    slack = np.minimum(DIP * np.repeat(totals.reduce(np.fmax, values), totals.lengths), 0.5)
     values = np.where(reached - values <= slack, reached, values)
     before = np.where(_first_of_each(totals, n_edges > 0), 0, np.roll(values, 1))
     leading = _first_of_each(totals, totals.lengths == n_edges)

@@ -1,6 +1,7 @@
 """Checks on the numbers and bins that users give, and the words for what is wrong with them."""
 
 from collections.abc import Callable, Hashable, Sequence
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,15 @@ from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype
 
 from sda_jax.runtime import check_choice
-from sda_jax.variables.arguments import Bounds, OnInvalid, Values
+from sda_jax.variables.arguments import Bounds, Limits, OnInvalid, Values
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.errors import CellNamer, label, refuse
 
 EPS = float(np.finfo(np.float64).eps)
 # Sums of squares of larger values could overflow.
 LARGEST = 1e100
+# Running totals and quantiles may dip by this share: the rounding of a few sums in float32.
+DIP = 4 * float(np.finfo(np.float32).eps)
 # In files, the names of a cell's count of records and of their mass.
 RECORD_FIELDS = ("cell_count", "cell_mass")
 _OR_MISSING = "or pass on_invalid='missing' to leave such cells empty"
@@ -237,6 +240,19 @@ def with_repeated_records(
     refuse(np.asarray(np.any(lowest < records, axis=1)), where, f"{problem} Repeat one value.")
     records[cells.lengths == 0] = np.nan
     return with_checked_records(cells, records, where)
+
+
+def checked_limits(bounds: Limits | None) -> np.ndarray:
+    """The lowest and the highest value, which are infinite where `bounds` has None."""
+    pair = (None, None) if bounds is None else bounds
+    if np.shape(pair) == (2,) and all(x is None or isinstance(x, Real) for x in pair):
+        lowest, highest = pair
+        limits = np.array(
+            [-np.inf if lowest is None else lowest, np.inf if highest is None else highest], float
+        )
+        if limits[0] < limits[1]:
+            return limits
+    raise ValueError(f"bounds must be a pair (lowest, highest) of numbers or None, not {bounds!r}.")
 
 
 def check_levels(levels: ArrayLike, name: Hashable) -> np.ndarray:

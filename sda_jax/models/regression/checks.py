@@ -40,6 +40,11 @@ def check_response(X: Table, y: Target | None) -> None:
     """Refuse a response that is absent, or in another form than the predictors."""
     if is_pytree(X) != is_pytree(y):
         raise TypeError("Pass X and y both as pandas objects, or both as core pytrees.")
+    require_response(y)
+
+
+def require_response(y: Target | None) -> None:
+    """Refuse a response that is absent."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
@@ -62,6 +67,6 @@ def no_spread_to_predict_from(response: Variable) -> ValueError:
     """The error for a response with a spread, where the model could only predict points."""
     return ValueError(
         f"The cells of {label(response.name)} have a spread, and the predictors are only numbers. "
-        "Numbers cannot predict a spread in this model. Add an interval or a histogram as a "
-        "predictor, or regress a number such as y.sda.mean()."
+        "Numbers cannot predict a spread in this model. Use sda.FrechetRegression, or add an "
+        "interval or a histogram as a predictor."
     )

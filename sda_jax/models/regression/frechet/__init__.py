@@ -1,0 +1,1 @@
+"""Fréchet regression: distributions on ordinary covariates, with tests and selection."""

@@ -1,0 +1,69 @@
+"""From a model's curves to valid cells, a block of units at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jax import Array
+
+from sda_jax.core.numerics import block_size
+from sda_jax.core.regression import (
+    REPAIR_UNITS,
+    Curves,
+    FrechetFit,
+    is_invalid,
+    linear_prediction,
+    repaired,
+)
+from sda_jax.models.regression.frechet.design import Design
+from sda_jax.runtime import compute, pad, padded_size, require_memory, run_jobs
+from sda_jax.variables import Ragged
+
+# For some units' covariates and terms, their curves and whether each is invalid.
+type Predict = Callable[[np.ndarray, np.ndarray | None], tuple[np.ndarray, np.ndarray]]
+
+
+def _linear(fit: FrechetFit, x: Array, terms: Array | None, limits: Array) -> tuple[Curves, Array]:
+    curves = linear_prediction(fit, x, terms)
+    return curves, is_invalid(curves, limits)
+
+
+def linear_predictor(fit: FrechetFit, design: Design) -> Predict:
+    """Predict from coefficients."""
+    return lambda x, terms: compute(_linear, fit, x, terms, design.limits)
+
+
+def _repair(curves: np.ndarray, rows: np.ndarray, design: Design) -> None:
+    """Replace these `rows` of `curves` by the nearest valid ones."""
+    size = min(padded_size(len(curves)), block_size(REPAIR_UNITS))
+
+    def repair_block(first: int) -> None:
+        own = rows[first : first + size]
+        block = curves[np.resize(own, size)]
+        valid = compute(repaired, block, design.grid.widths, design.limits)
+        curves[own] = valid[: len(own)]
+
+    run_jobs(repair_block, range(0, len(rows), size))
+
+
+def predicted_cells(
+    predict: Predict, design: Design, x: np.ndarray, predictors: list[Ragged]
+) -> Ragged:
+    """The valid cells for these covariates and distributions, with a bin for each stretch."""
+    n, size, (n_ends, m) = len(x), design.block_units(len(x)), design.grid.shape
+    require_memory((n_ends + 1) * n * m, "The predicted column", "Predict fewer units at a time.")
+    ends, weights, invalid = np.empty((n_ends, n, m)), np.empty((n, m)), np.empty(n, bool)
+    curves = ends.transpose(1, 0, 2)
+
+    def predict_block(first: int) -> None:
+        stop = min(first + size, n)
+        terms = None
+        if predictors:
+            terms = pad(design.terms([cells.between(first, stop) for cells in predictors]), size)
+        found, flags = predict(pad(x[first:stop], size, x[first]), terms)
+        curves[first:stop], invalid[first:stop] = found[: stop - first], flags[: stop - first]
+        weights[first:stop] = design.grid.widths
+
+    run_jobs(predict_block, range(0, n, size))
+    if invalid.any():
+        _repair(curves, np.flatnonzero(invalid), design)
+    return Ragged.of_blocks(ends[0], ends[-1], weights)
