@@ -196,6 +196,13 @@ def interval_model(job, table):
     return numbers[0], numbers[1:]
 
 
+def frechet(job, rows, *options):
+    """One job of `frechet.R`, timed inside R."""
+    with _r("frechet.R", job, *options) as (data, numbers):
+        rows.tofile(data)
+    return numbers[0], numbers[1:]
+
+
 def mclust(data):
     """One step of EM, from the start that `with_start` gives."""
     with _r("intervals.R", "em", str(data[1].shape[1])) as (path, numbers):
@@ -242,4 +249,5 @@ def r_versions():
     program = 'write.csv(installed.packages()[, c("Package", "Version")], row.names = FALSE)'
     listed = subprocess.run(["Rscript", "-e", program], capture_output=True, text=True).stdout
     found = pd.read_csv(io.StringIO(listed), dtype=str).set_index("Package")["Version"]
-    return found.filter(["MAINT.Data", "HistDAWass", "iRegression", "sn", "mclust"]).to_dict()
+    names = ["MAINT.Data", "HistDAWass", "iRegression", "sn", "mclust", "fastfrechet", "WRI"]
+    return found.filter(names).to_dict()

@@ -165,3 +165,32 @@ def within(vectors, labels, weights=None):
     weights = np.ones(len(vectors)) if weights is None else weights
     groups = [(vectors[labels == g], weights[labels == g]) for g in np.unique(labels)]
     return sum(w @ ((x - np.average(x, 0, w)) ** 2).sum(1) for x, w in groups)
+
+
+def nearest_valid(cell, lowest=None, highest=None):
+    """The valid cell with the same weights that is nearest to any bins, by way of its dual."""
+    m, ends = len(cell), cell[:, :2].ravel()
+    root = np.linalg.cholesky(np.kron(np.diag(cell[:, 2]), [[2, 1], [1, 2]]))
+    rows, least = np.diff(np.eye(2 * m + 2), axis=0)[:, 1:-1], np.zeros(2 * m + 1)
+    kept = np.r_[lowest is not None, np.ones(2 * m - 1, bool), highest is not None]
+    least[[0, -1]] = lowest or 0, -(highest or 0)
+    rows, least = rows[kept], least[kept]
+    # Lawson and Hanson's least distance: the shortest z with rows·(ends + root⁻ᵀz) ≥ least.
+    system = np.vstack([np.linalg.solve(root, rows.T), least - rows @ ends])
+    target = np.eye(2 * m + 1)[-1]
+    residual = system @ optimize.nnls(system, target, maxiter=100 * m)[0] - target
+    moved = ends - np.linalg.solve(root.T, residual[:-1] / residual[-1])
+    return np.column_stack([moved.reshape(m, 2), cell[:, 2]])
+
+
+def frechet(covariates, response, predictors=(), weights=None):
+    """The squared error of the unrepaired Fréchet regression, and its factors α and β."""
+    n, w = len(response), np.ones(len(response)) if weights is None else weights
+    columns = [response, *predictors, *([symmetric(c) for c in each] for each in predictors)]
+    vectors = points([cell for each in columns for cell in each]).reshape(len(columns), n, -1)
+    vectors = vectors * np.sqrt(w)[:, None]
+    design = np.column_stack([np.ones(n), covariates]) * np.sqrt(w)[:, None]
+    left = vectors - design @ np.linalg.pinv(design) @ vectors
+    terms = left[1:].reshape(len(columns) - 1, left[0].size).T
+    factors = np.linalg.lstsq(terms, left[0].ravel())[0]
+    return np.sum((left[0].ravel() - terms @ factors) ** 2), factors

@@ -51,7 +51,9 @@ def regressions(table):
     X, y, w = table[["own", "x1"]], table["x0"], table["w"]
     dsd, two = (x().fit(X, y, w) for x in (sda.DSDRegression, sda.TwoComponentRegression))
     boxes = sda.IntervalRegression("minmax").fit(table[["a"]], table["b"], w)
+    frechet = sda.FrechetRegression().fit(table[["group", "x1"]], y, w)
     return {
+        "frechet": [*frechet.alpha_, *frechet.beta_, frechet.r2_],
         "dsd": [dsd.intercept_, *dsd.alpha_, *dsd.beta_, dsd.omega_, dsd.rmse_, dsd.rmse_lower_],
         "score": [dsd.score(X, y), dsd.r2_, boxes.r2_],
         "two": [*two.coef_mean_, *two.coef_centered_, two.rmse_upper_],

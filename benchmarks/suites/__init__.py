@@ -1,5 +1,6 @@
 """Jobs by subject, most of them in families that differ in their size alone."""
 
-from benchmarks.suites import clustering, data, kernels, mixture, research, skew
+from benchmarks.suites import clustering, data, frechet, kernels, mixture, research, skew
 
 SUITES = kernels.JOBS | data.JOBS | clustering.JOBS | mixture.JOBS | skew.JOBS | research.JOBS
+SUITES |= frechet.JOBS

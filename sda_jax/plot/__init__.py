@@ -4,6 +4,7 @@ They need matplotlib, which the extra `plot` installs.
 """
 
 from sda_jax.plot.cells import predictions, prototypes, table
+from sda_jax.plot.frechet import effects, selection
 from sda_jax.plot.models import bic, dendrogram, distances, tree
 from sda_jax.plot.units import quantiles, rectangles
 
@@ -11,10 +12,12 @@ __all__ = [
     "bic",
     "dendrogram",
     "distances",
+    "effects",
     "predictions",
     "prototypes",
     "quantiles",
     "rectangles",
+    "selection",
     "table",
     "tree",
 ]

@@ -55,6 +55,23 @@ def dsd(a, b, w):
     return jnp.hstack(fit[:5])
 
 
+def frechet(a, b, w):
+    """Fit on a grid that is coarser than the cells, and predict cells that need repair."""
+    x, grid = jnp.sin(5 * w)[:, None], T.astype(w.dtype)
+    fit = core.fit_frechet(x, b, w, grid, a[:, None])
+    return jnp.stack(core.predict_frechet(fit, 3 * x, a[::-1, None], -1.0).arrays[:2])
+
+
+def reversed_bins(a, b, w):
+    bins = core.Histograms(core.mean(a) - w, core.mean(b), w)
+    return jnp.stack(core.nearest_valid(bins, highest=w[1]).arrays[:2], axis=1)
+
+
+def repaired_bins():
+    means = [[d.moment(cell, 1) for cell in cells] for cells in (A, B)]
+    return d.nearest_valid(np.column_stack([means[0] - W, means[1], W]), None, W[1])[:, :2]
+
+
 def sum_of(a, b):
     cuts = np.unique(np.r_[d.levels(a), d.levels(b)].round(14))
     low, high = (d.quantile(a, t) + d.quantile(b, t) for t in (cuts[:-1] + 1e-13, cuts[1:] - 1e-13))
@@ -166,6 +183,8 @@ CASES = {
         lambda: np.square(matrix(d.mallows)),
     ),
     "fit_dsd": (dsd, lambda: np.hstack(d.dsd([[a] for a in A], each(sum_of), W))),
+    "fit_frechet and predict_frechet": (frechet, None),
+    "nearest_valid": (reversed_bins, repaired_bins),
     "predict_dsd": (
         predicted,
         lambda: each(

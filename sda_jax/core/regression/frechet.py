@@ -24,7 +24,14 @@ from sda_jax.core.numerics import (
     root,
     unit_weights,
 )
-from sda_jax.core.regression.curves import Curves, combined, curves_of, products, weighted
+from sda_jax.core.regression.curves import (
+    Curves,
+    combined,
+    curves_of,
+    products,
+    squared_norms,
+    weighted,
+)
 from sda_jax.core.regression.repair import valid_cells
 
 # On a CPU, the curves of a block of units hold about this many numbers.
@@ -144,7 +151,10 @@ def solve_frechet(moments: FrechetMoments, grid: Float[Array, " m+1"]) -> Freche
     left = moments.between_terms - einsum(
         "psem,ptem->st", weighted(explained[:, :-1], moments.widths), explained
     )
-    of_terms = whitening(left[:, :-1], jnp.diag(moments.between_terms))
+    variances = jnp.diag(moments.between_terms)
+    rounding = moments.weight * squared_norms(moments.mean_terms[:-1], moments.widths)
+    is_constant = variances <= (64 * jnp.finfo(variances.dtype).eps) ** 2 * rounding
+    of_terms = whitening(left[:, :-1], jnp.where(is_constant, 0, variances))
     factors = einsum("ij,i->j", of_terms, einsum("ij,j->i", of_terms, left[:, -1]))
     response_less_terms = jnp.append(-factors, 1)
     alpha, beta = jnp.split(factors, 2)

@@ -41,7 +41,7 @@ class DSDRegression(SymbolicRegression[core.DSDFit]):
     The predicted quantile function is `intercept + Σ alpha·Ψ + beta·Ψ̃`, where Ψ is a predictor's
     quantile function and Ψ̃(t) = −Ψ(1 − t) its symmetric one. It minimises the squared Mallows
     distances over `alpha, beta ≥ 0`. Columns may be any mix of histograms, intervals and numbers,
-    but numbers alone cannot predict a spread.
+    but numbers alone cannot predict a spread: that is the job of `FrechetRegression`.
 
     Parameters
     ----------

@@ -165,7 +165,7 @@ def test_predict_matches_columns_by_name(data):
         (lambda x, y: (sda.as_histograms(x), y), "both"),
         (lambda x, y: (x.set_axis(x.index + 100), y), "unit 100 in X but 0 in y"),
         (lambda x, y: (x, y.set_axis(y.index[::-1] * 2)), "unit 0 in X but 78 in y"),
-        (lambda x, y: (x.apply(lambda column: column.sda.mean()), y), "cannot predict a spread"),
+        (lambda x, y: (x.apply(lambda column: column.sda.mean()), y), "spread.*FrechetRegression"),
         (lambda x, y: (x.apply(lambda c: c.sda.mean().astype("histogram")), y), "a spread"),
     ],
 )
