@@ -17,7 +17,7 @@ nav:
   - index.md
   - Data: [tables.md, aggregation.md, files.md, objects.md, plots.md]
   - Methods:
-      [statistics.md, regression.md, clustering.md, permutation-test.md, components.md,
+      [statistics.md, regression.md, frechet.md, clustering.md, permutation-test.md, components.md,
        interval-models.md, mixtures.md, outliers.md]
   - scale.md
   - core.md

@@ -14,7 +14,8 @@ y <- rows[, p + 1:m]
 
 test <- function() {
   fit <- wass_regress(~., data.frame(x), "quantile", y, seq(0, 1, length.out = m))
-  globalFtest(fit, permutation = TRUE, numPermu = 999)$wasserstein_F_stat
+  globalFtest(fit, permutation = TRUE, numPermu = 999)
+  sum(sweep(fit$Qfit, 2, colMeans(fit$Qfit))^2) / m
 }
 seconds <- system.time(answer <- switch(arguments[1],
   fit = t(frechetreg_univar2wass(x, y, lower = lowest)$Qhat[1:100, ]),

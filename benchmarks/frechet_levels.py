@@ -57,6 +57,11 @@ def series(rng, rho, n=200):
     return Draw(autoregressive(rng, rho, n), autoregressive(rng, rho, 2, n), days)
 
 
+def months(rng):
+    days = pd.date_range("2021-01-01", "2021-12-31")
+    return Draw(pd.Categorical(days.month), autoregressive(rng, 0.5, 2, len(days)), days)
+
+
 def panel(rng, n_series=5, n_days=120):
     """The covariate and the noise each have a part that all series share."""
     own, shared = (autoregressive(rng, 0.7, 3, k, n_days) for k in (n_series, 1))
@@ -80,6 +85,7 @@ DESIGNS = {
     "30 units, beside a correlated histogram": beside_a_histogram,
     "200 days, autocorrelation 0.5": partial(series, rho=0.5),
     "200 days, autocorrelation 0.9": partial(series, rho=0.9),
+    "The month as a category; 365 days, autocorrelation 0.5": months,
     "5 series of 120 days, with common shocks": panel,
     "12 patients of 2 to 8 days; 6 treated": partial(patients, n_patients=12, n_treated=6),
     "30 patients; 5 treated": partial(patients, n_patients=30, n_treated=5),

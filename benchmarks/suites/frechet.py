@@ -95,9 +95,9 @@ def check_stability(data, ours, theirs):
 
 
 def check_test(data, ours, theirs):
-    """The peer takes the values as quantiles from level 0 to 1, and integrates by trapezoids."""
+    """The peer's statistic is taken from its fitted values."""
     assert ours.pvalue == 0.001
-    return None if theirs is None else within(0.02, ours.statistic, theirs)
+    return None if theirs is None else within(1e-8, ours.statistic, theirs)
 
 
 def check_r2(data, ours, _):

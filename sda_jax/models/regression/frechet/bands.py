@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from sda_jax.models.regression.frechet.dependence import Blocks, Dependence
+from sda_jax.models.regression.frechet.blocks import SATURATED, Blocks, enlargement
+from sda_jax.models.regression.frechet.dependence import Dependence
 from sda_jax.models.regression.frechet.span import Span, as_curves, flat
-from sda_jax.models.regression.frechet.testing import SATURATED
 from sda_jax.models.regression.frechet.training import Training
 
 INTERCEPT = "(intercept)"
@@ -23,9 +23,9 @@ def _corrected_contrasts(
     """
     leverages, axes = np.linalg.eigh(blocks.sums(columns, columns))
     along = contrasts @ axes
-    is_free = (leverages < 1 - SATURATED)[:, None]
-    unseen = (~is_free * along**2).sum((0, 2)) > SATURATED * (contrasts**2).sum(1)
-    along *= is_free / np.sqrt(np.maximum(1 - leverages, SATURATED))[:, None]
+    factors = enlargement(leverages)[:, None]
+    unseen = ((factors == 0) * along**2).sum((0, 2)) > SATURATED * (contrasts**2).sum(1)
+    along *= factors
     # Satterthwaite's approximation, for independent errors of one variance.
     own = (leverages[:, None] * along**2).sum(2)
     fitted = (leverages[:, None] * along) @ axes.mT
@@ -59,7 +59,7 @@ def effect_bands(
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """The table of `FrechetRegression.effects`. With groups and time, the wider band counts."""
-    grid, (n, p) = training.design.grid, training.columns.shape
+    grid, p = training.design.grid, training.columns.shape[1]
 
     def at_levels(vectors: np.ndarray) -> np.ndarray:
         shaped = vectors.reshape(*vectors.shape[:-1], *grid.shape)
@@ -78,11 +78,14 @@ def effect_bands(
     estimates -= np.einsum("k,kpl->pl", span.products(training.response).sum(0), losses)
 
     half_widths, errors = np.zeros((p, len(levels))), at_levels(residuals)
-    for blocks in dependence.blocks(residuals):
+    for scheme in dependence.schemes(residuals, residuals):
+        blocks = scheme.blocks
         corrected, freedom = _corrected_contrasts(columns, contrasts, blocks)
-        along_terms = blocks.sums(np.ones((n, 1)), span.products(residuals))[:, 0]
+        along_terms = blocks.totals(span.products(residuals))
         influences = corrected @ blocks.sums(columns, errors)
         influences -= np.einsum("gk,kpl->gpl", along_terms, losses)
+        shares = [scheme.share_within_blocks(columns @ each[:, None]) for each in contrasts]
+        influences /= np.sqrt(shares)[:, None]
         multipliers = rng.standard_normal((n_resamples, blocks.n_blocks))
         found = _half_widths(influences, freedom, confidence, multipliers)
         half_widths = np.maximum(half_widths, found)

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
-from scipy import sparse
 
+from sda_jax.models.regression.frechet.blocks import Blocks
 from sda_jax.tables.sources.source import Source
 
 FEWEST_TIME_BLOCKS = 8
@@ -15,26 +15,6 @@ FEWEST_TIME_BLOCKS = 8
 MOST_BLOCKS = 512
 N_FOLDS = 5
 _TIMES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
-
-
-class Blocks(NamedTuple):
-    """Each unit's block, numbered from 0, and what the blocks are in words."""
-
-    codes: np.ndarray
-    name: str
-
-    @property
-    def n_blocks(self) -> int:
-        """The number of blocks."""
-        return int(self.codes.max()) + 1
-
-    def sums(self, factors: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """For each block and each column of `factors`, that weighted sum of the units' values."""
-        (n, k), flat = factors.shape, values.reshape(len(values), -1)
-        rows = self.codes[:, None] * k + np.arange(k)
-        parts = factors.ravel(), rows.ravel(), np.arange(n + 1) * k
-        matrix = sparse.csc_array(parts, shape=(self.n_blocks * k, n))
-        return (matrix @ flat).reshape(self.n_blocks, k, *values.shape[1:])
 
 
 def _dealt(codes: np.ndarray, most: int) -> np.ndarray:
@@ -91,27 +71,40 @@ class Dependence(NamedTuple):
             return cls(len(index), series if groups is None and is_panel else groups, None, None)
         return cls(len(index), groups, times, series)
 
-    def _time_blocks(self, times: np.ndarray, residuals: np.ndarray) -> Blocks:
-        """Runs of times that are long beside the residuals' memory."""
-        n_times = int(times.max()) + 1
-        totals = Blocks(times, "times").sums(np.ones((len(times), 1)), residuals)[:, 0]
-        rho = _lag_one(totals, np.zeros(n_times), np.arange(n_times))
-        if self.series is not None:
-            rho = max(rho, _lag_one(residuals, self.series, times))
-        rho = min(max(rho, 0), 0.999)
-        length = math.ceil(5 * (1 + rho) / (1 - rho))
-        count = min(max(n_times // length, FEWEST_TIME_BLOCKS), MOST_BLOCKS)
-        return Blocks(times * count // n_times, f"{count} blocks of time")
+    @property
+    def n_times(self) -> int:
+        """The number of distinct times."""
+        assert self.times is not None
+        return int(self.times.max()) + 1
 
-    def blocks(self, residuals: np.ndarray) -> list[Blocks]:
-        """The ways to part the units so that the parts are independent: by group, and by time."""
+    def autocorrelation(self, vectors: np.ndarray) -> float:
+        """The larger lag-one autocorrelation: of the totals at each time, or within the series."""
+        assert self.times is not None
+        totals = Blocks(self.times, "times").totals(vectors)
+        rho = _lag_one(totals, np.zeros(self.n_times), np.arange(self.n_times))
+        if self.series is not None:
+            rho = max(rho, _lag_one(vectors, self.series, self.times))
+        return min(max(rho, 0), 0.999)
+
+    def schemes(self, residuals: np.ndarray, errors: np.ndarray) -> list[Scheme]:
+        """The ways to part the units into independent blocks: by group, and by time.
+
+        A block of times is long beside the memory of the `residuals` that will be flipped. The
+        `errors` are the full model's residuals.
+        """
         found = []
         if self.groups is not None:
             name = f"{self.groups.max() + 1:,} groups"
-            found.append(Blocks(_dealt(self.groups, MOST_BLOCKS), name))
+            found.append(Scheme(Blocks(_dealt(self.groups, MOST_BLOCKS), name), self))
         if self.times is not None:
-            found.append(self._time_blocks(self.times, residuals))
-        return found or [Blocks(_dealt(np.arange(self.n_units), MOST_BLOCKS), "units")]
+            rho = self.autocorrelation(residuals)
+            length = math.ceil(5 * (1 + rho) / (1 - rho))
+            count = min(max(self.n_times // length, FEWEST_TIME_BLOCKS), MOST_BLOCKS)
+            blocks = Blocks(self.times * count // self.n_times, f"{count} blocks of time")
+            found.append(Scheme(blocks, self, self.autocorrelation(errors)))
+        return found or [
+            Scheme(Blocks(_dealt(np.arange(self.n_units), MOST_BLOCKS), "units"), self)
+        ]
 
     def _kept_together(self) -> np.ndarray:
         """Codes for the units that a split must not part: a group, or a run of times."""
@@ -119,8 +112,7 @@ class Dependence(NamedTuple):
             return self.groups
         if self.times is None:
             return np.arange(self.n_units)
-        n_times = int(self.times.max()) + 1
-        return self.times * min(FEWEST_TIME_BLOCKS * N_FOLDS, n_times) // n_times
+        return self.times * min(FEWEST_TIME_BLOCKS * N_FOLDS, self.n_times) // self.n_times
 
     def folds(self) -> np.ndarray:
         """Each unit's fold for cross-validation. Runs of times take turns, to leave short gaps."""
@@ -137,3 +129,23 @@ class Dependence(NamedTuple):
             raise ValueError(f"Half-samples need at least 4 units or groups, not {count}.")
         sides = rng.permuted(np.tile(np.arange(count) % 2 == 0, (n_pairs, 1)), axis=1)
         return np.vstack([sides, ~sides])[:, codes]
+
+
+class Scheme(NamedTuple):
+    """Blocks to flip, and the errors' autocorrelation if they are blocks of time."""
+
+    blocks: Blocks
+    dependence: Dependence
+    autocorrelation: float = 0.0
+
+    def share_within_blocks(self, regressors: np.ndarray) -> float:
+        """The share of a coefficient's variance that is left if the blocks count as independent.
+
+        The rest lies across their borders. The products of the errors and these `(n, k)`
+        regressors are taken to be autoregressive.
+        """
+        if not self.autocorrelation:
+            return 1.0
+        rho = self.autocorrelation * self.dependence.autocorrelation(regressors)
+        length = self.dependence.n_times / self.blocks.n_blocks
+        return 1 - 2 * rho * (1 - rho**length) / (length * (1 - rho**2))

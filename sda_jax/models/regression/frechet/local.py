@@ -9,7 +9,8 @@ from jax import Array
 
 from sda_jax.core.numerics import block_size
 from sda_jax.core.regression import Curves, is_invalid, local_prediction, squared_norms
-from sda_jax.models.regression.frechet.dependence import Blocks, Dependence
+from sda_jax.models.regression.frechet.blocks import Blocks
+from sda_jax.models.regression.frechet.dependence import Dependence
 from sda_jax.models.regression.frechet.design import Design, Units
 from sda_jax.runtime import compute, pad, padded_size, run_jobs
 from sda_jax.variables import label

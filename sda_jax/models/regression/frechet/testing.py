@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sda_jax.core.numerics import Leaf
-from sda_jax.models.regression.frechet.dependence import Blocks, Dependence
+from sda_jax.models.regression.frechet.blocks import Blocks, enlargement
+from sda_jax.models.regression.frechet.dependence import Dependence
 from sda_jax.models.regression.frechet.span import Span, flat
 from sda_jax.models.regression.frechet.training import Training
 from sda_jax.runtime import require_memory
 
-# A unit whose leverage is this near 1 has no residual to learn from.
-SATURATED = 1e-8
 _STACK_NUMBERS = 2**22
 
 
@@ -48,23 +46,21 @@ class FrechetTest:
         )
 
 
-def _inverse_of_complement(leverages: np.ndarray) -> np.ndarray:
-    """1 / (1 − h), or 0 for a unit that is fitted exactly."""
-    is_free = leverages < 1 - SATURATED
-    return np.where(is_free, 1 / np.where(is_free, 1 - leverages, 1), 0)
-
-
 class _Comparison(NamedTuple):
     """A full model, and the restricted one that has the first of its columns and of its terms."""
 
     full: Span
     restricted: Span
 
+    @property
+    def tested(self) -> Span:
+        """What the full model adds."""
+        p, k = self.restricted.columns.shape[1], len(self.restricted.terms)
+        return Span(self.full.columns[:, p:], self.full.terms[k:])
+
     def noise_weights(self) -> np.ndarray:
         """The (h − h⁰)/(1 − h) that turn squared residuals into the statistic's expectation."""
-        p, k = self.restricted.columns.shape[1], len(self.restricted.terms)
-        tested = Span(self.full.columns[:, p:], self.full.terms[k:])
-        return tested.leverages() * _inverse_of_complement(self.full.leverages())
+        return self.tested.leverages() * enlargement(self.full.leverages()) ** 2
 
 
 def _resampled(
@@ -75,14 +71,14 @@ def _resampled(
     Both are quadratic in a few sums of the flipped residuals, so no resample sees the units.
     """
     (columns, terms), restricted = models
-    (n, p), k, d = columns.shape, len(terms), residuals.shape[1]
+    p, k, d = columns.shape[1], len(terms), residuals.shape[1]
     require_memory(
         4 * blocks.n_blocks * p * d, "The test", "Merge categories, or use fewer levels."
     )
     noise = models.noise_weights()[:, None]
     on_terms = models.full.products(residuals)
     of_terms = np.hstack([on_terms, noise * on_terms, restricted.products(residuals)])
-    term_sums = blocks.sums(np.ones((n, 1)), of_terms)[:, 0]
+    term_sums = blocks.totals(of_terms)
     column_sums = flat(blocks.sums(np.hstack([columns, noise * columns]), residuals))
 
     # The products of the basis with itself, where each unit counts with its `noise`.
@@ -91,7 +87,7 @@ def _resampled(
     between_terms = flat(noise * terms) @ flat(terms).T
     total = np.einsum("nd,nd->n", residuals, residuals) @ noise[:, 0]
 
-    def of_stack(signs: np.ndarray) -> Leaf:
+    def of_stack(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         fits, noisy_fits = np.moveaxis((signs @ column_sums).reshape(-1, 2, p, d), 1, 0)
         factors, noisy_factors, restricted_factors = np.hsplit(signs @ term_sums, [k, 2 * k])
         statistic = (flat(fits[:, restricted.columns.shape[1] :]) ** 2).sum(1)
@@ -124,10 +120,17 @@ def flip_test(
     expected = np.einsum("nd,nd->n", errors, errors) @ models.noise_weights()
 
     results = []
-    left *= np.sqrt(_inverse_of_complement(models.restricted.leverages()))[:, None]
-    for blocks in dependence.blocks(left):
+    for scheme in dependence.schemes(left, errors):
+        blocks = scheme.blocks
+        if dependence.groups is None and dependence.times is None:
+            residuals = left * enlargement(models.restricted.leverages())[:, None]
+        else:
+            residuals = blocks.enlarged(models.restricted.columns, left)
         signs = 2.0 * rng.integers(2, size=(n_resamples, blocks.n_blocks), dtype=np.int8) - 1
-        statistics, expectations = _resampled(models, left, blocks, signs)
+        statistics, expectations = _resampled(models, residuals, blocks, signs)
+        statistics /= scheme.share_within_blocks(
+            np.hstack([models.tested.columns, *models.tested.terms])
+        )
         # Flipping all or none repeats the data, apart from the residuals' scaling.
         is_as_large = np.abs(signs.sum(1)) == blocks.n_blocks
         is_as_large |= statistics * expected >= (1 - 1e-9) * statistic * expectations
