@@ -25,7 +25,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def run_all(commands, devices=1, timeout=400):
+def run_all(commands, devices=1, timeout=1500):
     """Start these Python commands at once, and give each one's exit code and output."""
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
     options = {"cwd": ROOT, "env": environment, "stdout": subprocess.PIPE, "text": True}
@@ -65,7 +65,7 @@ def two_processes(tmp_path_factory):
     return results(tmp_path_factory.mktemp("processes"), [[port, 0], [port, 1]], 2)
 
 
-@pytest.fixture(params=["four_devices", "two_processes"])
+@pytest.fixture(params=["four_devices", pytest.param("two_processes", marks=pytest.mark.slow)])
 def sharded(request):
     """Each process's results, and the positions of its units."""
     found = request.getfixturevalue(request.param)

@@ -11,7 +11,6 @@ from sda_jax.core.regression.dsd import (
     solve_dsd,
 )
 from sda_jax.core.regression.frechet import (
-    BLOCK_NUMBERS,
     FrechetFit,
     FrechetMoments,
     fit_frechet,
@@ -43,7 +42,6 @@ from sda_jax.core.regression.two_component import (
 )
 
 __all__ = [
-    "BLOCK_NUMBERS",
     "RELATIVE_VARIANCE",
     "REPAIR_UNITS",
     "SIDES",

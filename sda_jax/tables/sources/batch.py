@@ -123,16 +123,19 @@ class Batch:
 
     def columns(self, categorical: bool = False) -> list[Column]:
         """The checked variables, which may hold categories only if they are `categorical`."""
-        columns = []
-        for j, name in enumerate(self.names):
-            column = self._checked.get(name)
-            if column is None or not (categorical or column.type.numeric):
-                column = self._checked[name] = column_of(self._series[j], categorical)
-            columns.append(column)
-        return columns
+        return [self.column(j, categorical) for j in range(len(self.names))]
+
+    def column(self, position: int, categorical: bool = False) -> Column:
+        """One of the `columns`."""
+        name = self.names[position]
+        column = self._checked.get(name)
+        if column is None or not (categorical or column.type.numeric):
+            column = self._checked[name] = column_of(self.series[position], categorical)
+        return column
 
     @cached_property
-    def _series(self) -> list[pd.Series]:
+    def series(self) -> list[pd.Series]:
+        """The variables as pandas holds them, unchecked."""
         return [series for _, series in self.table.items()]
 
     def complete_columns(self, categorical: bool = False) -> list[Column]:
@@ -210,10 +213,10 @@ class Batch:
         names = self.names.take(chosen)
         if self.is_pytree:
             return replace(self, data=select_variables(self.data, chosen), names=names)
-        series = [self._series[j] for j in chosen]
+        series = [self.series[j] for j in chosen]
         data = series[0].to_frame() if len(series) == 1 else self.table.take(chosen, axis=1)
         batch = replace(self, data=data, names=names)
-        vars(batch)["_series"] = series  # pandas is slow to find them again
+        vars(batch)["series"] = series  # pandas is slow to find them again
         return batch
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.core.numerics import block_size
-from sda_jax.core.regression import BLOCK_NUMBERS
 from sda_jax.models.regression.frechet.grid import Grid, grid_of, mirrored
 from sda_jax.runtime import Block, pad, padded_size, require_memory
 from sda_jax.tables.sources.batch import Batch
@@ -32,6 +31,8 @@ from sda_jax.variables import (
 
 # The most columns of numbers. A fit takes time for the cube of their number.
 MOST_COLUMNS = 4096
+# On a CPU, the curves of a block of units hold about this many numbers.
+_BLOCK_NUMBERS = 2**21
 type Kind = Literal["numbers", "categories", "distributions"]
 
 
@@ -64,7 +65,7 @@ def _kind_of(series: pd.Series) -> Kind:
 
 
 def _labels_of(batch: Batch, position: int) -> pd.Series:
-    labels = batch.table.iloc[:, position]
+    labels = batch.series[position]
     problem = "the cell is missing. Drop such units with table.dropna(), or fill them in."
     refuse(labels.isna().to_numpy(), cell_namer(labels.index, labels.name), problem)
     return labels
@@ -119,9 +120,9 @@ class Design:
     @classmethod
     def of(cls, source: Source, limits: np.ndarray) -> Self:
         """Find the design of a source that has a target."""
-        assert source.target is not None
-        table = source.head()
-        predictors = [_predictor_of(source, j, x) for j, (_, x) in enumerate(table.items())]
+        first = next(source.batches())
+        assert first.target is not None
+        predictors = [_predictor_of(source, j, series) for j, series in enumerate(first.series)]
         sizes = [len(each.columns) for each in predictors]
         if sum(sizes) > MOST_COLUMNS:
             largest = predictors[int(np.argmax(sizes))].name
@@ -129,9 +130,9 @@ class Design:
                 f"X gives {sum(sizes):,} columns, {max(sizes):,} of them from {label(largest)}, "
                 f"and the limit is {MOST_COLUMNS:,}. Merge categories, or drop variables."
             )
-        response = column_of(source.target.head().iloc[:, 0])
+        response = first.target.column(0)
         distributions = [j for j, each in enumerate(predictors) if each.kind == "distributions"]
-        types = [response.type, *(column_of(table.iloc[:1, j]).type for j in distributions)]
+        types = [response.type, *(first.column(j).type for j in distributions)]
         predicted_type = INTERVAL if all(each.one_bin for each in types) else HISTOGRAM
         if all(each.single_valued for each in types):
             predicted_type = NUMBER
@@ -161,7 +162,7 @@ class Design:
                 raise ValueError(f"Variable {label(predictor.name)} holds {kind}, and {why}")
 
     def _numeric_column(self, batch: Batch, position: int) -> Column:
-        column, predictor = column_of(batch.table.iloc[:, position]), self.predictors[position]
+        column, predictor = batch.column(position), self.predictors[position]
         column.require(
             column.type.single_valued or predictor.kind != "numbers", "it held numbers in the fit"
         )
@@ -207,7 +208,7 @@ class Design:
     def block_units(self, n: int) -> int:
         """The size of the padded blocks in which `n` units are worked on."""
         numbers = (1 + 2 * len(self.distributions)) * self.grid.n_ends * len(self.grid.widths)
-        room = max(32, block_size(2 * BLOCK_NUMBERS, 64) // (numbers + len(self.columns)))
+        room = max(32, block_size(_BLOCK_NUMBERS, 16) // (numbers + len(self.columns)))
         return min(padded_size(n), 1 << (room.bit_length() - 1))
 
     def blocks(self, batch: Batch) -> Iterator[Block]:

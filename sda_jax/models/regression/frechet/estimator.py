@@ -165,9 +165,10 @@ class FrechetRegression(RegressorMixin, SymbolicEstimator):
 
     def _matched(self, source: Source, named: bool) -> Source:
         """Later tables may also have the columns that gave the fit its groups."""
-        keys = [] if self._source.groups is None else self._source.groups.names.names
-        unused = [name in keys and name not in self._variables for name in source.names]
-        return super()._matched(source.select(np.flatnonzero(~np.array(unused))), named)
+        if self._source.groups is not None:
+            keys = set(self._source.groups.names.names) - set(self._variables)
+            source = source.select(j for j, name in enumerate(source.names) if name not in keys)
+        return super()._matched(source, named)
 
     def _predicted(self, x: np.ndarray, predictors: list[Ragged]) -> Ragged:
         model, design = self._model, self._design

@@ -103,9 +103,9 @@ def grid_of(source: Source, predictors: list[int]) -> Grid:
 
     def survey(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         assert batch.target is not None
-        columns = batch.target.complete_columns()
-        if predictors:
-            columns += batch.select(predictors).complete_columns()
+        columns = [batch.target.column(0), *map(batch.column, predictors)]
+        for column in columns:
+            column.require_complete()
         levels, shared = zip(*(_levels_of(column.cells) for column in columns), strict=True)
         every_level = np.concatenate([*levels, *(1 - each for each in levels[1:])])
         allowed = max(MOST_STRETCHES, shared[0] + 2 * sum(shared[1:]))

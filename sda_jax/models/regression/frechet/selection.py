@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from sda_jax.core.numerics import block_size
+from sda_jax.core.numerics import at_once
 from sda_jax.core.regression import (
     FrechetFit,
     SelectionData,
@@ -36,8 +35,8 @@ type Tau = float | Literal["cv"]
 DEFAULT_TAUS = np.round(np.geomspace(0.1, 100, 19), 3)
 # An allowance that shrinks nothing, and still gives a fit if there are more covariates than units.
 UNSHRUNKEN = 1e8
-# The half-samples that run under one `vmap` hold about this many numbers.
-_STACK_NUMBERS = 2**17
+# On a CPU, one compiled call takes so many half-samples.
+_HALVES_IN_TURN = 5
 
 
 class Problem(NamedTuple):
@@ -62,19 +61,34 @@ class Problem(NamedTuple):
         return cls(data, pad(units.weights, size), Dependence.of(source))
 
     def weights_of(self, members: np.ndarray) -> np.ndarray:
-        """The weights of a sample of the units, or of each in a stack of samples."""
-        return self.weights * pad(members.T, len(self.weights)).T
+        """The weights of the units that are `members`, and 0 for the others."""
+        return self.weights * pad(members, len(self.weights))
 
 
-def _paths(data: SelectionData, weights: Array, taus: Array) -> Array:
-    """The path of each row of weights."""
-    if len(weights) == 1:
-        return allowance_path(scaled(data, weights[0]), taus)[None]
-    return jax.vmap(lambda own: allowance_path(scaled(data, own), taus))(weights)
+def _whole_path(data: SelectionData, weights: Array, taus: Array) -> Array:
+    return allowance_path(scaled(data, weights), taus)
 
 
 def _path(problem: Problem, weights: np.ndarray, taus: np.ndarray) -> np.ndarray:
-    return compute(_paths, problem.data, weights[None], taus, heavy=True)[0]
+    return compute(_whole_path, problem.data, weights, taus, heavy=True)
+
+
+def _paths_of_samples(data: SelectionData, rows: Array, weights: Array, taus: Array) -> Array:
+    """The path of each sample: a row of `rows`, with that row of `weights`.
+
+    On a GPU they run under one `vmap`. A CPU takes them in turn, so that none waits for another.
+    """
+
+    def path(sample: tuple[Array, Array]) -> Array:
+        own, weights = sample
+        return _whole_path(data._replace(x=data.x[own], response=data.response[own]), weights, taus)
+
+    return lax.map(path, (rows, weights), batch_size=at_once(_numbers_in_use(data)))
+
+
+def _numbers_in_use(data: SelectionData) -> int:
+    """About how many numbers one path holds at a time."""
+    return 8 * (data.response.size + data.x.shape[1] ** 2)
 
 
 def _fit(data: SelectionData, weights: Array, allowances: Array) -> FrechetFit:
@@ -225,13 +239,15 @@ def stability_selection(
     increasing, position = np.unique(taus, return_inverse=True)
     with _opened(X, y, bounds, sample_weight, groups) as (problem, names):
         halves = problem.dependence.halves(n_pairs, np.random.default_rng(random_state))
-    numbers = problem.data.response.size + 8 * problem.data.x.shape[1] ** 2
-    size = min(max(1, block_size(_STACK_NUMBERS, 1024) // numbers), len(halves))
+    size = min(at_once(_numbers_in_use(problem.data)) or _HALVES_IN_TURN, len(halves))
+    n_rows = min(padded_size(int(halves.sum(1).max())), halves.shape[1])
 
     def count_selections(first: int) -> np.ndarray:
         stack = halves[first : first + size]
-        weights = problem.weights_of(pad(stack, size, stack[0]))
-        paths = compute(_paths, problem.data, weights, increasing, heavy=True)
+        members = pad(stack, size, stack[0])
+        rows = np.argsort(~members, axis=1, kind="stable")[:, :n_rows]
+        weights = problem.weights[rows] * np.take_along_axis(members, rows, 1)
+        paths = compute(_paths_of_samples, problem.data, rows, weights, increasing, heavy=True)
         return (paths[: len(stack)] > 0).sum(0)
 
     counts = run_jobs(count_selections, range(0, len(halves), size), "Half-samples")
