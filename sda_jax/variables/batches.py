@@ -85,7 +85,8 @@ def shared_partition(cells: Ragged) -> tuple[np.ndarray, np.ndarray, np.ndarray]
         if (low == low[0]).all() and (high == high[0]).all():
             return low[0], high[0], weight.reshape(-1, k)
     for some in (slice(4096), slice(None)):  # the first few usually show that bins differ
-        bins = lower[some] + 1j * upper[some]  # complex numbers sort by lower and then by upper
+        real, imaginary = lower[some], upper[some]
+        bins = real + 1j * imaginary  # complex numbers sort by lower and then by upper
         distinct = np.sort(pd.unique(bins))
         overlapping = (distinct.real[1:] < distinct.imag[:-1]).any()
         if overlapping or len(distinct) > max(256, 4 * cells.lengths.max()):

@@ -51,8 +51,8 @@ def _with_tails(
             f"The levels run from {levels[0]:g} to {levels[-1]:g}, so they do not say where the "
             "tails end. Pass bounds=(lowest, highest), or add the levels 0 and 1."
         )
-    added = absent.astype(int)
-    rows = np.pad(rows, [(0, 0), added], constant_values=[(0, 0), limits])
+    added = int(absent[0]), int(absent[1])
+    rows = np.pad(rows, [(0, 0), added], constant_values=[(0.0, 0.0), tuple(limits)])
     return rows, np.pad(levels, added, constant_values=(0, 1))
 
 
@@ -87,7 +87,7 @@ def from_quantiles(
     n, k = rows.shape
     present = np.flatnonzero(~np.isnan(rows).all(axis=1))
     rows = rows if len(present) == n else rows[present]
-    _require_valid(rows, limits, lambda i: where(present[i]))
+    _require_valid(rows, limits, lambda i: where(int(present[i])))
     if levels is None:
         lower, upper, weight = rows, rows, np.full(k, 1 / k)
     else:

@@ -244,12 +244,9 @@ def with_repeated_records(
 
 def checked_limits(bounds: Limits | None) -> np.ndarray:
     """The lowest and the highest value, which are infinite where `bounds` has None."""
-    pair = (None, None) if bounds is None else bounds
-    if np.shape(pair) == (2,) and all(x is None or isinstance(x, Real) for x in pair):
-        lowest, highest = pair
-        limits = np.array(
-            [-np.inf if lowest is None else lowest, np.inf if highest is None else highest], float
-        )
+    pair = np.array((None, None) if bounds is None else bounds, object)
+    if pair.shape == (2,) and all(x is None or isinstance(x, Real) for x in pair):
+        limits = np.where([x is None for x in pair], [-np.inf, np.inf], pair).astype(float)
         if limits[0] < limits[1]:
             return limits
     raise ValueError(f"bounds must be a pair (lowest, highest) of numbers or None, not {bounds!r}.")

@@ -29,7 +29,13 @@ def crossings(gpu_layout, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "model", [sda.KMeans(), sda.IntervalMixture(3, False, "C1"), sda.IntervalSkewNormal()], ids=repr
+    "model",
+    [
+        sda.KMeans(),
+        pytest.param(sda.IntervalMixture(3, False, "C1"), marks=pytest.mark.slow),
+        sda.IntervalSkewNormal(),
+    ],
+    ids=repr,
 )
 def test_a_large_fit_crosses_to_the_host_seldom(model, crossings):
     with compiling.in_float64():

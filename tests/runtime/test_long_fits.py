@@ -148,6 +148,7 @@ def test_float32_gaussians_are_right_near_zero_and_far_from_it():
         sda.IntervalGaussian(dtype=np.float16).fit(X)
 
 
+@pytest.mark.slow
 def test_the_layouts_of_an_accelerator_give_the_same_results(request):
     def results(run):
         distances = sda.pairwise_distances(table()[["own", "x0"]].iloc[:600])

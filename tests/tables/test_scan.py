@@ -61,6 +61,7 @@ def test_the_target_may_come_from_anywhere(table, tmp_path):
         sda.DSDRegression().fit(parts[X], table["h"][::-1])
 
 
+@pytest.mark.slow
 def test_small_stored_tables_give_the_same_models(table, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     parts, X = scanned(table, tmp_path), table[["x0", "x1"]]

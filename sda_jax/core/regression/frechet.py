@@ -180,7 +180,8 @@ def linear_prediction(
 
 
 def _predictor_terms(predictors: Cells, grid: Array, n_ends: int) -> Curves:
-    both = [curves_of(cells, grid, n_ends) for cells in (predictors, symmetric(predictors))]
+    cells = normalized(predictors)
+    both = [curves_of(each, grid, n_ends) for each in (cells, symmetric(cells))]
     return jnp.concatenate(both, axis=1)
 
 

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from sda_jax.core.numerics import Leaf, block_size, cholesky_factors, einsum, tree_where
 from sda_jax.core.regression.curves import Curves, combined, products, squared_norms
 from sda_jax.core.regression.frechet import FrechetFit, frechet_moments, whitening
-from sda_jax.core.regression.repair import Limits, along_pools, is_invalid, repaired
+from sda_jax.core.regression.repair import along_pools, is_invalid, repaired
 
 # On a CPU, at most so many invalid fits are repaired at once.
 BLOCK_UNITS = 256
@@ -30,7 +30,7 @@ class SelectionData(NamedTuple):
     response: Float[Leaf, "n ends m"]
     membership: Float[Leaf, "columns p"]
     grid: Float[Leaf, " m+1"]
-    limits: Limits
+    limits: Float[Leaf, " 2"]
 
 
 class Scaled(NamedTuple):

@@ -164,6 +164,7 @@ def test_float32():
 
 
 @pytest.mark.parametrize("strength", [1.0, 0.4])
+@pytest.mark.slow
 def test_screening_reaches_the_maximum_of_all_the_data(strength):
     mean, cholesky, a = parameters(3)
     truth = mean, cholesky, strength * a

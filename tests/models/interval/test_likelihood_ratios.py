@@ -96,6 +96,7 @@ def test_anova_is_manova_of_each_variable():
     assert found["df"].tolist() == [4, 4]
 
 
+@pytest.mark.slow
 def test_skew_normal_manova():
     table = make_intervals(60, 1, 3, alpha_star=3, random_state=0)
     labels, options = table.pop("group"), {"distribution": "skew_normal", "configuration": "C1"}

@@ -134,6 +134,7 @@ def test_many_units_are_screened_and_then_all_fitted():
     assert_allclose(model.weights_ @ model.means_, y.mean(0), atol=1e-10)
 
 
+@pytest.mark.slow
 def test_folds_and_candidates_compile_once(compilations):
     cross_val_score(sda.IntervalMixture(range(1, 5), n_init=16), interval_table(grouped()[0]), cv=3)
     assert sum("explore" in name for name in compilations) == 1

@@ -83,6 +83,7 @@ def test_an_algorithm_gets_the_same():
     assert_gaussian(clone(MODEL).set_params(model=Moments()).fit(table), table)
 
 
+@pytest.mark.slow
 def test_a_stored_table_and_a_warm_start(tmp_path):
     table = units(5000)
     sda.write(table.iloc[:2500], tmp_path / "a.parquet")

@@ -38,8 +38,9 @@ def _codes(levels: list[pd.Index]) -> np.ndarray:
 def _lag_one(vectors: np.ndarray, series: np.ndarray, times: np.ndarray) -> float:
     """The correlation of each vector with the next in time of the same series."""
     order = np.lexsort((times, series))
-    follows = series[order[1:]] == series[order[:-1]]
-    before, after = vectors[order[:-1][follows]], vectors[order[1:][follows]]
+    earlier, later = order[:-1], order[1:]
+    follows = series[earlier] == series[later]
+    before, after = (vectors[rows][follows] for rows in (earlier, later))
     size = np.vdot(before, before) + np.vdot(after, after)
     return float(2 * np.vdot(before, after) / size) if size > 0 else 0.0
 

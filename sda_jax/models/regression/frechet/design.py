@@ -94,6 +94,13 @@ def _indicators(batch: Batch, position: int, categories: pd.Index) -> np.ndarray
     return codes[:, None] == np.arange(1, len(categories))
 
 
+def _simplest_for(types: list[VariableType]) -> VariableType:
+    """The simplest type that can hold a sum of cells of these types."""
+    if all(each.single_valued for each in types):
+        return NUMBER
+    return INTERVAL if all(each.one_bin for each in types) else HISTOGRAM
+
+
 class Units(NamedTuple):
     """Units in memory: their columns, the curves of their terms, and weights whose mean is 1."""
 
@@ -133,11 +140,8 @@ class Design:
         response = first.target.column(0)
         distributions = [j for j, each in enumerate(predictors) if each.kind == "distributions"]
         types = [response.type, *(first.column(j).type for j in distributions)]
-        predicted_type = INTERVAL if all(each.one_bin for each in types) else HISTOGRAM
-        if all(each.single_valued for each in types):
-            predicted_type = NUMBER
         grid = grid_of(source, distributions)
-        return cls(predictors, response.name, predicted_type, grid, limits)
+        return cls(predictors, response.name, _simplest_for(types), grid, limits)
 
     @property
     def columns(self) -> list[Hashable]:

@@ -60,8 +60,9 @@ class Grid(NamedTuple):
         edges = self.levels
         stretch = np.searchsorted(edges[1:-1], levels - CLOSEST)
         part = np.clip((levels - edges[stretch]) / self.widths[stretch], 0, 1)
-        lower, upper = curves[..., 0, stretch], curves[..., -1, stretch]
-        return lower + part * (upper - lower)
+        lower: np.ndarray = curves[..., 0, stretch]
+        rise: np.ndarray = curves[..., -1, stretch] - lower
+        return lower + part * rise
 
 
 def mirrored(cells: Ragged) -> Ragged:

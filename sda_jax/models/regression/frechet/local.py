@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from sda_jax.core.numerics import block_size
+from sda_jax.core.numerics import Leaf, block_size
 from sda_jax.core.regression import Curves, is_invalid, local_prediction, squared_norms
 from sda_jax.models.regression.frechet.blocks import Blocks
 from sda_jax.models.regression.frechet.dependence import Dependence
@@ -28,7 +28,7 @@ _ADJUSTMENTS = (0.5, 0.7, 1.4, 2, 4, 16)
 _BLOCK_PAIRS = 2**18
 
 
-def _predicted(at: Array, nodes: "Nodes", limits: Array) -> tuple[Curves, Array]:
+def _predicted(at: Array, nodes: Nodes, limits: Array) -> tuple[Curves, Array]:
     at = (at - nodes.center) / nodes.bandwidths
     curves = local_prediction(at, nodes.x, nodes.weights, nodes.curves, nodes.least_variances)
     return curves, is_invalid(curves, limits)
@@ -37,12 +37,12 @@ def _predicted(at: Array, nodes: "Nodes", limits: Array) -> tuple[Curves, Array]
 class Nodes(NamedTuple):
     """A local model: padded units, or means of close ones, with `x` measured in bandwidths."""
 
-    x: np.ndarray
-    weights: np.ndarray
-    curves: np.ndarray
-    center: np.ndarray
-    bandwidths: np.ndarray
-    least_variances: np.ndarray
+    x: Leaf
+    weights: Leaf
+    curves: Leaf
+    center: Leaf
+    bandwidths: Leaf
+    least_variances: Leaf
 
     def predict(self, at: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The curves `at` some covariates, and whether each is invalid."""
@@ -57,7 +57,7 @@ def _spreads(units: Units) -> np.ndarray:
     return np.sqrt(np.diag(np.atleast_2d(np.cov(units.x.T, aweights=units.weights, bias=True))))
 
 
-def _merged(x: np.ndarray, weights: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, ...]:
+def _merged(x: np.ndarray, weights: np.ndarray, curves: np.ndarray) -> list[np.ndarray]:
     """The means of the units in each small box, which keep any linear relation exactly."""
     for side in (1 / 32, 1 / 8, 1 / 4, 1 / 2):
         boxes = pd.DataFrame(np.floor(x / side))
@@ -66,13 +66,13 @@ def _merged(x: np.ndarray, weights: np.ndarray, curves: np.ndarray) -> tuple[np.
             break
     totals, blocks = np.bincount(codes, weights), Blocks(codes, "boxes")
     shares = np.divide(weights, totals[codes], np.zeros(len(x)), where=weights > 0)[:, None]
-    return blocks.sums(shares, x)[:, 0], totals, blocks.sums(shares, curves)[:, 0]
+    return [blocks.sums(shares, x)[:, 0], totals, blocks.sums(shares, curves)[:, 0]]
 
 
 def nodes_of(units: Units, bandwidths: np.ndarray) -> Nodes:
     """The local model of these units."""
     center = units.x.mean(0)
-    parts = (units.x - center) / bandwidths, units.weights, units.response
+    parts = [(units.x - center) / bandwidths, units.weights, units.response]
     if len(units.x) > MOST_NODES:
         parts = _merged(*parts)
     x, weights, curves = (pad(part, padded_size(len(part))) for part in parts)

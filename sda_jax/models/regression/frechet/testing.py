@@ -134,9 +134,9 @@ def flip_test(
         # Flipping all or none repeats the data, apart from the residuals' scaling.
         is_as_large = np.abs(signs.sum(1)) == blocks.n_blocks
         is_as_large |= statistics * expected >= (1 - 1e-9) * statistic * expectations
-        results.append(((1 + is_as_large.sum()) / (1 + n_resamples), blocks.name))
+        results.append(((1 + int(is_as_large.sum())) / (1 + n_resamples), blocks.name))
     pvalue, flipped = max(results)
     if statistic <= training.rounding:
         pvalue = 1.0
     names = [training.design.predictors[j].name for j in tested]
-    return FrechetTest(names, statistic, float(pvalue), n_resamples, f"flips of {flipped}")
+    return FrechetTest(names, statistic, pvalue, n_resamples, f"flips of {flipped}")
