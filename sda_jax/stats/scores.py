@@ -13,20 +13,12 @@ from sda_jax.tables.frames import as_series
 from sda_jax.tables.sources.source import Source
 from sda_jax.tables.sources.whole import whole_columns, whole_source
 from sda_jax.tables.targets import like_the_table, target_of
-from sda_jax.variables import Column, Ragged, common_type, label, padded_batches
+from sda_jax.variables import Column, common_type, label, padded_batches
 
 
 def _between_two_columns(cells: core.Histograms) -> Array:
     first, second = cells[:, 0], cells[:, 1]
     return core.squared_mallows(first, second)
-
-
-def squared_distances(a: Ragged, b: Ragged) -> np.ndarray:
-    """Each unit's squared Mallows distance between its numeric cells in two complete columns."""
-    squares = np.empty(len(a))
-    for batch in padded_batches([a, b]):
-        squares[batch.span] = compute(_between_two_columns, batch.cells)[: len(batch.rows)]
-    return squares
 
 
 def _squared_errors(observed: Column, predicted: Column) -> np.ndarray:
@@ -36,7 +28,10 @@ def _squared_errors(observed: Column, predicted: Column) -> np.ndarray:
         vectors = variable_type.vectors([observed, predicted])
         assert vectors is not None
         return (np.subtract(*vectors) ** 2).sum(axis=1)
-    return squared_distances(observed.cells, predicted.cells)
+    squares = np.empty(len(observed.cells))
+    for batch in padded_batches([observed.cells, predicted.cells]):
+        squares[batch.span] = compute(_between_two_columns, batch.cells)[: len(batch.rows)]
+    return squares
 
 
 def _observed_and_error(

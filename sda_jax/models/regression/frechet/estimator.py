@@ -27,7 +27,7 @@ from sda_jax.models.regression.frechet.testing import FrechetTest, flip_test
 from sda_jax.models.regression.frechet.training import Training
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_count, in_float64
-from sda_jax.stats.scores import explained_share, squared_distances
+from sda_jax.stats.scores import explained_share
 from sda_jax.tables.arguments import Keys, PerUnit, RandomState, Table, Target
 from sda_jax.tables.callers import for_caller
 from sda_jax.tables.pytrees import as_histograms, as_intervals, is_pytree
@@ -39,7 +39,7 @@ from sda_jax.variables import Limits, Ragged, check_levels, checked_limits, labe
 DEFAULT_LEVELS = np.arange(1, 20) / 20
 MOST_RESAMPLES = 10**5
 # A score predicts cells that hold about this many bins at a time.
-_SCORED_BINS = 2**22
+_SCORED_BINS = 2**20
 _AFTER_SELECTION = (
     "the covariates were selected on these units, so that a test would often reject pure noise. "
     "Fit the selected covariates on other units, without tau."
@@ -216,7 +216,9 @@ class FrechetRegression(RegressorMixin, SymbolicEstimator):
             stop = min(first + size, len(x))
             predictors = [column.cells.between(first, stop) for column in columns]
             predicted = self._predicted(x[first:stop], predictors)
-            squares = squared_distances(response.cells.between(first, stop), predicted)
+            squares = self._design.grid.squared_distances(
+                response.cells.between(first, stop), predicted
+            )
             total += batch.weights[first:stop] @ squares
         return np.array([total, batch.weights.sum()])
 

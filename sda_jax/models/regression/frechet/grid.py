@@ -6,11 +6,11 @@ import numpy as np
 from jax import Array
 
 from sda_jax import core
-from sda_jax.core.regression import curves_of
+from sda_jax.core.regression import curves_of, squared_norms
 from sda_jax.runtime import compute
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.source import Source
-from sda_jax.variables import Ragged, padded_batches, shared_weights, tail_levels
+from sda_jax.variables import Ragged, padded_batches, per_cell, shared_weights, tail_levels
 
 # Cells with their own weights are worked on at most so many stretches.
 MOST_STRETCHES = 256
@@ -40,6 +40,10 @@ class Grid(NamedTuple):
         """The shape of one curve."""
         return self.n_ends, len(self.widths)
 
+    def is_heavy(self, n: int) -> bool:
+        """Whether the work on `n` curves repays optimised code, however small its input."""
+        return n * len(self.widths) >= _BLOCK_STRETCHES // 4
+
     def curves(self, cells: Ragged) -> np.ndarray:
         """The nearest curve to each complete cell. It may be a view of the cells' own bounds."""
         n, m = len(cells), len(self.widths)
@@ -51,9 +55,19 @@ class Grid(NamedTuple):
             return lower if _are_points(cells) else (lower + upper) / 2
         curves = np.empty((n, *self.shape))
         for batch in padded_batches([cells], most=max(1, _BLOCK_STRETCHES // m)):
-            found = compute(_projected, batch.cells, self.levels, n_ends=self.n_ends)
+            found = compute(
+                _projected, batch.cells, self.levels, heavy=self.is_heavy(n), n_ends=self.n_ends
+            )
             curves[batch.span] = found[: len(batch.rows)]
         return curves
+
+    def squared_distances(self, cells: Ragged, on_grid: Ragged) -> np.ndarray:
+        """The exact squared distances from any complete cells to cells that are on this grid."""
+        curves = self.curves(cells)
+        shapes = curves - (curves.mean(1) @ self.widths)[:, None, None]
+        # What the projection has missed is orthogonal to all that is on the grid.
+        missed = per_cell(core.variance, cells)[:, 0] - squared_norms(shapes, self.widths)
+        return squared_norms(curves - self.curves(on_grid), self.widths) + np.maximum(missed, 0)
 
     def values_at(self, curves: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Each curve at these levels. At a jump it has the lower value, as a quantile does."""

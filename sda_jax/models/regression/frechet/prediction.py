@@ -29,17 +29,22 @@ def _linear(fit: FrechetFit, x: Array, terms: Array | None, limits: Array) -> tu
 
 def linear_predictor(fit: FrechetFit, design: Design) -> Predict:
     """Predict from coefficients."""
-    return lambda x, terms: compute(_linear, fit, x, terms, design.limits)
+
+    def predict(x: np.ndarray, terms: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        return compute(_linear, fit, x, terms, design.limits, heavy=design.grid.is_heavy(len(x)))
+
+    return predict
 
 
 def _repair(curves: np.ndarray, rows: np.ndarray, design: Design) -> None:
     """Replace these `rows` of `curves` by the nearest valid ones."""
     size = min(padded_size(len(curves)), block_size(REPAIR_UNITS))
+    heavy = design.grid.is_heavy(len(curves))
 
     def repair_block(first: int) -> None:
         own = rows[first : first + size]
         block = curves[np.resize(own, size)]
-        valid = compute(repaired, block, design.grid.widths, design.limits)
+        valid = compute(repaired, block, design.grid.widths, design.limits, heavy=heavy)
         curves[own] = valid[: len(own)]
 
     run_jobs(repair_block, range(0, len(rows), size))
