@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from sda_jax import core
 from sda_jax.core.cells import Cells, Normalized
 from sda_jax.core.geometry import centre_products
+from sda_jax.core.numerics import raised
 from sda_jax.runtime import cast, compute, launch
 from sda_jax.stats.pairs.set_metrics import set_terms
 from sda_jax.tables.on_device import shared_means, widened
@@ -109,7 +110,7 @@ def _set_matrix(
         return set_terms(*sides, gamma, domain, metric=metric, form="bounds", exponent=power)
 
     x, y = (jnp.stack(jnp.broadcast_arrays(*cast(cells, float).arrays), -1) for cells in (a, b))
-    return jax.vmap(of_variable, 1)(x, y).sum(0) ** (1 / power)
+    return raised(jax.vmap(of_variable, 1)(x, y).sum(0), 1 / power)
 
 
 def set_matrix_of_intervals(

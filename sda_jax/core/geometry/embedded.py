@@ -17,6 +17,7 @@ from sda_jax.core.numerics import (
     fold,
     level_tolerance,
     nonnegative,
+    raised,
     root,
     within_groups,
 )
@@ -271,7 +272,7 @@ def unless_doubtful(
     pairs above the diagonal count, and the others get 0.
     """
     doubtful = squares < jnp.finfo(squares.dtype).eps ** (1 / 3) * sizes
-    marked = jnp.where(doubtful, -1, squares**power)
+    marked = jnp.where(doubtful, -1, raised(squares, power))
     return jnp.where(same & jnp.tri(len(squares), squares.shape[1], dtype=bool), 0, marked)
 
 

@@ -77,6 +77,13 @@ def root(square: Array) -> Array:
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, square)))
 
 
+def raised(values: Array, power: float) -> Array:
+    """`values ** power`. XLA's general power takes ten times as long as a root or a product."""
+    if power == 0.5:
+        return jnp.sqrt(values)
+    return values ** (int(power) if power == int(power) else power)
+
+
 def nonnegative(values: Array) -> Array:
     """Replace negative values by 0. Unlike `maximum`, this keeps the whole gradient at 0."""
     return jnp.where(values < 0, 0, values)

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from sda_jax import core
+from sda_jax.core.numerics import raised
 from sda_jax.runtime import padded_bins
 from sda_jax.variables import Column, Ragged, label, weight_matrix
 
@@ -75,16 +76,16 @@ def set_terms(
     """All distances between two tiles of `set_vectors`, raised to the `exponent`."""
     x, y = a.vector[:, None], b.vector[None]
     if form == "numbers":
-        return core.set_hausdorff(x, y) ** exponent
+        return raised(core.set_hausdorff(x, y), exponent)
     if form == "bounds":
         first, second = (core.Intervals(rows[..., 0], rows[..., 1]) for rows in (x, y))
         if metric == "hausdorff":
-            return core.hausdorff(first, second) ** exponent
+            return raised(core.hausdorff(first, second), exponent)
         overlap = core.interval_overlap(first, second)
     else:
         overlap = core.set_overlap(x, y)
         if metric == "hausdorff":  # any two categories are 1 apart
             return (overlap.join > overlap.meet).astype(float)
     if metric == "gowda_diday":
-        return core.gowda_diday(overlap, domain) ** exponent
-    return core.ichino_yaguchi(overlap, gamma) ** exponent
+        return raised(core.gowda_diday(overlap, domain), exponent)
+    return raised(core.ichino_yaguchi(overlap, gamma), exponent)

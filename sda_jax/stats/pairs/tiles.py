@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 
 from sda_jax import core
 from sda_jax.core.geometry import distance_terms, distances_by_product
-from sda_jax.core.numerics import block_size, take_rows
+from sda_jax.core.numerics import block_size, raised, take_rows
 from sda_jax.runtime import compute, pad, padded_size, run_jobs
 from sda_jax.variables import Ragged, padded_batches, span_of
 
@@ -75,7 +75,7 @@ class Kernel[AnyTile: Tile]:
 
 
 def _raised(*args: PyTree, terms: Callable[..., Array], to: float, **options: Hashable) -> Array:
-    return terms(*args, **options) ** to
+    return raised(terms(*args, **options), to)
 
 
 def compute_terms(
