@@ -230,8 +230,8 @@ def fit_frechet(
     >>> x = jnp.array([[0.0], [1.0], [2.0]])
     >>> fit = core.fit_frechet(x, core.Intervals(-x[:, 0], 1 + 2 * x[:, 0]))
     >>> cell = core.predict_frechet(fit, jnp.array([[3.0]]))
-    >>> print(cell.lower.round(3), cell.upper.round(3))
-    [[-3.]] [[7.]]
+    >>> print(f"{cell.lower.item():.3f} {cell.upper.item():.3f}")
+    -3.000 7.000
     """
     if grid is None and isinstance(predictors, Histograms):
         raise TypeError("core.fit_frechet needs grid= for predictors that are histograms.")

@@ -234,8 +234,8 @@ def nearest_valid(
     --------
     >>> from sda_jax import core
     >>> cell = core.nearest_valid(core.Intervals(-1.0, 3.0), lowest=0.0)
-    >>> print(cell.lower.round(4), cell.upper.round(4))
-    [0.] [2.5]
+    >>> print(f"{cell.lower.item():.3f} {cell.upper.item():.3f}")
+    0.000 2.500
     """
     lower, upper, weight = normalized(cells).arrays
     lower, upper, _ = jnp.broadcast_arrays(lower, upper, weight)
