@@ -1,4 +1,4 @@
-"""Warm time against units, beside the peers: `python -m benchmarks.scaling` draws the chart."""
+"""Warm time against units, beside the peers: `python -m benchmarks.scaling` draws a chart."""
 
 from pathlib import Path
 
@@ -45,7 +45,7 @@ def main():
         ax.grid(alpha=0.3)
         ax.legend(loc="lower right")
     axes[0].set_ylabel("seconds, warm")
-    figure.savefig(Path(__file__).parents[1] / "docs" / "scaling.png", dpi=110)
+    figure.savefig(Path(__file__).with_name("scaling.png"), dpi=110)
 
 
 if __name__ == "__main__":

@@ -127,7 +127,8 @@ def _merged(runs: list[np.ndarray], size: int) -> Iterator[np.ndarray]:
     waiting = runs[0][:0]
     for firsts, stops in pairwise(places):
         parts = [run[i:j] for run, i, j in zip(runs, firsts, stops, strict=True)]
-        waiting = np.concatenate([waiting, _sorted(np.concatenate(parts))])
+        merged = parts[0] if len(parts) == 1 else _sorted(np.concatenate(parts))
+        waiting = np.concatenate([waiting, merged])
         while len(waiting) > size:
             yield waiting[: size + 1]
             waiting = waiting[size:]
