@@ -49,7 +49,7 @@ from sda_jax.variables.constructors import (
     one_bin_each,
     sets,
 )
-from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse
+from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse, refuse_missing
 from sda_jax.variables.notation.reading import is_number, looks_like_cell, notation_of
 from sda_jax.variables.notation.writing import exactly, write_label, write_range
 from sda_jax.variables.quantiles import from_quantiles
@@ -160,6 +160,7 @@ __all__ = [
     "per_row",
     "quantile_sums",
     "refuse",
+    "refuse_missing",
     "rescaled",
     "run_size",
     "sets",

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray, ExtensionDtype
 
 from sda_jax.variables.arrays.ragged import Ragged
-from sda_jax.variables.errors import CellNamer, cell_namer, refuse
+from sda_jax.variables.errors import CellNamer, cell_namer, refuse_missing
 
 if TYPE_CHECKING:
     from sda_jax.variables.types.base import VariableType
@@ -59,8 +59,4 @@ class Column(NamedTuple):
 
     def require_complete(self) -> None:
         """Refuse missing cells."""
-        refuse(
-            ~self.present,
-            self.where,
-            "the cell is missing. Drop such units with table.dropna(), or fill them in.",
-        )
+        refuse_missing(~self.present, self.where)

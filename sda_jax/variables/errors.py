@@ -38,5 +38,11 @@ def refuse(bad: np.ndarray, where: CellNamer, problem: str) -> None:
         raise ValueError(f"{where(int(bad.argmax()))}: {problem}{_and_others(int(bad.sum()))}")
 
 
+def refuse_missing(missing: np.ndarray, where: CellNamer) -> None:
+    """Raise a `ValueError` that names the first missing cell, if there is one."""
+    problem = "the cell is missing. Drop such units with table.dropna(), or fill them in."
+    refuse(missing, where, problem)
+
+
 def _and_others(count: int) -> str:
     return f" ({count:,} in all are like this.)" if count > 1 else ""

@@ -24,6 +24,7 @@ from sda_jax.models.regression.checks import (
     no_spread_to_predict_from,
     precision_of,
     predictors_and_response_of,
+    require_two_units,
     variables_of,
 )
 from sda_jax.models.regression.prediction import predicted_array, predicted_bins, predicted_cells
@@ -109,10 +110,7 @@ class SymbolicRegression[Fit: RegressionFit](RegressorMixin, SymbolicEstimator):
         with open_source(X, sample_weight, target=y) as source:
             predictors, response = predictors_and_response_of(source)
             self._check_variables([*predictors, response])
-            if source.n_weighted < 2:
-                raise ValueError(
-                    "A regression needs at least 2 units with a weight, and has 1 sample."
-                )
+            require_two_units(source)
             moments = self._moments(source)
             self._check_spread(predictors, response, moments)
             fit = cast(compute(self._solve, moments, **options), float)

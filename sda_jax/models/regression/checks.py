@@ -49,6 +49,12 @@ def require_response(y: Target | None) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
+def require_two_units(source: Source) -> None:
+    """Refuse a source in which fewer than two units have a weight."""
+    if source.n_weighted < 2:
+        raise ValueError("A regression needs at least 2 units with a weight, and has 1 sample.")
+
+
 def precision_of(dtype: DTypeLike) -> str:
     """The checked name of the precision that a user has chosen."""
     name = dtype if isinstance(dtype, str) else getattr(dtype, "__name__", str(dtype))

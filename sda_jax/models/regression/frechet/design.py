@@ -26,6 +26,7 @@ from sda_jax.variables import (
     ends,
     label,
     refuse,
+    refuse_missing,
     type_of,
 )
 
@@ -66,8 +67,7 @@ def _kind_of(series: pd.Series) -> Kind:
 
 def _labels_of(batch: Batch, position: int) -> pd.Series:
     labels = batch.series[position]
-    problem = "the cell is missing. Drop such units with table.dropna(), or fill them in."
-    refuse(labels.isna().to_numpy(), cell_namer(labels.index, labels.name), problem)
+    refuse_missing(labels.isna().to_numpy(), cell_namer(labels.index, labels.name))
     return labels
 
 
@@ -101,7 +101,7 @@ def _simplest_for(types: list[VariableType]) -> VariableType:
     return INTERVAL if all(each.one_bin for each in types) else HISTOGRAM
 
 
-class Units(NamedTuple):
+class HeldUnits(NamedTuple):
     """Units in memory: their columns, the curves of their terms, and weights whose mean is 1."""
 
     x: np.ndarray
@@ -228,7 +228,7 @@ class Design:
             *data, weights = (each if len(each) == size else pad(each, size) for each in arrays)
             yield Block(tuple(data), weights, (self.grid.widths,))
 
-    def units(self, source: Source, job: str) -> Units:
+    def units(self, source: Source, job: str) -> HeldUnits:
         """The units that have a weight, for a `job` that needs them all at once."""
         if not source.in_memory:
             raise ValueError(f"{job} needs all units in one memory. Load them with .to_pandas().")
@@ -239,4 +239,4 @@ class Design:
         x, terms = self.covariates(batch), self.terms(predictors, self.response_column(batch).cells)
         keep = slice(None) if source.weights.all() else source.weights > 0
         weights = source.weights[keep]
-        return Units(x[keep], terms[keep], weights / weights.mean())
+        return HeldUnits(x[keep], terms[keep], weights / weights.mean())

@@ -14,7 +14,7 @@ from sda_jax.core.cells import Cells
 from sda_jax.core.regression import FrechetFit
 from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.regression.baseline import response_variance
-from sda_jax.models.regression.checks import require_response
+from sda_jax.models.regression.checks import require_response, require_two_units
 from sda_jax.models.regression.frechet.bands import effect_bands
 from sda_jax.models.regression.frechet.dependence import Dependence
 from sda_jax.models.regression.frechet.design import Design
@@ -132,10 +132,7 @@ class FrechetRegression(RegressorMixin, SymbolicEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         with open_source(X, sample_weight, target=y, by=groups) as source:
-            if source.n_weighted < 2:
-                raise ValueError(
-                    "A regression needs at least 2 units with a weight, and has 1 sample."
-                )
+            require_two_units(source)
             self._design = Design.of(source, checked_limits(self.bounds))
             self._fit_model(source, self._design)
             self._source, self._predicts_core_cells = source, is_pytree(y)

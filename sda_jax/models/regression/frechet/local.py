@@ -11,7 +11,7 @@ from sda_jax.core.numerics import Leaf, block_size
 from sda_jax.core.regression import Curves, is_invalid, local_prediction, squared_norms
 from sda_jax.models.regression.frechet.blocks import Blocks
 from sda_jax.models.regression.frechet.dependence import Dependence
-from sda_jax.models.regression.frechet.design import Design, Units
+from sda_jax.models.regression.frechet.design import Design, HeldUnits
 from sda_jax.runtime import compute, pad, padded_size, run_jobs
 from sda_jax.variables import label
 
@@ -53,7 +53,7 @@ class Nodes(NamedTuple):
         return curves, invalid
 
 
-def _spreads(units: Units) -> np.ndarray:
+def _spreads(units: HeldUnits) -> np.ndarray:
     return np.sqrt(np.diag(np.atleast_2d(np.cov(units.x.T, aweights=units.weights, bias=True))))
 
 
@@ -69,7 +69,7 @@ def _merged(x: np.ndarray, weights: np.ndarray, curves: np.ndarray) -> list[np.n
     return [blocks.sums(shares, x)[:, 0], totals, blocks.sums(shares, curves)[:, 0]]
 
 
-def nodes_of(units: Units, bandwidths: np.ndarray) -> Nodes:
+def nodes_of(units: HeldUnits, bandwidths: np.ndarray) -> Nodes:
     """The local model of these units."""
     center = units.x.mean(0)
     parts = [(units.x - center) / bandwidths, units.weights, units.response]
@@ -80,7 +80,7 @@ def nodes_of(units: Units, bandwidths: np.ndarray) -> Nodes:
     return Nodes(x, weights, curves, center, bandwidths, least)
 
 
-def _cross_validated(units: Units, design: Design, dependence: Dependence) -> np.ndarray:
+def _cross_validated(units: HeldUnits, design: Design, dependence: Dependence) -> np.ndarray:
     """The bandwidths that best predict held-out units."""
     folds, rng = dependence.folds(), np.random.default_rng(0)
     held_out = [rng.permutation(np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
@@ -135,7 +135,9 @@ def check_local(design: Design) -> None:
         )
 
 
-def fit_local(units: Units, design: Design, dependence: Dependence, bandwidth: Bandwidth) -> Nodes:
+def fit_local(
+    units: HeldUnits, design: Design, dependence: Dependence, bandwidth: Bandwidth
+) -> Nodes:
     """Choose or check the bandwidths, and keep what predictions need."""
     if (constant := np.ptp(units.x, axis=0) == 0).any():
         name = design.columns[int(constant.argmax())]

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sda_jax.models.regression.frechet.design import Design, Units
+from sda_jax.models.regression.frechet.design import Design, HeldUnits
 from sda_jax.models.regression.frechet.span import Span, as_vectors, flat
 from sda_jax.variables import EPS
 
@@ -33,7 +33,7 @@ class Training(NamedTuple):
     rounding: float
 
     @classmethod
-    def of(cls, design: Design, units: Units, terms_in: np.ndarray) -> Self:
+    def of(cls, design: Design, units: HeldUnits, terms_in: np.ndarray) -> Self:
         """Prepare the units. `terms_in` says which terms are independent of those before them."""
         n, roots = len(units.x), np.sqrt(units.weights)
         if n <= 1 + len(design.columns):
