@@ -210,10 +210,11 @@ class Design:
         return curves[0] if len(curves) == 1 else np.concatenate(curves, axis=1)
 
     def block_units(self, n: int) -> int:
-        """The size of the padded blocks in which `n` units are worked on."""
+        """The padded size of about equal blocks, in which `n` units are worked on."""
         numbers = (1 + 2 * len(self.distributions)) * self.grid.n_ends * len(self.grid.widths)
         room = max(32, block_size(_BLOCK_NUMBERS, 16) // (numbers + len(self.columns)))
-        return min(padded_size(n), 1 << (room.bit_length() - 1))
+        n_blocks = -(-n // room)
+        return padded_size(-(-n // n_blocks))
 
     def blocks(self, batch: Batch) -> Iterator[Block]:
         """A batch's covariates and terms in padded blocks, for `frechet_moments`."""
