@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from jax import Array
 from numpy.typing import ArrayLike
-from pandas.api.extensions import ExtensionArray, register_series_accessor
+from pandas.api.extensions import register_series_accessor
 
 from sda_jax import core
-from sda_jax.tables.columns import conversions
-from sda_jax.variables import Bounds, as_floats, column_of, per_cell, weight_matrix
+from sda_jax.tables.columns.conversion_methods import ConversionMethods
+from sda_jax.variables import as_floats, column_of
 
 
 @register_series_accessor("sda")
-class CellAccessor:
+class CellAccessor(ConversionMethods):
     """Statistics within the cells of histograms, intervals or numbers, and conversions.
 
     Each is a Series over the units, with NaN for missing cells.
@@ -26,29 +26,6 @@ class CellAccessor:
     >>> sda.datasets.load_airports()["delay"].sda.mean().round(2).tolist()
     [18.75, 19.5, 10.0]
     """
-
-    def __init__(self, series: pd.Series) -> None:
-        self._series = series
-
-    def _like(self, values: ExtensionArray | np.ndarray) -> pd.Series:
-        """A Series with the units and the name of this column."""
-        return pd.Series(values, self._series.index, name=self._series.name)
-
-    def _apply(self, function: Callable[..., Array], *args: np.ndarray) -> pd.Series:
-        """The one number that a core function gives for each cell."""
-        return self._like(per_cell(function, column_of(self._series).cells, *args)[:, 0])
-
-    def _apply_at(
-        self, function: Callable[..., Array], points: np.ndarray
-    ) -> pd.Series | pd.DataFrame:
-        """The values of each cell's function at one point, or at each of a list of points."""
-        if points.ndim == 0:
-            return self._apply(function, points)
-        if points.ndim > 1 or not points.size:
-            raise ValueError(f"Expected a number or a list of numbers, not shape {points.shape}.")
-        values = per_cell(function, column_of(self._series).cells, points)
-        values = np.broadcast_to(values, (len(values), len(points)))
-        return pd.DataFrame(values, self._series.index, points, copy=True)
 
     def _standardized_moment(self, function: Callable[..., Array]) -> pd.Series:
         """A moment over a power of the standard deviation, which a single point does not have."""
@@ -168,87 +145,3 @@ class CellAccessor:
         if np.isnan(points).any():
             raise ValueError("The CDF is not defined at NaN.")
         return self._apply_at(core.cdf, points)
-
-    def weights(self) -> pd.DataFrame:
-        """Each cell's weight on each category, or on each of the bins that the cells share.
-
-        Returns
-        -------
-        DataFrame
-            A row for each unit, and a column for each category or bin.
-        """
-        cells = self.to_modal().array
-        matrix, names = weight_matrix(cells.rows, cells.dtype.order)
-        matrix[cells.isna()] = np.nan
-        return pd.DataFrame(matrix, self._series.index, list(names))
-
-    def to_intervals(self, levels: ArrayLike = (0, 1)) -> pd.Series:
-        """The interval between two quantiles of each cell.
-
-        Parameters
-        ----------
-        levels
-            The levels of the two quantiles. By default the interval holds the whole cell.
-
-        Returns
-        -------
-        Series
-            A column of intervals.
-        """
-        return self._like(conversions.to_intervals(column_of(self._series), levels))
-
-    def rebin(
-        self,
-        bins: ArrayLike | None = None,
-        *,
-        levels: ArrayLike | None = None,
-        keep_mean: bool = False,
-    ) -> pd.Series:
-        """The cells as histograms on other bins. Give either `bins` or `levels`.
-
-        Parameters
-        ----------
-        bins
-            A number of bins of equal weight, or edges that all units share.
-        levels
-            The levels of the quantiles at which to cut each cell.
-        keep_mean
-            Whether to centre each bin on the mean of what it holds. Fixed edges cannot.
-
-        Returns
-        -------
-        Series
-            A column of histograms, with the counts and masses of the cells.
-        """
-        return self._like(conversions.rebin(column_of(self._series), bins, levels, keep_mean))
-
-    def to_modal(self, edges: ArrayLike | None = None) -> pd.Series:
-        """The cells as weighted categories. The categories of numeric cells are their bins.
-
-        Parameters
-        ----------
-        edges
-            The edges of those bins, if numeric cells do not share theirs.
-
-        Returns
-        -------
-        Series
-            A modal column.
-        """
-        return self._like(conversions.to_modal(column_of(self._series, categorical=True), edges))
-
-    def to_histograms(self, bounds: Bounds | None = None) -> pd.Series:
-        """The cells as histograms. Categories must name numbers or ranges, as `<10` or `10-20` do.
-
-        Parameters
-        ----------
-        bounds
-            The `(lowest, highest)` values that close open ends.
-
-        Returns
-        -------
-        Series
-            A column of histograms.
-        """
-        column = column_of(self._series, categorical=True)
-        return self._like(conversions.to_histograms(column, bounds))
