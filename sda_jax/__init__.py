@@ -40,7 +40,10 @@ from sda_jax.stats.permutation import PermutationTest, permutation_test
 from sda_jax.stats.scores import mean_squared_error, r2_score
 from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
 from sda_jax.tables.columns.accessor import CellAccessor
+from sda_jax.tables.densities.parametric import from_distributions
 from sda_jax.tables.layouts import from_bounds, from_long, to_long
+from sda_jax.tables.published.buckets import from_buckets
+from sda_jax.tables.published.classes import from_classes
 from sda_jax.tables.pytrees import as_histograms, as_intervals, to_pandas
 from sda_jax.tables.sources.parts import TableParts
 from sda_jax.tables.sources.sharding import as_sharded, shard
@@ -122,6 +125,9 @@ __all__ = [
     "events",
     "frechet_path",
     "from_bounds",
+    "from_buckets",
+    "from_classes",
+    "from_distributions",
     "from_long",
     "from_quantiles",
     "histograms",

@@ -32,6 +32,7 @@ from sda_jax.core.cells.distribution import (
     std,
     variance,
 )
+from sda_jax.core.cells.inequality import gini, lorenz
 from sda_jax.core.cells.integrals import (
     Integrand,
     Pieces,
@@ -61,6 +62,7 @@ from sda_jax.core.cells.pytrees import (
     support,
     symmetric,
 )
+from sda_jax.core.cells.smoothing import smooth_cdf, smooth_density
 
 __all__ = [
     "Bins",
@@ -88,6 +90,7 @@ __all__ = [
     "densities_by_running_sums",
     "expanded",
     "from_unconstrained",
+    "gini",
     "gram_matrices",
     "group_barycenters",
     "group_shares",
@@ -95,6 +98,7 @@ __all__ = [
     "integrate_all_pairs",
     "kurtosis",
     "levels",
+    "lorenz",
     "lower_median",
     "mean",
     "normalized",
@@ -110,6 +114,8 @@ __all__ = [
     "shift",
     "sizes_of",
     "skewness",
+    "smooth_cdf",
+    "smooth_density",
     "squared_gap",
     "std",
     "sum_cdfs",

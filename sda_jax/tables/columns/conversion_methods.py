@@ -5,11 +5,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sda_jax.tables.columns import conversions
-from sda_jax.tables.columns.methods import ColumnMethods
+from sda_jax.tables.columns.arithmetic_methods import ArithmeticMethods
+from sda_jax.tables.columns.shape_methods import ShapeMethods
 from sda_jax.variables import Bounds, column_of, weight_matrix
 
 
-class ConversionMethods(ColumnMethods):
+class ConversionMethods(ArithmeticMethods, ShapeMethods):
     """Conversions between intervals, histograms and weighted categories."""
 
     def weights(self) -> pd.DataFrame:
@@ -80,13 +81,19 @@ class ConversionMethods(ColumnMethods):
         """
         return self._like(conversions.to_modal(column_of(self._series, categorical=True), edges))
 
-    def to_histograms(self, bounds: Bounds | None = None) -> pd.Series:
+    def to_histograms(
+        self, bounds: Bounds | None = None, *, within: object = "uniform"
+    ) -> pd.Series:
         """The cells as histograms. Categories must name numbers or ranges, as `<10` or `10-20` do.
 
         Parameters
         ----------
         bounds
             The `(lowest, highest)` values that close open ends.
+        within
+            How values are distributed inside intervals: `"uniform"`, `"triangular"`, or a SciPy
+            distribution such as `stats.beta(2, 5)`, whose range is stretched over each interval.
+            Its parameters may have a value for each unit.
 
         Returns
         -------
@@ -94,4 +101,6 @@ class ConversionMethods(ColumnMethods):
             A column of histograms.
         """
         column = column_of(self._series, categorical=True)
-        return self._like(conversions.to_histograms(column, bounds))
+        if isinstance(within, str) and within == "uniform":
+            return self._like(conversions.to_histograms(column, bounds))
+        return self._like(conversions.filled_with(column, within))

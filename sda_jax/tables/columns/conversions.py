@@ -7,10 +7,12 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 from pandas.arrays import IntervalArray
+from scipy import stats
 
 from sda_jax import core
-from sda_jax.runtime import check_count
+from sda_jax.runtime import check_choice, check_count
 from sda_jax.tables.columns.levels import centred_bins, level_weights, with_ends
+from sda_jax.tables.densities.parametric import on_unit_interval
 from sda_jax.variables import (
     Bounds,
     Column,
@@ -24,6 +26,7 @@ from sda_jax.variables import (
     check_levels,
     clean,
     clean_modal,
+    ends,
     histograms,
     in_order,
     intervals,
@@ -76,20 +79,20 @@ def _stretches(cells: core.Histograms, levels: Array) -> Array:
     return jnp.concatenate([means, lowest, highest], axis=1)
 
 
-def _keeping_the_mean(column: Column, levels: np.ndarray) -> Ragged:
+def keeping_the_mean(cells: Ragged, levels: np.ndarray) -> Ragged:
     """Cells with a bin between each two levels, centred on the mean of that stretch."""
-    levels = with_ends(levels)
-    found = per_cell(_stretches, column.cells, levels)[column.present]
+    present = cells.lengths > 0
+    found = per_cell(_stretches, cells, levels)[present]
     means, lowest, highest = np.hsplit(found.reshape(-1, 3 * (len(levels) - 1)), 3)
     lower, upper = centred_bins(means, lowest, highest)
     bins = Ragged.of_blocks(lower, upper, np.broadcast_to(level_weights(levels), lower.shape))
-    return in_order(bins).spread(np.flatnonzero(column.present), len(column.cells))
+    return in_order(bins).spread(np.flatnonzero(present), len(cells))
 
 
 def _cut_at_levels(column: Column, levels: ArrayLike, keep_mean: bool) -> Ragged:
     levels = np.union1d(check_levels(levels, column.name), [0, 1])
     if keep_mean:
-        return _keeping_the_mean(column, levels)
+        return keeping_the_mean(column.cells, with_ends(levels))
     return histograms(_quantiles(column, levels), column.present[:, None] * np.diff(levels)).rows
 
 
@@ -159,3 +162,22 @@ def to_histograms(column: Column, bounds: Bounds | None) -> HistogramArray:
     lower, upper, _ = bins.fields
     rows = column.cells.with_fields(lower[codes], upper[codes], weight)
     return HistogramArray(clean(rows, column.where, bounds=bounds))
+
+
+def filled_with(column: Column, within: object) -> HistogramArray:
+    """Intervals as histograms, each with the distribution `within` stretched over it."""
+    column.require(column.type.one_bin and column.type.numeric, "within= is for intervals")
+    if isinstance(within, str):
+        check_choice("within", within, ("uniform", "triangular"))
+        within = stats.triang(0.5)
+    shapes, n = on_unit_interval(within), len(column.cells)
+    if len(shapes) not in (1, n):
+        raise ValueError(f"within needs 1 distribution or {n:,}, and has {len(shapes):,}.")
+    lowest, highest = ends(column.cells)
+    shapes = shapes.take(np.where(column.present, np.arange(n) % len(shapes), -1))
+    low, high = (np.repeat(x, shapes.lengths) for x in (lowest, highest))
+    *bounds, weight = shapes.fields
+    lower, upper = (
+        np.where(x < 1, np.clip(low + x * (high - low), low, high), high) for x in bounds
+    )
+    return HistogramArray(shapes.with_fields(lower, upper, weight))

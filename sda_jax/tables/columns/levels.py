@@ -4,6 +4,9 @@ import numpy as np
 
 from sda_jax.variables import EPS
 
+_TAIL = (0, 0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4)
+DEFAULT_LEVELS = (*_TAIL, 0.5, *(round(1 - level, 4) for level in reversed(_TAIL)))
+"""The levels at which `aggregate` cuts histograms by default. They crowd towards the tails."""
 # The weight of the two stretches that hold the lowest and the highest record.
 END_WEIGHT = 1e-9
 

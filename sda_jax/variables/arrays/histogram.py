@@ -10,7 +10,8 @@ from pandas.api.extensions import register_extension_dtype
 
 from sda_jax.variables.arguments import Values
 from sda_jax.variables.arrays.cell import CountedCell, is_missing, records_of
-from sda_jax.variables.arrays.extension import RaggedArray, RaggedDtype
+from sda_jax.variables.arrays.extension import RaggedDtype
+from sda_jax.variables.arrays.operators import NumericArray
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.arrays.sets import NumberSet
 from sda_jax.variables.errors import CellNamer
@@ -134,8 +135,11 @@ class HistogramDtype(RaggedDtype):
     type = Histogram
 
 
-class HistogramArray(RaggedArray):
-    """A column of histograms. Build one with `histograms`, `parse`, `from_long` or `aggregate`."""
+class HistogramArray(NumericArray):
+    """A column of histograms. Build one with `histograms`, `parse`, `from_long` or `aggregate`.
+
+    It takes `+`, `-`, `*` and `/` with numbers, and monotone functions such as `np.log`.
+    """
 
     dtype = HistogramDtype()
     field_names = ("lower", "upper", "weight")

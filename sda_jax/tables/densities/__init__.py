@@ -1,0 +1,1 @@
+"""Cells from parametric distributions, and smooth densities from cells."""

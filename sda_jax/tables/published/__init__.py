@@ -1,0 +1,1 @@
+"""Histograms from tables as offices and monitors publish them."""
