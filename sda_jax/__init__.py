@@ -11,6 +11,7 @@ from sda_jax.io.scan import scan
 from sda_jax.models.clustering.agglomerative import AgglomerativeClustering
 from sda_jax.models.clustering.divisive import DivisiveClustering
 from sda_jax.models.clustering.kmeans import FuzzyCMeans, KMeans
+from sda_jax.models.density_features import DensityFeatures
 from sda_jax.models.interval.discriminant import IntervalDiscriminant
 from sda_jax.models.interval.distributions import IntervalGaussian, IntervalSkewNormal
 from sda_jax.models.interval.inference.comparison import compare_models, likelihood_ratio_test
@@ -28,6 +29,12 @@ from sda_jax.models.regression.frechet.selection import frechet_path, stability_
 from sda_jax.models.regression.frechet.testing import FrechetTest
 from sda_jax.models.regression.interval import IntervalRegression
 from sda_jax.models.regression.two_component import TwoComponentRegression
+from sda_jax.models.series.autoregression import Autoregression
+from sda_jax.models.series.backtest import Backtest, backtest
+from sda_jax.models.series.changes import change_points
+from sda_jax.models.series.neighbours import NeighborsForecaster
+from sda_jax.models.series.rolling import rolling
+from sda_jax.models.series.smoothing import ExponentialSmoothing
 from sda_jax.stats import events
 from sda_jax.stats.centres import barycenter, pool
 from sda_jax.stats.covariances import corr, cov
@@ -73,13 +80,17 @@ __all__ = [
     "DEFAULT_LEVELS",
     "PCA",
     "AgglomerativeClustering",
+    "Autoregression",
+    "Backtest",
     "BoundaryWarning",
     "CategorySet",
     "CategorySetArray",
     "CategorySetDtype",
     "CellAccessor",
     "DSDRegression",
+    "DensityFeatures",
     "DivisiveClustering",
+    "ExponentialSmoothing",
     "FrechetRegression",
     "FrechetTest",
     "FuzzyCMeans",
@@ -99,6 +110,7 @@ __all__ = [
     "Modal",
     "ModalArray",
     "ModalDtype",
+    "NeighborsForecaster",
     "NumberSet",
     "NumberSetArray",
     "NumberSetDtype",
@@ -114,8 +126,10 @@ __all__ = [
     "as_histograms",
     "as_intervals",
     "as_sharded",
+    "backtest",
     "barycenter",
     "calinski_harabasz_score",
+    "change_points",
     "compare_models",
     "core",
     "corr",
@@ -147,6 +161,7 @@ __all__ = [
     "pool",
     "r2_score",
     "read",
+    "rolling",
     "scan",
     "sets",
     "shard",

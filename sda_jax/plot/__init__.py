@@ -6,6 +6,7 @@ They need matplotlib, which the extra `plot` installs.
 from sda_jax.plot.cells import predictions, prototypes, table
 from sda_jax.plot.frechet import effects, selection
 from sda_jax.plot.models import bic, dendrogram, distances, tree
+from sda_jax.plot.series import fan
 from sda_jax.plot.units import quantiles, rectangles
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "dendrogram",
     "distances",
     "effects",
+    "fan",
     "predictions",
     "prototypes",
     "quantiles",

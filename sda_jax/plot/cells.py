@@ -27,6 +27,8 @@ from sda_jax.plot.style import (
     short_name,
 )
 from sda_jax.tables.arguments import ColumnLike, Frame
+from sda_jax.tables.columns.levels import keeps_mean
+from sda_jax.tables.densities.smooth import smooth_cdfs
 from sda_jax.tables.frames import as_series, as_table, columns_of
 from sda_jax.tables.targets import like_the_table, target_of
 from sda_jax.variables import Column, ModalDtype, Ragged, column_of, per_cell, weight_matrix
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
 LEFT, RIGHT, HEIGHT = 0.06, 0.94, 0.78
 # A histogram is drawn as this many strips of equal width.
 STRIPS = 120
+# A cell with more than this share at single values keeps its spikes.
+HEAVY_TIES = 0.5
 MOST_CATEGORIES = 12
 MOST_VARIABLES = 40
 
@@ -62,10 +66,23 @@ def _span(cells: Ragged, whole: bool = False) -> _Span:
     return _Span(low, high) if high > low else _Span(low - 0.5, high + 0.5)
 
 
+def _has_heavy_tie(cells: Ragged) -> np.ndarray:
+    """Whether single values hold so much of each cell that smoothing would hide them."""
+    lower, upper, weight = cells.fields
+    return cells.reduce(np.add, weight * (lower == upper)) > HEAVY_TIES
+
+
 def _densities(column: Column, span: _Span) -> np.ndarray:
-    """Each cell's weight in each strip of the span."""
-    strips = per_cell(core.bin_weights, column.cells, np.linspace(*span, STRIPS + 1))
-    return np.nan_to_num(np.broadcast_to(strips, (len(strips), STRIPS)))
+    """Each cell's weight in each strip of the span.
+
+    The bins of a cell that keeps its mean are uneven and leave gaps, so it is drawn smooth.
+    """
+    cells, edges = column.cells, np.linspace(*span, STRIPS + 1)
+    strips = per_cell(core.bin_weights, cells, edges)
+    strips = np.nan_to_num(np.broadcast_to(strips, (len(strips), STRIPS)))
+    if (smooth := keeps_mean(cells) & ~_has_heavy_tie(cells)).any():
+        strips[smooth] = np.maximum(np.diff(smooth_cdfs(cells.select(smooth), edges)), 0)
+    return strips
 
 
 def _draw_steps(ax: Axes, j: int, heights: np.ndarray, **style: object) -> None:
@@ -161,7 +178,7 @@ def table(table: Frame, *, max_units: int = 25, ax: Axes | None = None) -> Axes:
     """Draw a table as small histograms, intervals and bars. Each variable has one scale.
 
     Histograms have the same height, and their outer 5% are cut off where they would take most of
-    the room.
+    the room. The default cells of `aggregate` are drawn as their smooth densities.
 
     Parameters
     ----------

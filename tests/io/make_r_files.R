@@ -1,4 +1,4 @@
-# Writes tables.rda, rsda.rds and frames.rda. The classes are stand-ins with the slots that are read.
+# Writes the R files of the tests. The classes are stand-ins with the slots that are read.
 setClass("distributionH", representation(x = "numeric", p = "numeric"))
 setClass("MatH", representation(M = "matrix"))
 setClass("IData", representation(
@@ -43,3 +43,11 @@ spelled$long <- structure(c(5e-324, -0), class = "integer64")
 repeated <- series[c(1, 1), 1:3]
 latin <- data.frame(town = rawToChar(as.raw(c(0x53, 0xe3, 0x6f))))
 save(series, spelled, repeated, latin, file = "frames.rda")
+setClass("TdistributionH", representation(tstamp = "numeric"), contains = "distributionH")
+setClass("HTS", representation(data = "vector"))
+timed <- function(stamps) new("HTS", data = lapply(1:3, function(i) {
+  new("TdistributionH", x = i + 0:2, p = c(0, 0.25, 1), tstamp = stamps[[i]])
+}))
+returns <- timed(list(38749, 38750, 38753))
+unstamped <- timed(list(numeric(), numeric(), numeric()))
+save(returns, unstamped, file = "series.rda")

@@ -1,8 +1,10 @@
 """The symbolic tables among the objects of an R file."""
 
 import re
+from collections.abc import Hashable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +22,7 @@ from sda_jax.variables import histograms, intervals, label, modal, sets
 if TYPE_CHECKING:
     from rdata.parser import RObject
 
-_TABLE_CLASSES = {"data.frame", "MatH", "IData"}
+_TABLE_CLASSES = {"data.frame", "MatH", "HTS", "IData"}
 _BIN_COLUMN = re.compile(r"(?P<variable>[^(]+?)\s*\((?P<category>.+)\)")
 
 
@@ -34,13 +36,18 @@ def _from_idata(node: "RObject", converter: Converter) -> pd.DataFrame:
     return table.set_axis(pd.Index(units, "str")) if len(units) == len(table) else table
 
 
+def _histograms_of(
+    cells: list[SimpleNamespace], units: pd.Index, name: Hashable, options: ReadOptions
+) -> ColumnArray:
+    """HistDAWass's cells, each with its edges in `x` and its cumulative weights in `p`."""
+    edges, weights = [x.x for x in cells], pd.Series([x.p for x in cells], units, name=name)
+    return histograms(edges, weights, cumulative=True, **options.repairs(name))
+
+
 def _from_histogram_matrix(
     node: "RObject", converter: Converter, options: ReadOptions
 ) -> pd.DataFrame:
-    """The histograms of HistDAWass's `MatH`, which lists them column by column.
-
-    Each has its edges in `x`, and its cumulative weights in `p`.
-    """
+    """The histograms of HistDAWass's `MatH`, which lists them column by column."""
     matrix = dict(entries(node.attributes))["M"]
     n, p = converter.attribute(matrix, "dim")
     cells = [converter.value(x) for x in matrix.value]
@@ -48,10 +55,23 @@ def _from_histogram_matrix(
     units = pd.RangeIndex(n) if row_names is None else pd.Index(row_names, "str")
     columns = {}
     for j, name in enumerate(range(p) if column_names is None else map(str, column_names)):
-        own = cells[j * n : (j + 1) * n]
-        edges, weights = [x.x for x in own], pd.Series([x.p for x in own], units, name=name)
-        columns[name] = histograms(edges, weights, cumulative=True, **options.repairs(name))
+        columns[name] = _histograms_of(cells[j * n : (j + 1) * n], units, name, options)
     return pd.DataFrame(columns, units)
+
+
+def _from_time_series(
+    node: "RObject", converter: Converter, name: str, options: ReadOptions
+) -> pd.DataFrame:
+    """HistDAWass's `HTS`, as one variable. Its cells' stamps name the units, if all have one."""
+    entries_in_time = dict(entries(node.attributes))["data"].value
+    if any("TMatH" in converter.classes(x) for x in entries_in_time):
+        raise ValueError(f"{name} has a matrix for each time. Save each series as its own HTS.")
+    cells = [converter.value(x) for x in entries_in_time]
+    stamps = np.array([x.tstamp[0] if len(x.tstamp) else np.nan for x in cells], float)
+    times = pd.RangeIndex(len(cells), name="time")
+    if np.isfinite(stamps).all():
+        times = pd.Index(pd.to_numeric(stamps, downcast="integer").tolist(), name="time")
+    return pd.DataFrame({name: _histograms_of(cells, times, name, options)}, times)
 
 
 def _units_of_frame(node: "RObject", converter: Converter, n: int) -> pd.Index:
@@ -147,7 +167,7 @@ def _joined_bins(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_r(path: Path, options: ReadOptions) -> pd.DataFrame:
-    """The table in a data frame, a `MatH` or an `IData` of an `.rda` or an `.rds` file."""
+    """The table in a data frame, a `MatH`, an `HTS` or an `IData` of an R file."""
     rdata = optional("rdata", "r")
     converter = Converter(rdata, options.encoding)
     try:
@@ -160,6 +180,8 @@ def read_r(path: Path, options: ReadOptions) -> pd.DataFrame:
         name = options.choose([x for x in objects if classes[x] & _TABLE_CLASSES], "tables")
         if "MatH" in classes[name]:
             return _from_histogram_matrix(objects[name], converter, options)
+        if "HTS" in classes[name]:
+            return _from_time_series(objects[name], converter, name, options)
         if "IData" in classes[name]:
             return _from_idata(objects[name], converter)
         return _from_frame(objects[name], converter, options)

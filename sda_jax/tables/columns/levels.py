@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sda_jax.variables import EPS
+from sda_jax.variables import EPS, Ragged
 
 _TAIL = (0, 0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4)
 DEFAULT_LEVELS = (*_TAIL, 0.5, *(round(1 - level, 4) for level in reversed(_TAIL)))
@@ -14,6 +14,11 @@ END_WEIGHT = 1e-9
 def with_ends(levels: np.ndarray) -> np.ndarray:
     """The levels, and those of two very light stretches that keep the extremes."""
     return np.union1d(levels, [END_WEIGHT, 1 - END_WEIGHT])
+
+
+def keeps_mean(cells: Ragged) -> np.ndarray:
+    """Whether each cell has such a light stretch, which shows that its bins keep the mean."""
+    return cells.reduce(np.logical_or, np.isclose(cells.weights, END_WEIGHT, rtol=1e-4, atol=0))
 
 
 def level_weights(levels: np.ndarray) -> np.ndarray:

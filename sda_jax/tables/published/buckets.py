@@ -65,7 +65,7 @@ def _plain_buckets(cumulative: Ragged, lowest: float, where: CellNamer) -> Ragge
     refuse(
         cumulative.reduce(np.logical_or, counts < -_ROUNDING * totals),
         where,
-        "its counts fall as the bound grows. Give cumulative counts, each with all below its bound.",
+        "its counts fall as the bound grows. Give counts that include all lower buckets.",
     )
     if np.isinf(lowest):
         lower[firsts] = np.minimum(upper[firsts], 0)

@@ -1,0 +1,1 @@
+"""Distributions over time: moving windows, forecasts and changes."""
