@@ -39,7 +39,7 @@ _MIXED_CELLS = 512
 
 
 def _edges_for(column: Column, resolution: int) -> np.ndarray:
-    """Edges at quantiles of the cells' mixture, from the lowest value to the highest."""
+    """Edges from the lowest value to the highest, which crowd where the cells have their mass."""
     column.require(column.type.numeric, "they have no density. Leave it out")
     lowest, highest = ends(column.cells)
     if lowest.min() == highest.max():
@@ -49,8 +49,9 @@ def _edges_for(column: Column, resolution: int) -> np.ndarray:
     mixture = HISTOGRAM.mixtures(column.cells.take(rows).with_records(None), everyone)
     quantiles = per_cell(core.quantile, mixture, tail_levels(resolution)[1:-1])[0]
     edges = np.unique([lowest.min(), *quantiles, highest.max()])
-    # Ties give fewer edges. Those that are left are spread over the full number of bins.
-    return np.interp(np.linspace(0, len(edges) - 1, resolution + 1), np.arange(len(edges)), edges)
+    # A part of the edges is spread evenly, so that no bin in a tail is very wide.
+    ranks, places = np.linspace(0, 1, len(edges)), (edges - edges[0]) / np.ptp(edges)
+    return np.interp(np.linspace(0, 1, resolution + 1), 0.75 * ranks + 0.25 * places, edges)
 
 
 class _Grid(NamedTuple):
@@ -131,8 +132,8 @@ _TRANSFORMS = {
 class DensityFeatures(TransformerMixin, SymbolicEstimator):
     """Plain features from each cell's smooth density, which any model can take and give back.
 
-    `fit` chooses a grid for each variable, at quantiles of all its cells together. Mass beyond the
-    training range counts in the outermost bin.
+    `fit` chooses a grid for each variable, which is finest where its cells have most mass. Mass
+    beyond the training range counts in the outermost bin.
 
     Parameters
     ----------

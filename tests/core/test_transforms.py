@@ -46,6 +46,17 @@ def standardized(cell, power):
     return central(cell, power) / central(cell, 2) ** (power / 2) if central(cell, 2) > 1e-20 else 0
 
 
+def lorenz(cell, shift, t):
+    held = quad(lambda u: d.quantile(cell, u) + shift, 0, t, points=d.levels(cell))[0]
+    return held / (d.moment(cell, 1) + shift)
+
+
+def gini(cell, shift):
+    ends = np.unique(cell[:, :2])
+    gaps = sum(quad(lambda x: d.cdf(cell, x) * (1 - d.cdf(cell, x)), *x)[0] for x in pairwise(ends))
+    return gaps / (d.moment(cell, 1) + shift)
+
+
 def side_by_side(a, b):
     return jax.tree.map(lambda *leaves: jnp.stack(leaves, 1), a, b)
 
@@ -129,6 +140,14 @@ CASES = {
     "std": (lambda a, b, w: core.std(a), lambda: [central(a, 2) ** 0.5 for a in A]),
     "skewness": (lambda a, b, w: core.skewness(a), lambda: [standardized(a, 3) for a in A]),
     "kurtosis": (lambda a, b, w: core.kurtosis(a), lambda: [standardized(a, 4) for a in A]),
+    "gini": (
+        lambda a, b, w: core.gini(core.shift(a, 20 * w)),
+        lambda: [gini(a, 20 * w) for a, w in zip(A, W, strict=True)],
+    ),
+    "lorenz": (
+        lambda a, b, w: core.lorenz(core.shift(a, 20 * w), 0.519),
+        lambda: [lorenz(a, 20 * w, 0.519) for a, w in zip(A, W, strict=True)],
+    ),
     "support": (lambda a, b, w: jnp.stack(core.support(a).arrays), lambda: quantiles(A).T[[0, -1]]),
     "symmetric": (
         lambda a, b, w: core.quantile(core.symmetric(a), 0.137),

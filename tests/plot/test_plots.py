@@ -101,3 +101,20 @@ def test_criteria_and_distances():
     ax = plot.distances(robust)
     assert NAME in rendered(ax)
     assert_allclose(ax.lines[1].get_ydata(), robust.distances_[robust.outliers_])
+
+
+def test_a_fan_shows_the_quantiles_of_a_series_and_its_forecast():
+    months = pd.period_range("2020-01", periods=9, freq="M", name=NAME)
+    y = pd.Series(sda.intervals(np.arange(9), np.arange(9) + 4), months, name=NAME)
+    ax = plot.fan(y[:8], y[8:], shares=0.5)
+    assert_allclose(ax.lines[0].get_ydata(), np.arange(8) + 2)
+    heights = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert (heights.min(), heights.max(), *ax.lines[1].get_ydata()) == (1, 10, 10)
+    assert {NAME, "forecast"} <= set(rendered(ax).split("\n"))
+
+
+def test_default_cells_are_drawn_smooth():
+    records = pd.DataFrame({"g": 0, "x": np.random.default_rng(0).normal(size=2000)})
+    ax = plot.table(sda.aggregate(records, by="g", histograms=["x"]))
+    heights = ax.collections[0].get_paths()[0].vertices[1:-2, 1]
+    assert np.abs(np.diff(heights)).max() < 0.08 * np.ptp(heights)

@@ -133,8 +133,8 @@ def mean(cells: Cells) -> Float[Array, "..."]:
     """
     lower, upper, weight = normalized(cells).arrays
     centre = (lower + upper) / 2
-    # Measured from one of its own bins, a cell that is a single point has exactly that mean.
-    origin = jax.lax.stop_gradient(jnp.where(weight == 0, -jnp.inf, centre).max(-1))
+    # A second pass corrects the first, so that a cell that is a single point has exactly that mean.
+    origin = jax.lax.stop_gradient((weight * centre).sum(-1))
     return origin + (weight * (centre - origin[..., None])).sum(-1)
 
 

@@ -45,12 +45,13 @@ def _position_of(start: Hashable, times: pd.Index) -> int:
     if start is None:
         start = max(n // 2, 1)
     elif not is_number(start):
+        problem = f"start must be a position, or a time if the index holds times, not {start!r}."
+        if times.dtype.kind == "i":
+            raise ValueError(problem)
         try:
             start = times.slice_locs(start)[0]
         except TypeError, ValueError, KeyError:
-            raise ValueError(
-                f"start must be a position or a time like the index's, not {start!r}."
-            ) from None
+            raise ValueError(problem) from None
     check_count("The position of start", start, most=n - 1)
     return int(np.asarray(start))
 

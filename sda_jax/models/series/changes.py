@@ -1,9 +1,13 @@
 """The times at which a series of distributions changes."""
 
+import heapq
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 
-from sda_jax.core.regression import squared_norms
+from sda_jax.core.regression import squared_norms, weighted
 from sda_jax.models.series.series import Series
 from sda_jax.runtime import check_count
 from sda_jax.tables.arguments import Frame
@@ -14,6 +18,11 @@ _MEDIAN_SQUARE = 0.455
 _SEARCHED = 2048
 # The noise is measured at no more than about so many times.
 _MEASURED = 2**14
+# Up to this length, so many plain changes are taken out before that.
+_SHORT, _PLAIN_CHANGES = 2048, 8
+_HIGHEST_RHO = 0.97
+# In the criterion that chooses plain changes, one costs as much as so many parameters.
+_CHANGE_COST = 4
 
 
 class _Totals:
@@ -37,6 +46,12 @@ class _Totals:
         cuts = np.arange(length, self.n - length + 1, 1 + self.n // _MEASURED)
         return self.gains(cuts - length, cuts, cuts + length)
 
+    def between_cells(self, lag: int) -> float:
+        """The mean inertia between two cells that are `lag` apart."""
+        times = np.arange(0, self.n - lag, 1 + self.n // _MEASURED)
+        early, late = (self.sums[t + 1] - self.sums[t] for t in (times, times + lag))
+        return float(squared_norms(late - early, self.widths).mean()) / 2
+
     def best_cut(self, first: int, stop: int, min_size: int) -> tuple[int, float]:
         """The cut of a segment that gains most, with its gain."""
         low, high = first + min_size, stop - min_size
@@ -50,15 +65,59 @@ class _Totals:
             low, high = max(low, best - stride), min(high, best + stride)
 
 
-def _noise(totals: _Totals) -> float:
-    """The long-run variance of the series about its segments' barycenters.
+def _cuts(totals: _Totals, min_size: int, threshold: float) -> Iterator[int]:
+    """Cut the series again and again where that gains most, while the gain exceeds `threshold`."""
+    best: list[tuple[float, int, int, int]] = []
+    segments = [(0, totals.n)]
+    while True:
+        for first, stop in segments:
+            if stop - first >= 2 * min_size:
+                cut, gain = totals.best_cut(first, stop, min_size)
+                heapq.heappush_max(best, (gain, first, cut, stop))
+        if not best or best[0][0] <= threshold:
+            return
+        _, first, cut, stop = heapq.heappop_max(best)
+        segments = [(first, cut), (cut, stop)]
+        yield cut
 
-    A few changes do not move the median inertia between adjacent runs. That of single cells serves
-    as a floor where most cells are alike.
+
+def _without_plain_changes(curves: np.ndarray, totals: _Totals, min_size: int) -> np.ndarray:
+    """The curves less their segments' barycenters, for the few changes that beat autoregression.
+
+    In a short series even two changes spoil most of the runs that measure its noise.
+    """
+    n, widths = totals.n, totals.widths
+    cuts, least, best = list(islice(_cuts(totals, min_size, 0), _PLAIN_CHANGES)), np.inf, curves
+    for count in range(len(cuts) + 1):
+        limits = np.sort([0, *cuts[:count], n])
+        lengths = np.diff(limits)
+        means = np.diff(totals.sums[limits], axis=0) / lengths[:, None, None]
+        residuals = np.diff(totals.sums, axis=0) - means.repeat(lengths, axis=0)
+        dual = weighted(residuals, widths)
+        squares, lagged = np.vdot(residuals, dual), np.vdot(residuals[1:], dual[:-1])
+        unexplained = squares - max(lagged, 0) ** 2 / squares if squares > 0 else 0
+        # Schwarz's criterion, as a factor on the error.
+        criterion = unexplained * n ** (_CHANGE_COST * count / n)
+        if criterion < least:
+            least, best = criterion, residuals
+    return best
+
+
+def _seen_share(rho: float, length: int) -> float:
+    """The share of an autoregression's long-run variance that adjacent runs of this length show."""
+    return 1 - rho * (3 - rho**length) * (1 - rho**length) / (length * (1 - rho**2))
+
+
+def _noise(totals: _Totals) -> float:
+    """The long-run variance of the series, from the inertia between adjacent runs.
+
+    Its median is not moved by a few changes. That of single cells is a floor where most are alike.
     """
     length = min(round(1.5 * totals.n ** (1 / 3)), totals.n // 2)
     typical = np.median(totals.between_runs(length)) / _MEDIAN_SQUARE
-    return float(max(typical, totals.between_runs(1).mean()))
+    one_apart, two_apart = (totals.between_cells(lag) for lag in (1, 2))
+    rho = np.clip(two_apart / one_apart - 1, 0, _HIGHEST_RHO) if one_apart > 0 else 0.0
+    return float(max(typical / _seen_share(rho, length), one_apart))
 
 
 def change_points(y: Frame, *, min_size: int = 5, penalty: float = 3.0) -> pd.Index:
@@ -94,14 +153,12 @@ def change_points(y: Frame, *, min_size: int = 5, penalty: float = 3.0) -> pd.In
         raise ValueError(f"penalty must be above 0, not {penalty!r}.")
     series = Series.of(y)
     grid, curves = series.curves()
-    totals, n, changes = _Totals(curves, grid.widths), len(curves), []
-    segments = [(0, n)] if n >= 2 * min_size else []
-    rounding = n * 1e-26 * squared_norms(curves[0], grid.widths)
-    threshold = max(penalty * np.log(n) * _noise(totals), rounding) if segments else 0
-    while segments:
-        first, stop = segments.pop()
-        cut, gain = totals.best_cut(first, stop, min_size)
-        if gain > threshold:
-            changes.append(cut)
-            segments += [(a, b) for a, b in ((first, cut), (cut, stop)) if b - a >= 2 * min_size]
-    return series.column.units.take(sorted(changes))
+    totals, n = _Totals(curves, grid.widths), len(curves)
+    if n < max(2 * min_size, 3):
+        return series.column.units[:0]
+    calm = totals
+    if n <= _SHORT:
+        calm = _Totals(_without_plain_changes(curves, totals, min_size), grid.widths)
+    rounding = n * 1e-24 * squared_norms(curves[:: 1 + n // _SEARCHED], grid.widths).max()
+    threshold = max(penalty * np.log(n) * _noise(calm), rounding)
+    return series.column.units.take(sorted(_cuts(totals, min_size, threshold)))

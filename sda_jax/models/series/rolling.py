@@ -1,5 +1,6 @@
 """The barycenter or the mixture of a moving window of cells."""
 
+import contextlib
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_number
+from pandas.tseries.frequencies import to_offset
 from pandas.tseries.offsets import BaseOffset
 
 from sda_jax.models.series.pooling import mixtures_on_edges
@@ -38,13 +40,13 @@ def _windows_over(values: np.ndarray, times: pd.Index, window: Window) -> pd.api
         check_count("window", window)
         return pd.Series(values).rolling(window, min_periods=0)
     times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
-    try:
-        return pd.Series(values, times).rolling(window, min_periods=0)
-    except ValueError:
-        raise ValueError(
-            f"window must be a number of cells, or a fixed span such as '7D' if the index holds "
-            f"times, and is {window!r}. For months, give the number of cells."
-        ) from None
+    with contextlib.suppress(ValueError):
+        if to_offset(window).n > 0:
+            return pd.Series(values, times).rolling(window, min_periods=0)
+    raise ValueError(
+        "window must be a number of cells, or a fixed span such as '7D' if the index holds times, "
+        f"and is {window!r}. For months, give the number of cells."
+    )
 
 
 def _exactly(
@@ -158,8 +160,6 @@ def rolling(
     series = Series.of(y)
     n = len(series.column.cells)
     sizes = _windows_over(np.ones(n), series.times.values, window).count().to_numpy(np.int64)
-    if not sizes.all():
-        raise ValueError(f"window must be longer than 0, and is {window!r}.")
     if min_periods is None:
         min_periods = window if isinstance(window, int | np.integer) else 1
     check_count("min_periods", min_periods, least=0)
