@@ -33,7 +33,7 @@ def by_group(order: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The order that sorts by group, and within each group as `order` does."""
     if groups.max(initial=0) < 2**16 and groups.min(initial=0) >= 0:
         # NumPy sorts short integers by counting, and more of them fit in the cache.
-        short = groups.astype(np.min_scalar_type(groups.max(initial=0)))
+        short = groups.astype(np.min_scalar_type(int(groups.max(initial=0))))
         return order.take(np.argsort(short.take(order), kind="stable"))
     return order.take(stable_order(groups.take(order).astype(np.float64)))
 

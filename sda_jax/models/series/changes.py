@@ -125,7 +125,7 @@ def change_points(y: Frame, *, min_size: int = 5, penalty: float = 3.0) -> pd.In
 
     The series is cut where the barycenters of the two sides are furthest apart, and so are its
     parts in turn, while the inertia between them exceeds `penalty` × ln n × the long-run variance.
-    A trend or a slow cycle comes out as a staircase of changes.
+    A trend may come out as a staircase of changes. A quick cycle counts as noise.
 
     Parameters
     ----------

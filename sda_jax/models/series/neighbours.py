@@ -16,7 +16,7 @@ WINDOWS, MOST_NEIGHBOURS = (1, 2, 3, 5, 7), 30
 TUNING_FORECASTS, TUNING_CELLS = 256, 2**12
 # A backtest compares at most so many pairs of times.
 MOST_PAIRS = 10**10
-_BLOCK_PAIRS = 2**20
+_BLOCK_PAIRS, _BLOCK_VALUES = 2**20, 2**14
 
 
 class _Past:
@@ -25,7 +25,8 @@ class _Past:
     def __init__(self, curves: np.ndarray, widths: np.ndarray, origin: np.ndarray) -> None:
         self.curves, self.widths, self.moved = curves, widths, curves - origin
         self.flat = self.moved.reshape(len(curves), -1)
-        self.norms = squared_norms(self.moved, widths)
+        blocks = np.array_split(self.moved, 1 + self.moved.size // _BLOCK_VALUES)
+        self.norms = np.concatenate([squared_norms(block, widths) for block in blocks])
 
     def distances(self, moved: np.ndarray, stop: int) -> np.ndarray:
         """The squared distance from each of some moved curves to each of the first `stop`."""
@@ -96,11 +97,11 @@ class NeighborsForecaster(Forecaster):
 
     def _candidates(self, n: int) -> tuple[list[int], range]:
         """The lengths of window and the numbers of neighbours to try on `n` cells."""
-        for name, value in self.get_params().items():
+        for name, value in (("n_neighbors", self.n_neighbors), ("window", self.window)):
             if value is not None:
                 check_count(name, value)
-        fewest = self.n_neighbors or 1
-        require_cells(n, fewest + (self.window or 1), f"{self!r}")
+        fewest, shortest = self.n_neighbors or 1, self.window or 1
+        require_cells(n, fewest + shortest, f"n_neighbors={fewest} and window={shortest}")
         windows = [self.window] if self.window else [x for x in WINDOWS if 4 * x <= n - fewest]
         windows = windows or [1]
         most = self.n_neighbors or min(MOST_NEIGHBOURS, max((n - max(windows)) // 2, 1))

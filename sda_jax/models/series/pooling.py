@@ -11,8 +11,8 @@ from sda_jax import core
 from sda_jax.core.series import masses_and_moments
 from sda_jax.models.series.windows import Block, over_blocks
 from sda_jax.runtime import compute, pad
-from sda_jax.tables.columns.levels import centred_bins
-from sda_jax.variables import Ragged, ends, padded_batches, tail_levels
+from sda_jax.tables.columns.levels import centred_bins, like_default_levels
+from sda_jax.variables import Ragged, ends, padded_batches
 
 # So many values are sampled for each edge.
 _SAMPLED = 3
@@ -35,7 +35,7 @@ def _edges(cells: Ragged, segments: np.ndarray, n_bins: int) -> np.ndarray:
     lowest, highest = ends(cells)
     lowest, highest = np.minimum.reduceat(lowest, firsts), np.maximum.reduceat(highest, firsts)
     lowest, highest = np.minimum(lowest, lowest[before]), np.maximum(highest, highest[before])
-    levels = tail_levels(_SAMPLED * n_bins)[1:-1]
+    levels = like_default_levels(_SAMPLED * n_bins)[1:-1]
     lengths = np.append(firsts[1:], len(cells)) - firsts[before]
     scattered = np.arange(len(levels)) * _GOLDEN_RATIO % 1
     units = firsts[before, None] + (lengths[:, None] * scattered).astype(np.int64)

@@ -9,26 +9,29 @@ from sda_jax.models.regression.frechet.grid import CLOSEST, Grid
 from sda_jax.models.series.times import Times
 from sda_jax.runtime import require_memory, run_jobs
 from sda_jax.tables.arguments import Frame
-from sda_jax.tables.columns.conversions import keeping_the_mean
-from sda_jax.tables.columns.levels import level_weights, with_ends
+from sda_jax.tables.columns.levels import level_weights, like_default_levels, with_ends
+from sda_jax.tables.columns.stretches import stretch_bounds
 from sda_jax.tables.frames import as_series
-from sda_jax.variables import Column, Ragged, column_of, refuse, shared_weights, tail_levels
+from sda_jax.variables import Column, Ragged, column_of, refuse, shared_weights
 
 # Cells with their own weights are exact on all their levels, if that takes at most so many bins.
-EXACT_BINS = 2**18
-# Otherwise each keeps its mean on so many stretches, and all together on about the last number.
-FEWEST_STRETCHES, MOST_STRETCHES, ALL_STRETCHES = 32, 256, 2**22
-_BLOCK_STRETCHES = 2**18
+EXACT_BINS = 2**15
+# Otherwise each keeps its mean on a few stretches for each of its bins, within these limits.
+STRETCHES_PER_BIN, FEWEST_STRETCHES, MOST_STRETCHES = 4, 32, 256
+# A long series gets fewer, so that all its cells together have about so many.
+ALL_STRETCHES = 2**24
+_BLOCK_STRETCHES = 2**15
 
 
 def _common_levels(cells: Ragged) -> np.ndarray:
     """All levels of cells that have their own weights, or some that crowd towards the tails."""
-    count = int(np.clip(ALL_STRETCHES // len(cells), FEWEST_STRETCHES, MOST_STRETCHES))
-    for some in (cells.between(0, min(len(cells), 1024)), cells):
+    wanted = min(STRETCHES_PER_BIN * np.median(cells.lengths), ALL_STRETCHES / len(cells))
+    count = int(np.clip(wanted, FEWEST_STRETCHES, MOST_STRETCHES))
+    for some in (cells.between(0, min(len(cells), 64)), cells):
         levels = np.unique(np.append(some.accumulate(np.add, some.weights), 0))
         levels = levels[(np.diff(levels, prepend=-1) > CLOSEST) & (levels < 1 - CLOSEST)]
         if len(levels) > max(count, EXACT_BINS // len(cells)):
-            return with_ends(tail_levels(count - 2))
+            return with_ends(like_default_levels(count - 2))
     return np.append(levels, 1)
 
 
@@ -66,10 +69,11 @@ class Series(NamedTuple):
         curves, size = np.empty((n, *grid.shape)), max(1, _BLOCK_STRETCHES // len(levels))
 
         def fill(first: int) -> None:
-            block = keeping_the_mean(cells.between(first, min(first + size, n)), levels)
-            curves[first : first + size] = grid.curves(block)
+            block = curves[first : first + size]
+            some = cells.between(first, first + len(block))
+            block[:, 0], block[:, 1] = stretch_bounds(some, levels)
 
-        run_jobs(fill, range(0, n, size))
+        run_jobs(fill, range(0, n, size), threaded=n > 16 * size)
         return grid, curves
 
     def labelled(self, cells: Ragged, index: pd.Index) -> pd.Series:

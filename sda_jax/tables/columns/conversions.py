@@ -2,16 +2,15 @@
 
 import re
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.typing import ArrayLike
 from pandas.arrays import IntervalArray
 from scipy import stats
 
 from sda_jax import core
 from sda_jax.runtime import check_choice, check_count
-from sda_jax.tables.columns.levels import centred_bins, level_weights, with_ends
+from sda_jax.tables.columns.levels import with_ends
+from sda_jax.tables.columns.stretches import keeping_the_mean
 from sda_jax.tables.densities.parametric import on_unit_interval
 from sda_jax.variables import (
     Bounds,
@@ -28,7 +27,6 @@ from sda_jax.variables import (
     clean_modal,
     ends,
     histograms,
-    in_order,
     intervals,
     label,
     labels_of,
@@ -69,24 +67,6 @@ def weights_on(column: Column, edges: ArrayLike) -> np.ndarray:
     )
     found = np.maximum(np.nan_to_num(per_cell(core.bin_weights, column.cells, edges)), 0)
     return np.broadcast_to(found, (len(found), len(edges) - 1))
-
-
-def _stretches(cells: core.Histograms, levels: Array) -> Array:
-    """The mean, the lowest and the highest value of each cell between each two levels."""
-    means = core.project(cells, levels).vector[:, 0, : len(levels) - 1] / jnp.diff(levels) ** 0.5
-    lowest = core.quantile(cells, levels[:-1])
-    highest = -core.quantile(core.symmetric(cells), 1 - levels[1:])
-    return jnp.concatenate([means, lowest, highest], axis=1)
-
-
-def keeping_the_mean(cells: Ragged, levels: np.ndarray) -> Ragged:
-    """Cells with a bin between each two levels, centred on the mean of that stretch."""
-    present = cells.lengths > 0
-    found = per_cell(_stretches, cells, levels)[present]
-    means, lowest, highest = np.hsplit(found.reshape(-1, 3 * (len(levels) - 1)), 3)
-    lower, upper = centred_bins(means, lowest, highest)
-    bins = Ragged.of_blocks(lower, upper, np.broadcast_to(level_weights(levels), lower.shape))
-    return in_order(bins).spread(np.flatnonzero(present), len(cells))
 
 
 def _cut_at_levels(column: Column, levels: ArrayLike, keep_mean: bool) -> Ragged:
