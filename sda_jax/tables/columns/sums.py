@@ -5,7 +5,7 @@ import numpy as np
 from sda_jax import core
 from sda_jax.core.cells import Cells
 from sda_jax.runtime import compute, require_memory
-from sda_jax.tables.columns.levels import like_default_levels, with_ends
+from sda_jax.tables.columns.levels import with_ends
 from sda_jax.tables.columns.stretches import keeping_the_mean
 from sda_jax.variables import (
     HISTOGRAM,
@@ -13,6 +13,7 @@ from sda_jax.variables import (
     Ragged,
     ends,
     padded_batches,
+    tail_levels,
     tidy,
 )
 
@@ -62,7 +63,7 @@ def _condensed(sums: Ragged, lowest: np.ndarray, highest: np.ndarray) -> Ragged:
     is_long = sums.lengths > SUM_BINS
     if not is_long.any():
         return sums
-    short = keeping_the_mean(sums.select(is_long), with_ends(like_default_levels(SUM_BINS - 2)))
+    short = keeping_the_mean(sums.select(is_long), with_ends(tail_levels(SUM_BINS - 2)))
     lower, upper, weight = (field.reshape(len(short), -1).copy() for field in short.fields)
     lower[:, 0] = upper[:, 0] = np.minimum(lowest[is_long], lower[:, 0])
     lower[:, -1] = upper[:, -1] = np.maximum(highest[is_long], upper[:, -1])
