@@ -15,9 +15,11 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Data: [tables.md, aggregation.md, files.md, objects.md, plots.md]
+  - Data:
+      [tables.md, aggregation.md, published.md, densities.md, files.md, objects.md, plots.md]
   - Methods:
-      [statistics.md, regression.md, frechet.md, clustering.md, permutation-test.md, components.md,
+      [statistics.md, regression.md, frechet.md, series.md, clustering.md,
+       permutation-test.md, components.md,
        interval-models.md, mixtures.md, outliers.md]
   - scale.md
   - core.md

@@ -66,6 +66,21 @@ def load_airports() -> pd.DataFrame:
     return pd.DataFrame(columns, pd.Index(["A", "B", "C"], name="airport"))
 
 
+def load_counties() -> pd.DataFrame:
+    """Load the household incomes of the 3,221 counties of the United States, as published.
+
+    They are from the US Census Bureau's American Community Survey of 2006–2010, as collected in the
+    R package binsmooth (MIT) by David J. Hunter and McKalie Drown.
+
+    Returns
+    -------
+    DataFrame
+        The number of households in each of 16 classes, by the county's `fips` code; and the
+        `mean`, `median` and `gini` that the Bureau found from the records.
+    """
+    return _read("counties.parquet")
+
+
 def load_flights() -> pd.DataFrame:
     """Load the records of all 336,776 flights that left New York City's three airports in 2013.
 

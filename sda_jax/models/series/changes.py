@@ -46,11 +46,16 @@ class _Totals:
         cuts = np.arange(length, self.n - length + 1, 1 + self.n // _MEASURED)
         return self.gains(cuts - length, cuts, cuts + length)
 
-    def between_cells(self, lag: int) -> float:
-        """The mean inertia between two cells that are `lag` apart."""
-        times = np.arange(0, self.n - lag, 1 + self.n // _MEASURED)
-        early, late = (self.sums[t + 1] - self.sums[t] for t in (times, times + lag))
-        return float(squared_norms(late - early, self.widths).mean()) / 2
+    def between_means(self, size: int, lag: int) -> float:
+        """Half the mean squared distance between the barycenters of runs that are `lag` apart."""
+        times = np.arange(0, self.n - size - lag + 1, 1 + self.n // _MEASURED)
+        early, late = (self.sums[t + size] - self.sums[t] for t in (times, times + lag))
+        return float(squared_norms((late - early) / size, self.widths).mean()) / 2
+
+    def autocorrelation(self, size: int) -> float:
+        """The ρ of an autoregression whose runs of this size drift apart as these do."""
+        near, far = (self.between_means(size, lag) for lag in (size, 2 * size))
+        return min(max(far / near - 1, 0) ** (1 / size), _HIGHEST_RHO) if near > 0 else 0.0
 
     def best_cut(self, first: int, stop: int, min_size: int) -> tuple[int, float]:
         """The cut of a segment that gains most, with its gain."""
@@ -115,9 +120,9 @@ def _noise(totals: _Totals) -> float:
     """
     length = min(round(1.5 * totals.n ** (1 / 3)), totals.n // 2)
     typical = np.median(totals.between_runs(length)) / _MEDIAN_SQUARE
-    one_apart, two_apart = (totals.between_cells(lag) for lag in (1, 2))
-    rho = np.clip(two_apart / one_apart - 1, 0, _HIGHEST_RHO) if one_apart > 0 else 0.0
-    return float(max(typical / _seen_share(rho, length), one_apart))
+    # Noise from one time to the next hides a slow wander, which short runs still show.
+    rho = max(totals.autocorrelation(size) for size in {1, max(length // 3, 1)})
+    return float(max(typical / _seen_share(rho, length), totals.between_means(1, 1)))
 
 
 def change_points(y: Frame, *, min_size: int = 5, penalty: float = 3.0) -> pd.Index:

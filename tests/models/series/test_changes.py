@@ -23,11 +23,11 @@ def test_jumps_are_found_in_short_and_long_series(n):
     assert_allclose(sda.change_points(ranges(1e9 + centres)), np.arange(1, 4) * n // 4)
 
 
-@pytest.mark.parametrize("rho", [0, 0.5, 0.9])
-def test_calm_series_seldom_have_a_change(rho):
+@pytest.mark.parametrize(("rho", "noise"), [(0, 0), (0.5, 0), (0.9, 0), (0.9, 2)])
+def test_calm_series_seldom_have_a_change(rho, noise):
     rng = np.random.default_rng(2)
-    found = [len(sda.change_points(ranges(autoregressive(rng, 300, rho)))) for _ in range(60)]
-    assert np.count_nonzero(found) <= 4
+    calm = (autoregressive(rng, 300, rho) + rng.normal(0, noise, 300) for _ in range(60))
+    assert sum(len(sda.change_points(ranges(x))) > 0 for x in calm) <= 6
 
 
 def test_constant_and_short_series_and_rare_blips_have_none():

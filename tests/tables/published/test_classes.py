@@ -110,3 +110,16 @@ def test_shares_are_no_counts():
 def test_faults_are_named(table, options, message):
     with pytest.raises(ValueError, match=message):
         sda.from_classes(table, **options)
+
+
+@pytest.mark.parametrize(
+    ("means", "limits"), [(None, [0.025, 0.011, 0.029]), ("mean", [1e-12, 0.011, 0.011])]
+)
+def test_the_counties_agree_with_the_census_bureau(means, limits):
+    counties = sda.datasets.load_counties()
+    classes, truth = counties.iloc[:, :16], counties[["mean", "median", "gini"]]
+    cells = sda.from_classes(
+        classes, bounds=(0, None), tail="pareto", means=counties.get(means)
+    ).sda
+    errors = np.column_stack([cells.mean(), cells.quantile(0.5), cells.gini()]) / truth - 1
+    assert (np.sqrt((errors**2).mean()) < limits).all()
