@@ -80,6 +80,11 @@ def test_a_monotone_function_keeps_the_mean_and_the_quantiles(function):
         assert_allclose(d.quantile(result, LEVELS), expected, atol=0.01 * spread + 1e-12)
 
 
+def test_a_function_that_turns_in_the_middle_of_a_bin_is_followed():
+    cubes = pd.Series(sda.histograms([-1, 1], [[1]])) ** 3
+    assert cubes.sda.var().item() == pytest.approx(1 / 7, rel=1e-3)
+
+
 def test_a_logarithm_may_start_at_zero():
     logs = np.log(pd.Series(sda.histograms([0, 1], [[1]]))).sda
     assert [logs.mean().item(), logs.std().item()] == pytest.approx([-1, 1], rel=2e-4)

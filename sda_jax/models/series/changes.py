@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sda_jax.core.regression import squared_norms, weighted
-from sda_jax.models.series.series import Series
+from sda_jax.models.series.series import TimeSeries
 from sda_jax.runtime import check_count
 from sda_jax.tables.arguments import Frame
 
@@ -156,7 +156,7 @@ def change_points(y: Frame, *, min_size: int = 5, penalty: float = 3.0) -> pd.In
     check_count("min_size", min_size)
     if not penalty > 0:
         raise ValueError(f"penalty must be above 0, not {penalty!r}.")
-    series = Series.of(y)
+    series = TimeSeries.of(y)
     grid, curves = series.curves()
     totals, n = _Totals(curves, grid.widths), len(curves)
     if n < max(2 * min_size, 3):

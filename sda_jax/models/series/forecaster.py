@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax.core.regression import is_invalid
 from sda_jax.models.regression.frechet.grid import Grid
 from sda_jax.models.regression.frechet.prediction import _repair
-from sda_jax.models.series.series import Series, cells_on
+from sda_jax.models.series.series import TimeSeries, cells_on
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_count, require_memory
 from sda_jax.tables.arguments import Frame
@@ -70,7 +70,7 @@ class Forecaster(BaseEstimator):
 
     def _read(self, y: Frame) -> np.ndarray:
         """Check and remember a series, and give its curves."""
-        self._series, self._limits = Series.of(y), checked_limits(self.bounds)
+        self._series, self._limits = TimeSeries.of(y), checked_limits(self.bounds)
         if self.bounds is not None:
             column = self._series.column
             lowest, highest = ends(column.cells)

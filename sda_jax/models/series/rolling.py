@@ -12,7 +12,7 @@ from pandas.tseries.frequencies import to_offset
 from pandas.tseries.offsets import BaseOffset
 
 from sda_jax.models.series.pooling import mixtures_on_edges
-from sda_jax.models.series.series import FEWEST_STRETCHES, Series
+from sda_jax.models.series.series import FEWEST_STRETCHES, TimeSeries
 from sda_jax.models.series.windows import Block, over_blocks
 from sda_jax.runtime import check_choice, check_count, require_memory
 from sda_jax.stats.centres import _masses
@@ -76,7 +76,7 @@ def _sums(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _barycenters(series: Series, starts: np.ndarray) -> Ragged:
+def _barycenters(series: TimeSeries, starts: np.ndarray) -> Ragged:
     cells, n = series.column.cells, len(starts)
     if shared_weights(cells) is None:
         exact = _exactly(cells, np.ones(n), starts, series.column.type.barycenters)
@@ -94,7 +94,7 @@ def _barycenters(series: Series, starts: np.ndarray) -> Ragged:
     return Ragged.of_blocks(bounds[0], bounds[-1], np.broadcast_to(grid.widths, bounds[0].shape))
 
 
-def _mixtures(series: Series, starts: np.ndarray, masses: np.ndarray, window: Window) -> Ragged:
+def _mixtures(series: TimeSeries, starts: np.ndarray, masses: np.ndarray, window: Window) -> Ragged:
     cells = series.column.cells
     if (partition := shared_partition(cells)) is not None:
         lower, upper, weights = partition
@@ -109,7 +109,7 @@ def _mixtures(series: Series, starts: np.ndarray, masses: np.ndarray, window: Wi
     return mixtures_on_edges(cells, masses, starts, n_bins, np.array([lowest.min(), highest.max()]))
 
 
-def _pooled(series: Series, starts: np.ndarray, window: Window) -> Ragged:
+def _pooled(series: TimeSeries, starts: np.ndarray, window: Window) -> Ragged:
     """The mixtures by mass, with their counts and masses, or of equal parts if no cell has one."""
     records = series.column.cells.known_records()
     if np.isnan(records[:, 1]).all():
@@ -157,7 +157,7 @@ def rolling(
     dtype: interval
     """
     check_choice("how", how, ("barycenter", "pool"))
-    series = Series.of(y)
+    series = TimeSeries.of(y)
     n = len(series.column.cells)
     sizes = _windows_over(np.ones(n), series.times.values, window).count().to_numpy(np.int64)
     if min_periods is None:

@@ -35,7 +35,7 @@ def _common_levels(cells: Ragged) -> np.ndarray:
     return np.append(levels, 1)
 
 
-class Series(NamedTuple):
+class TimeSeries(NamedTuple):
     """One complete numeric variable, whose units are times without gaps."""
 
     column: Column

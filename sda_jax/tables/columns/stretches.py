@@ -59,10 +59,11 @@ class _Bins(NamedTuple):
 
 
 def stretch_bounds(cells: Ragged, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For complete cells, the bounds of each one's bin between each two levels."""
+    """For complete cells, the bounds of each one's bin between each two levels from 0 to 1."""
     bins = _Bins.of(cells)
     first, lower = bins.at(levels[:-1], _TOLERANCE)
     last, upper = bins.at(levels[1:], -_TOLERANCE)
+    upper[:, -1] = bins.upper[last[:, -1]]
     # A stretch within one bin is a part of that bin. Only the others need their mean.
     places = np.flatnonzero(first < last)
     if len(places):

@@ -9,7 +9,7 @@ from pandas.api.types import infer_dtype
 from sda_jax.variables import CellNamer, Ragged, label, refuse
 
 _TIMES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
-_NAMES_OF_TIME = r"(?i)time|stamp|date|minute|second|hour|scrape|^ts?$"
+_NAMES_OF_TIME = r"(?i)time|stamp|date|minute|second|hour|day|step|scrape|^ts?$"
 
 
 def _time_key(keys: list[pd.Index]) -> int | None:

@@ -117,8 +117,11 @@ def _bent(cells: Ragged, mapped: Ragged, function: Function) -> Ragged:
     allowed = STRAIGHT * np.repeat(_deviations(mapped, middle), cells.lengths)
     while len(pieces.bin):
         bow = middle - (pieces.start + pieces.end) / 2
-        is_flat = np.abs(bow) <= 1e-14 * np.abs(middle)
-        is_bent = (np.abs(bow) * np.sqrt(pieces.weight) > 4 * allowed[pieces.bin]) & ~is_flat
+        # A curve that turns in the middle, as tanh does at 0, has no bow there.
+        quarter = function(0.75 * pieces.lower + 0.25 * pieces.upper)
+        gap = np.maximum(np.abs(bow), np.abs(quarter - (pieces.start + middle) / 2))
+        is_flat = gap <= 1e-14 * np.abs(middle)
+        is_bent = (gap * np.sqrt(pieces.weight) > 4 * allowed[pieces.bin]) & ~is_flat
         is_bent &= pieces.weight > LIGHTEST
         # Two halves that meet a third further out have the mean of Simpson's rule.
         low, high = np.sort([pieces.start, pieces.end], axis=0)
