@@ -63,7 +63,8 @@ def stretch_bounds(cells: Ragged, levels: np.ndarray) -> tuple[np.ndarray, np.nd
     bins = _Bins.of(cells)
     first, lower = bins.at(levels[:-1], _TOLERANCE)
     last, upper = bins.at(levels[1:], -_TOLERANCE)
-    upper[:, -1] = bins.upper[last[:, -1]]
+    top_bins = last[:, -1]
+    upper[:, -1] = bins.upper.take(top_bins)
     # A stretch within one bin is a part of that bin. Only the others need their mean.
     places = np.flatnonzero(first < last)
     if len(places):

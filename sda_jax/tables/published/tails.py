@@ -38,7 +38,9 @@ def _at_or_above(counts: np.ndarray) -> np.ndarray:
 
 def _indices(above: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """The α with which the share `above` falls from the start of each closed class to the top."""
-    return np.log(above[..., :-1] / above[..., -1:]) / spans
+    closed, top = np.split(above, [-1], axis=-1)
+    ratios = closed / top
+    return np.log(ratios) / spans
 
 
 def _refuse_heavy_table(classes: Classes, spans: np.ndarray, are_counts: bool) -> None:
@@ -88,7 +90,8 @@ def fitted_indices(classes: Classes, are_counts: bool, where: CellNamer) -> np.n
             f"its tail is far heavier than the α of {INCOME_FLOOR} that suits incomes. {_REMEDY}"
         )
         refuse(_has_heavy_tail(classes, indices, spans), where, problem)
-    return np.where(has_top, np.maximum(indices[:, -1], INCOME_FLOOR), np.inf)
+    fitted = indices[:, -1].clip(min=INCOME_FLOOR)
+    return np.where(has_top, fitted, np.inf)
 
 
 def pareto_classes(start: np.ndarray, index: np.ndarray, count: np.ndarray) -> Classes:

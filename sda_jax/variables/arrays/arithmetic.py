@@ -105,7 +105,8 @@ def _deviations(cells: Ragged, middles: np.ndarray) -> np.ndarray:
     """Roughly each mapped cell's standard deviation, from the values in the middle of its bins."""
     start, end, weight = cells.fields
     means = np.repeat(cells.reduce(np.add, weight * middles), cells.lengths)
-    spreads = np.minimum(np.abs(middles - start), np.abs(end - middles))
+    below, above = abs(middles - start), abs(end - middles)
+    spreads = np.minimum(below, above)
     return np.sqrt(cells.reduce(np.add, weight * ((middles - means) ** 2 + spreads**2 / 3)))
 
 
@@ -119,7 +120,8 @@ def _bent(cells: Ragged, mapped: Ragged, function: Function) -> Ragged:
         bow = middle - (pieces.start + pieces.end) / 2
         # A curve that turns in the middle, as tanh does at 0, has no bow there.
         quarter = function(0.75 * pieces.lower + 0.25 * pieces.upper)
-        gap = np.maximum(np.abs(bow), np.abs(quarter - (pieces.start + middle) / 2))
+        early_bow = quarter - (pieces.start + middle) / 2
+        gap = np.abs([bow, early_bow]).max(axis=0)
         is_flat = gap <= 1e-14 * np.abs(middle)
         is_bent = (gap * np.sqrt(pieces.weight) > 4 * allowed[pieces.bin]) & ~is_flat
         is_bent &= pieces.weight > LIGHTEST
