@@ -8,7 +8,13 @@ from sda_jax.aggregation.binning import Bins, Levels, binnings_of
 from sda_jax.aggregation.in_memory import aggregate_in_memory
 from sda_jax.aggregation.in_parts import aggregate_in_parts, count_turns
 from sda_jax.aggregation.loading import MissingWords, RecordSource, load
-from sda_jax.aggregation.options import AggregationOptions, Names, check_variables, list_of_names
+from sda_jax.aggregation.options import (
+    AggregationOptions,
+    Names,
+    check_variables,
+    joint_variables,
+    list_of_names,
+)
 from sda_jax.runtime import check_count, parquet_paths
 from sda_jax.tables.arguments import Keys, PerUnit
 from sda_jax.tables.grouping import keys_of
@@ -23,6 +29,7 @@ def aggregate(
     histograms: Names = None,
     modal: Names = None,
     sets: Names = None,
+    joint: Mapping[Hashable, Names] | None = None,
     bins: Bins | Mapping[Hashable, Bins] | None = None,
     levels: Levels | Mapping[Hashable, Levels] | None = None,
     keep_mean: bool | Mapping[Hashable, bool] | None = None,
@@ -36,8 +43,8 @@ def aggregate(
     """Summarise records as a table with one row for each group, sorted by `by`.
 
     Missing values are skipped, and a group with none left gets a missing cell. Records whose key
-    is missing form a group of their own. Durations are seconds. Histograms and modal cells remember
-    the count and the mass of their records.
+    is missing form a group of their own. Durations are seconds. Histograms, modal cells and joint
+    cells remember the count and the mass of their records.
 
     By default, a histogram has its records' mean, minimum and maximum, and the exact share of a
     heavy tie at either end of the column. If no group has more than 22 distinct values, the cells
@@ -54,6 +61,9 @@ def aggregate(
         The columns to summarise each way. Intervals run from the minimum to the maximum.
     modal, sets
         The columns to summarise by each value's share, and by the values that occur.
+    joint
+        For the name of each joint variable, the 2 to 8 numeric columns that are its components. A
+        record that lacks one of them is skipped.
     bins
         A number of bins between quantiles, fixed edges, or `"exact"` for a point mass at each
         value. The last bin includes its upper edge.
@@ -83,7 +93,7 @@ def aggregate(
     -------
     table : DataFrame
         A row for each group, indexed by the keys. The intervals come first, then the histograms,
-        the modal variables and the sets.
+        the modal variables, the sets and the joint variables.
     counts : Series
         Each group's number of records, only with `return_counts`.
 
@@ -99,10 +109,13 @@ def aggregate(
     {[10, 20[, 0.5; [20, 30], 0.5} (n=2)
     """
     intervals, histograms, modal, sets = map(list_of_names, (intervals, histograms, modal, sets))
-    check_variables([*intervals, *histograms, *modal, *sets])
+    joints = joint_variables(joint)
+    check_variables([*intervals, *histograms, *modal, *sets, *joints])
     binnings = binnings_of(intervals, histograms, bins, levels, keep_mean)
     keys = keys_of(by, data if isinstance(data, pd.DataFrame) else pd.DataFrame())
-    options = AggregationOptions(keys, intervals, histograms, modal, sets, binnings, weights)
+    options = AggregationOptions(
+        keys, intervals, histograms, modal, sets, joints, binnings, weights
+    )
     if memory_limit is not None:
         check_count("memory_limit, in bytes,", int(memory_limit))
     # The options for text are refused for Parquet files when the records are loaded.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sda_jax.aggregation.regrouping import RECORDS_IN_CACHE, in_order_of_units
-from sda_jax.aggregation.sorted_records import SortedRecords, sort_rows
+from sda_jax.aggregation.sorted_records import SortedRecords
 from sda_jax.runtime import n_threads, run_jobs
-from sda_jax.variables import Ragged
+from sda_jax.variables import Ragged, sort_rows
 
 
 class GroupedRecords(NamedTuple):
@@ -38,13 +38,18 @@ class GroupedRecords(NamedTuple):
         )
         return lowest, highest
 
-    def sorted(self, values: np.ndarray, n_known: int) -> SortedRecords:
-        """The `n_known` records that have a value, for the units that have any."""
-        columns = [values] if self.weights is None else [values, self.weights]
+    def complete_rows(self, components: list[np.ndarray], n_known: int) -> Ragged:
+        """A row for each unit of the `n_known` records with all components, and any weights."""
+        columns = components if self.weights is None else [*components, self.weights]
         columns = in_order_of_units(self.units, len(self.counts), columns)
         rows = Ragged.of_lengths(self.counts, columns)
-        if n_known < len(values):
-            rows = rows.filter(~np.isnan(columns[0]))
+        if n_known == len(self.units):
+            return rows
+        return rows.filter(~reduce(np.logical_or, map(np.isnan, columns[: len(components)])))
+
+    def sorted(self, values: np.ndarray, n_known: int) -> SortedRecords:
+        """The `n_known` records that have a value, for the units that have any."""
+        rows = self.complete_rows([values], n_known)
         sort_rows(rows)
         offsets = np.append(rows.offsets[:-1][rows.lengths > 0], rows.offsets[-1])
         return SortedRecords(Ragged(offsets, rows.fields))

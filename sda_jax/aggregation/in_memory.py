@@ -1,7 +1,7 @@
 """The cells of every group, from records that are in memory."""
 
 from collections.abc import Hashable, Mapping
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +23,14 @@ from sda_jax.variables import (
     CategorySetArray,
     CellNamer,
     HistogramArray,
+    JointArray,
+    JointDtype,
     ModalArray,
     ModalDtype,
     NumberSetArray,
     Ragged,
     cell_namer,
+    cells_of_records,
     clean_modal,
     clean_set,
     histograms,
@@ -117,6 +120,15 @@ def _set_cells(
     return NumberSetArray(clean_set(Ragged(rows.offsets, (values.astype(float),)), where))
 
 
+def _joint_cells(components: dict[Hashable, np.ndarray], records: GroupedRecords) -> JointArray:
+    """Each group's distribution of the records that have all components."""
+    values = list(components.values())
+    totals = records.counts_and_masses(~reduce(np.logical_or, map(np.isnan, values)))
+    counts, _ = totals.T
+    cells = cells_of_records(records.complete_rows(values, int(counts.sum())), len(values))
+    return JointArray(cells.with_records(totals), JointDtype(components))
+
+
 def _bins_on_edges(
     values: np.ndarray, edges: np.ndarray, records: GroupedRecords, where: CellNamer
 ) -> Ragged:
@@ -166,8 +178,8 @@ def _numeric_columns(
     options: AggregationOptions,
     forms: Mapping[Hashable, CellForm],
 ) -> tuple[dict[Hashable, ExtensionArray], dict[Hashable, ColumnStatistics]]:
-    """The intervals and histograms in the order of `values`, and their columns' statistics."""
-    columns, statistics = dict.fromkeys(values), {}
+    """The intervals and histograms in this order, and their columns' statistics."""
+    columns, statistics = dict.fromkeys([*options.intervals, *options.histograms]), {}
     for name in options.intervals:
         if name not in options.binnings:
             columns[name] = intervals(*records.ranges(values[name]))
@@ -206,6 +218,7 @@ def aggregate_in_memory(
 
     values = {x: _checked_numbers(frame, x, "intervals", groups) for x in options.intervals}
     values |= {x: _checked_numbers(frame, x, "histograms", groups) for x in options.histograms}
+    values |= {x: _checked_numbers(frame, x, "joint", groups) for x in options.components}
     weights = None
     if options.weights is not None:
         weights = _checked_weights(frame, options.weights, groups)
@@ -218,5 +231,7 @@ def aggregate_in_memory(
         columns[name] = _modal_cells(per_row(frame, name, "modal"), groups, records)
     for name in options.sets:
         columns[name] = _set_cells(per_row(frame, name, "sets"), groups, records)
+    for name, components in options.joint.items():
+        columns[name] = _joint_cells({x: values[x] for x in components}, records)
     table = pd.DataFrame(columns, groups.names, copy=False)
     return Aggregated(table, pd.Series(records.counts, groups.names, name="count"), statistics)

@@ -14,7 +14,7 @@ from sda_jax.io.parquet import StoredFile
 from sda_jax.runtime import FilePath, check_count, parquet_paths
 from sda_jax.tables.frames import as_table
 from sda_jax.tables.sources.parts import StoredBatches, TableParts
-from sda_jax.variables import order_and_scale
+from sda_jax.variables import RaggedDtype, order_and_scale
 
 # By default, a batch holds about this many numbers.
 BATCH_NUMBERS = 2**22
@@ -34,6 +34,8 @@ def _version_of(path: Path) -> _Version:
 
 def _type_in_words(dtype: np.dtype | ExtensionDtype) -> str:
     """A variable's type, in the detail in which all files of a table must agree."""
+    if isinstance(dtype, RaggedDtype):
+        return dtype.name + order_and_scale(dtype)
     name = "number" if dtype.kind in "fiub" else dtype.name.partition("[")[0]
     return name + order_and_scale(dtype)
 

@@ -197,7 +197,8 @@ class PCA(TransformerMixin, SymbolicEstimator):
     contributions_ : DataFrame
         Each variable's share of each component.
     loadings_ : DataFrame
-        How each numeric variable's mean changes with each component's score.
+        How each numeric variable's mean changes with each component's score. A joint variable has
+        a row for each of its own components.
 
     Examples
     --------
@@ -249,10 +250,18 @@ class PCA(TransformerMixin, SymbolicEstimator):
         components = self.get_feature_names_out()
         self.explained_variance_ratio_ = self.explained_variance_ / total
         self.contributions_ = pd.DataFrame(parts, source.names, components)
-        numeric = np.flatnonzero([isinstance(basis, QuantileBasis) for basis in geometry.bases])
-        means = np.searchsorted(geometry.variable, numeric)
-        self.loadings_ = pd.DataFrame(self._axes[means], source.names[numeric], components)
+        self.loadings_ = self._loadings(source.names)
         return self
+
+    def _loadings(self, variables: pd.Index) -> pd.DataFrame:
+        """The rows of the axes for the mean of each numeric variable and of each component."""
+        rows, names = [], []
+        for j, (name, basis) in enumerate(zip(variables, self._bases, strict=True)):
+            rows += list(np.flatnonzero(self._variable == j)[: len(basis.means)])
+            names += [name if each is None else f"{name}: {each}" for each in basis.means]
+        if all(name in variables for name in names):
+            names = variables[variables.get_indexer(names)]
+        return pd.DataFrame(self._axes[rows], names, self.get_feature_names_out())
 
     def _store_axes(self, geometry: Geometry, spread: np.ndarray, axes: np.ndarray) -> np.ndarray:
         """Keep the axes, and give each variable's share of them in the vectors' coordinates."""
@@ -383,9 +392,9 @@ class PCA(TransformerMixin, SymbolicEstimator):
                 parts.append(self._own[j].combined_quantiles(levels, self._factors))
             elif isinstance(basis, QuantileBasis):
                 parts.append(_quantiles(basis, vectors[:, self._variable == j], levels))
-        index = pd.MultiIndex.from_product(
-            [self.loadings_.index.to_flat_index(), levels], names=["variable", "level"]
-        )
+        numeric = [isinstance(basis, QuantileBasis) for basis in self._bases]
+        variables = self.contributions_.index[numeric].to_flat_index()
+        index = pd.MultiIndex.from_product([variables, levels], names=["variable", "level"])
         return pd.DataFrame(np.reshape(parts, (-1, len(names) + 1)), index, ["mean", *names])
 
     def summary(self) -> Summary:

@@ -1,6 +1,6 @@
 """Transformers that prepare a symbolic table for other estimators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Self
 
@@ -17,7 +17,7 @@ from sda_jax.core.cells import Cells
 from sda_jax.models.base import SymbolicEstimator
 from sda_jax.runtime import cast, check_count, launch
 from sda_jax.stats.covariances import variance_of
-from sda_jax.stats.descriptive import description_of, mean_of
+from sda_jax.stats.descriptive import component_moments, description_of, mean_of
 from sda_jax.stats.geometry import embedding_of
 from sda_jax.stats.huygens import inertia_of
 from sda_jax.tables.arguments import PerUnit, Table, Target
@@ -26,7 +26,7 @@ from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.source import Source
 from sda_jax.tables.sources.vectors import DeviceVectors, device_vectors, vectors_of
-from sda_jax.variables import column_of, type_of
+from sda_jax.variables import Column, column_of, require_components, type_of
 
 MOST_RESOLUTION = 4096
 
@@ -37,11 +37,33 @@ def _is_numeric(series: pd.Series) -> bool:
     return found is None or found.numeric
 
 
-def _spread_of(variable: Source) -> float:
-    """The standard deviation of a variable that is not numeric, or 0 if it is only rounding."""
-    spread = float(description_of(variable).rows().get("std", 0))
-    [column] = next(variable.batches()).columns(categorical=True)
-    return spread if spread > column.type.least_spread(column) else 0.0
+def _spread_of(variable: Source, change: Callable[[Column], Column]) -> float:
+    """The deviation of a variable that is not numeric, after a `change`. Rounding gives 0."""
+    spread = float(description_of(variable, change).rows().get("std", 0))
+
+    def least(batch: Batch) -> float:
+        column = change(batch.column(0, categorical=True))
+        return column.type.least_spread(column)
+
+    return spread if spread > variable.host_total(least, max) else 0.0
+
+
+def _centres_and_scales(variable: Source, with_std: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The values for a variable that is not numeric, or for each of its components.
+
+    Components are first freed of their units, and then share the factor that the variable needs.
+    """
+    if not next(variable.batches()).column(0, categorical=True).components:
+        return np.zeros(1), np.array([_spread_of(variable, lambda x: x) if with_std else 1])
+    centres, deviations = component_moments(variable)
+    if not with_std:
+        return centres, np.ones(len(centres))
+
+    def without_units(column: Column) -> Column:
+        array = column.type.standardized(column, centres, np.where(deviations, deviations, 1))
+        return column.type.column(pd.Series(array, column.units, name=column.name))
+
+    return centres, deviations * _spread_of(variable, without_units)
 
 
 def _moved_and_scaled[SameCells: (core.Histograms, core.Intervals)](
@@ -54,7 +76,8 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
     """Give each variable the Mallows variance 1, and each numeric one the mean 0.
 
     Tables stay tables. Categories become modal cells with the same weights, whose dtype has the
-    scale. Missing cells stay missing, and a constant variable is only centred.
+    scale. Missing cells stay missing, and a constant variable is only centred. The components of
+    a joint variable get the mean 0, and one deviation over the records of all units.
 
     Parameters
     ----------
@@ -64,7 +87,8 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
     Attributes
     ----------
     mean_, scale_ : ndarray
-        What is subtracted from each variable, and what it is then divided by.
+        What is subtracted from each variable, and what it is then divided by. A joint variable has
+        a value for each component.
 
     Examples
     --------
@@ -94,24 +118,32 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
         """
         with open_source(X, sample_weight) as source:
             numeric = [_is_numeric(series) for _, series in source.head().items()]
-            means, scales = np.zeros(len(numeric)), np.ones(len(numeric))
-            for j, variable in enumerate(source.variables()):
-                if self.with_mean and numeric[j]:
-                    means[j] = mean_of(variable)
-                if self.with_std:
-                    scales[j] = (
-                        np.sqrt(variance_of(variable)) if numeric[j] else _spread_of(variable)
-                    )
-        self.mean_, self.scale_, self._numeric = means, np.where(scales > 0, scales, 1), numeric
+            means, scales, self._components = [], [], []
+            for is_numeric, variable in zip(numeric, source.variables(), strict=True):
+                if is_numeric:
+                    mean = np.array([mean_of(variable) if self.with_mean else 0.0])
+                    scale = np.sqrt([variance_of(variable) if self.with_std else 1.0])
+                    self._components.append(())
+                else:
+                    mean, scale = _centres_and_scales(variable, self.with_std)
+                    first = next(variable.batches()).column(0, categorical=True)
+                    self._components.append(first.components)
+                means.append(mean if self.with_mean else np.zeros(len(mean)))
+                scales.append(np.where(scale > 0, scale, 1.0))
+        self.mean_, self.scale_ = np.concatenate(means), np.concatenate(scales)
+        self._numeric = numeric
         self._remember(source)
         return self
 
     def _rescaled(self, batch: Batch, inverse: bool) -> pd.DataFrame:
         table = batch.table.copy(deep=False)
-        for j, (centre, scale) in enumerate(zip(self.mean_, self.scale_, strict=True)):
+        cuts = np.cumsum([len(names) or 1 for names in self._components])[:-1]
+        pairs = zip(np.split(self.mean_, cuts), np.split(self.scale_, cuts), strict=True)
+        for j, (centre, scale) in enumerate(pairs):
             column = column_of(table.iloc[:, j], categorical=not self._numeric[j])
-            if self._numeric[j] or scale != 1:
+            if self._numeric[j] or self._components[j] or (scale != 1).any():
                 column.require(column.type.numeric == self._numeric[j], "in the fit it did not")
+                require_components(column, self._components[j], "in the fit")
                 table.isetitem(j, column.type.standardized(column, centre, scale, inverse))
         return table
 

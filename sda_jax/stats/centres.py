@@ -20,13 +20,14 @@ from sda_jax.tables.sources.source import Source
 from sda_jax.variables import (
     Column,
     Histogram,
+    Joint,
     Members,
     Modal,
     Ragged,
     refuse,
 )
 
-type Cell = Histogram | Modal | pd.Interval | float
+type Cell = Histogram | Joint | Modal | pd.Interval | float
 OWN_BINS = Refusal(
     "The exact mixture of cells with their own bins",
     "Give them the same bins with .sda.rebin(edges), and store them so.",
@@ -71,6 +72,15 @@ def barycenters_of(source: Source) -> pd.DataFrame:
     parts = source.condensed(barycenters_by_group, Batch.averaged_columns)
     arrays = [x.column.array_of(_in_all_groups(barycenters_by_group(x), groups)) for x in parts]
     return _labelled(arrays, groups, source)
+
+
+def means_of(source: Source) -> list[Column]:
+    """For each variable, the exact mean of each group, in the form of `VariableType.for_means`."""
+    groups = source.group_names("barycenter")
+    parts = map(
+        barycenters_by_group, source.condensed(barycenters_by_group, Batch.columns_for_means)
+    )
+    return [x.column._replace(units=groups, cells=_in_all_groups(x, groups)) for x in parts]
 
 
 def barycenter(
@@ -130,9 +140,9 @@ def _masses(column: Column) -> np.ndarray:
     refuse(
         column.present & np.isnan(masses),
         column.where,
-        "the cell does not know how many records it has, though others do; only histograms and "
-        "modal cells can. Pass weights=, such as each unit's number of records, or pool such "
-        "cells apart.",
+        "the cell does not know how many records it has, though others do; only histograms, "
+        "modal cells and joint cells can. Pass weights=, such as each unit's number of records, or "
+        "pool such cells apart.",
     )
     return masses
 

@@ -3,6 +3,8 @@
 Every divisor is n, or the sum of the weights. Missing cells are skipped.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -19,7 +21,7 @@ from sda_jax.tables.frames import check_not_empty
 from sda_jax.tables.pytrees import labelled
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.source import Source
-from sda_jax.variables import Description, type_of
+from sda_jax.variables import EPS, Column, Description, type_of
 
 _DESCRIBED = ["count", "mean", "std", "cell_std", "min", "max"]
 
@@ -63,6 +65,30 @@ def mean(
     return labelled(np.array(means), table, source.names)
 
 
+def component_moments(variable: Source) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation of each component, over all cells of a source's only variable.
+
+    A deviation that is only rounding is 0.
+    """
+
+    def sums_about(origin: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        def of_batch(batch: Batch) -> tuple[np.ndarray, np.ndarray, float]:
+            column = batch.column(0, categorical=True)
+            (moments,) = column.type.moments([column])
+            weights, gaps = batch.weights[column.present], moments.mean[column.present] - origin
+            squares = gaps**2 + moments.variances()[column.present]
+            return weights @ gaps, weights @ squares, weights.sum()
+
+        first, second, weight = variable.host_total(of_batch)
+        require_units(weight, variable)
+        return first / weight, second / weight
+
+    means, _ = sums_about(0.0)
+    shifts, squares = sums_about(means)
+    deviations = np.sqrt(np.maximum(squares - shifts**2, 0))
+    return means + shifts, np.where(deviations > 16 * EPS * np.abs(means), deviations, 0)
+
+
 def var(
     table: Table, method: CovarianceMethod = "mallows", *, weights: PerUnit | None = None
 ) -> pd.Series | Array:
@@ -89,11 +115,13 @@ def var(
     return labelled(np.array(variances), table, source.names)
 
 
-def description_of(variable: Source) -> Description:
-    """What the type of a source's only variable says of all its cells."""
+def description_of(
+    variable: Source, change: Callable[[Column], Column] = lambda column: column
+) -> Description:
+    """What the type of a source's only variable says of all its cells, after any `change`."""
 
     def of_batch(batch: Batch) -> Description:
-        [column] = batch.columns(categorical=True)
+        column = change(batch.column(0, categorical=True))
         return column.type.describe(column, batch.weights)
 
     return variable.host_total(of_batch, Description.merge)
@@ -117,7 +145,7 @@ def describe(
         The rows are `count`, the cells that are not missing; `mean`; `std`, the root of `var`;
         `cell_std`, the mean standard deviation within cells; and the overall `min` and `max`. Modal
         variables and sets of categories have `count` and `std`, and add the number of
-        `categories`, the `top` one and its `top_share`.
+        `categories`, the `top` one and its `top_share`. Joint variables have `count` and `std`.
     """
     positions, summaries = [], []
     with opened(table, method, weights) as source:

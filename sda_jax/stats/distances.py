@@ -19,6 +19,7 @@ from sda_jax.runtime import (
 )
 from sda_jax.stats.core_cells import euclidean_of_cells, matrix_of_cells, set_matrix_of_intervals
 from sda_jax.stats.pairs.buckets import bucket_kernel, buckets_pay
+from sda_jax.stats.pairs.gaussians import bures_kernel
 from sda_jax.stats.pairs.set_metrics import (
     SET_METRICS,
     domain_of,
@@ -42,6 +43,7 @@ from sda_jax.tables.pytrees import labelled
 from sda_jax.tables.sources.source import Source
 from sda_jax.tables.sources.whole import whole_columns, whole_source
 from sda_jax.variables import (
+    RESOLUTION,
     Column,
     Ragged,
     check_edges,
@@ -53,7 +55,7 @@ from sda_jax.variables import (
     shared_partition,
 )
 
-METRICS = ("mallows", "wasserstein", "euclidean", *SET_METRICS)
+METRICS = ("mallows", "wasserstein", "euclidean", "bures", *SET_METRICS)
 # The units along a block of many tiles.
 BLOCK_SIDE = 2048
 # An accelerator gives up to this many distances as one block.
@@ -74,7 +76,7 @@ class MetricOptions(NamedTuple):
     @property
     def exponent(self) -> float:
         """The power of the distances that adds up over variables."""
-        return 2 if self.name in ("mallows", "euclidean") else self.power
+        return 2 if self.name in ("mallows", "euclidean", "bures") else self.power
 
 
 MALLOWS = MetricOptions()
@@ -124,21 +126,24 @@ def _set_kernel(sides: list[Column], metric: MetricOptions, domain: float) -> Ke
 def _kernels(tables: list[list[Column]], metric: MetricOptions) -> list[Kernel]:
     """The kernels that together serve all variables.
 
-    Each variable has its own for a metric of sets. Otherwise, one serves all variables that have
-    vectors, and one all others that have about as many bins.
+    Each variable has its own for a metric of sets, and for the Bures distance of several
+    components. Otherwise, one serves all variables that have vectors, and one all others that have
+    about as many bins.
     """
     variables = _by_variable(tables)
     if metric.name in SET_METRICS:
         domains = metric.domains or map(domain_of, variables)
         return [_set_kernel(x, metric, size) for x, size in zip(variables, domains, strict=True)]
     with_vectors, by_bins = [], defaultdict(list)
+    kernels: list[Kernel] = []
     for sides in variables:
-        if (vectors := _vectors(sides, metric)) is not None:
+        if metric.name == "bures" and sides[0].components:
+            kernels.append(bures_kernel(common_type(sides).moments(sides)))
+        elif (vectors := _vectors(sides, metric)) is not None:
             with_vectors.append(vectors)
         else:
             typical_bins = padded_bins(int(np.median(sides[0].cells.lengths)))
             by_bins[typical_bins].append([column.cells for column in sides])
-    kernels: list[Kernel] = []
     if with_vectors:
         kernels.append(vector_kernel([np.hstack(x) for x in zip(*with_vectors, strict=True)]))
     for typical_bins, alike in by_bins.items():
@@ -186,7 +191,7 @@ def _on_accelerator(sources: list[Source], metric: MetricOptions) -> Array | Non
     Cells that the metric cannot take as they are also give None. Their tables then name the cause.
     """
     first, last = (next(source.batches()) for source in (sources[0], sources[-1]))
-    if not (first.on_accelerator and last.on_accelerator):
+    if not (first.on_accelerator and last.on_accelerator) or metric.name == "bures":
         return None
     a, b = first.data, last.data
     if metric.name in SET_METRICS:
@@ -251,10 +256,19 @@ def distance_blocks(sources: list[Source], metric: str) -> Iterator[tuple[int, i
 def distances_by_part(column: Column, other: Column) -> tuple[np.ndarray, np.ndarray]:
     """The squared Mallows distances between two columns' means, and between their centred cells.
 
-    Cells that are not numeric have only the first part.
+    Cells whose coordinates all tell their position, such as categories, have only the first part.
     """
-    if not common_type([column, other]).numeric:
-        return summed_terms([[column], [other]]), np.zeros(1)
+    variable_type = common_type([column, other])
+    if not variable_type.numeric:
+        is_position = variable_type.basis(column, RESOLUTION).is_position
+        if is_position.all():
+            return summed_terms([[column], [other]]), np.zeros(1)
+        vectors = variable_type.vectors([column, other])
+        assert vectors is not None
+        position, dispersion = np.empty((2, len(column.cells), len(other.cells)))
+        for matrix, chosen in ((position, is_position), (dispersion, ~is_position)):
+            vector_kernel([each[:, chosen] for each in vectors]).fill(matrix, add=False, power=1)
+        return position, dispersion
     means = [per_cell(core.mean, side.cells)[:, 0] for side in (column, other)]
     centred = [
         [side._replace(cells=rescaled(side.cells, np.repeat(mean, side.cells.lengths)))]
@@ -274,8 +288,8 @@ def pairwise_distances(
 ) -> pd.DataFrame | Array:
     """The distances among the units of `table`, or from them to the units of `other`.
 
-    Over variables, Mallows and Euclidean distances add in squares, and the others add. Missing
-    cells are refused, since skipping one would make its unit seem closer.
+    Over variables, Mallows, Bures and Euclidean distances add in squares, and the others add.
+    Missing cells are refused, since skipping one would make its unit seem closer.
 
     Parameters
     ----------
@@ -284,9 +298,10 @@ def pairwise_distances(
     other
         A table with the same variables, in any order.
     metric
-        `"mallows"` (L2 between quantile functions), `"wasserstein"` (L1), or `"euclidean"`
-        (between the weights of shared bins). The first and the last compare categories by their
-        weights. For intervals and sets: `"hausdorff"`, `"ichino_yaguchi"` or `"gowda_diday"`.
+        `"mallows"` (L2 between quantile functions, sliced for joint cells), `"bures"` (the same
+        between Gaussians with the cells' moments) and `"euclidean"` (between the weights of shared
+        bins) all compare categories by their weights. `"wasserstein"` is L1 between quantile
+        functions. For intervals and sets: `"hausdorff"`, `"ichino_yaguchi"` or `"gowda_diday"`.
     gamma, power
         Ichino and Yaguchi's γ; and the power in which the three distances for sets add up.
     edges

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,16 @@ HALF = 0.5 - ROUNDING
 def medians_of(column: Column) -> np.ndarray:
     """The least value at or below which each cell has half of its mass."""
     return per_cell(lower_median, column.cells)[:, 0]
+
+
+def statistics_of(column: Column) -> dict[str, np.ndarray]:
+    """By name, each cell's mean and deviation of each component, and correlation of each pair."""
+    (moments,), names = column.type.moments([column]), list(enumerate(column.components))
+    deviations, correlations = np.sqrt(moments.variances()), moments.correlations()
+    found = {f"mean({name})": moments.mean[:, j] for j, name in names}
+    found |= {f"sd({name})": deviations[:, j] for j, name in names}
+    pairs = combinations(names, 2)
+    return found | {f"corr({a}, {b})": correlations[:, i, j] for (i, a), (j, b) in pairs}
 
 
 def _require_numeric(column: Column) -> None:
@@ -222,10 +233,17 @@ class Median(Event):
     digits: int = field(default=15, compare=False)
     numbers: bool = field(default=False, compare=False)
 
-    def holds(self, column: Column) -> np.ndarray:
+    def _values(self, column: Column) -> np.ndarray:
+        """The number of each cell that must lie in the range."""
         _require_numeric(column)
-        medians = medians_of(column)
-        return (medians > self.above) & (medians <= self.at_most)
+        return medians_of(column)
+
+    def _subject(self) -> str:
+        return str(self.variable) if self.numbers else f"median {self.variable}"
+
+    def holds(self, column: Column) -> np.ndarray:
+        values = self._values(column)
+        return (values > self.above) & (values <= self.at_most)
 
     def negated(self) -> Self:
         """Negate an event that has only `at_most`.
@@ -251,13 +269,43 @@ class Median(Event):
         return self._between(other, min(self.above, other.above), max(self.at_most, other.at_most))
 
     def __str__(self) -> str:
-        subject = self.variable if self.numbers else f"median {self.variable}"
+        subject = self._subject()
         low, high = (exactly(float(f"{x:.{self.digits}g}")) for x in (self.above, self.at_most))
         if self.at_most == np.inf:
             return f"[{subject} > {low}]"
         if self.above == -np.inf:
             return f"[{subject} ≤ {high}]"
         return f"[{low} < {subject} ≤ {high}]"
+
+
+@dataclass(frozen=True)
+class Moment(Median):
+    """The event that a mean, a deviation or a correlation within a joint cell lies in a range.
+
+    Parameters
+    ----------
+    variable
+        The name of a joint variable.
+    above, at_most, digits
+        As in `Median`.
+    name
+        For the components x and y: `"mean(x)"`, `"sd(x)"` or `"corr(x, y)"`. The correlation with
+        a constant component counts as 0.
+    """
+
+    name: str = field(kw_only=True)
+
+    def _values(self, column: Column) -> np.ndarray:
+        found = statistics_of(column)
+        column.require(self.name in found, f"it has no {self.name!r}. Name one of {list(found)}")
+        return found[self.name]
+
+    def _subject(self) -> str:
+        return f"{self.name} of {self.variable}"
+
+    @property
+    def topic(self) -> tuple[object, ...]:
+        return type(self), self.variable, self.name
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def inertia_of(source: Source) -> Inertia:
         _, within = _between_and_within(part, len(groups))
         return centres._replace(scatter=within[centres.groups])
 
-    parts = source.condensed(summarise, Batch.averaged_columns)
+    parts = source.condensed(summarise, Batch.columns_for_means)
     between, within = np.stack([_between_and_within(part, len(groups)) for part in parts], axis=-1)
     return labelled_inertia(between, within, groups, source.names)
 

@@ -2,6 +2,7 @@
 
 from sda_jax.variables.alignment import is_name, per_row
 from sda_jax.variables.arguments import Bounds, Limits, OnInvalid
+from sda_jax.variables.arrays.extension import RaggedDtype
 from sda_jax.variables.arrays.histogram import (
     Histogram,
     HistogramArray,
@@ -26,6 +27,7 @@ from sda_jax.variables.arrays.sets import (
     NumberSetDtype,
     clean_set,
 )
+from sda_jax.variables.arrays.sorting import sort_rows
 from sda_jax.variables.batches import (
     PaddedBatch,
     common_grid,
@@ -40,7 +42,7 @@ from sda_jax.variables.batches import (
     tidy,
 )
 from sda_jax.variables.centres import Members
-from sda_jax.variables.column import Column
+from sda_jax.variables.column import Column, require_components
 from sda_jax.variables.constructors import (
     histograms,
     interval_array,
@@ -50,6 +52,12 @@ from sda_jax.variables.constructors import (
     sets,
 )
 from sda_jax.variables.errors import CellNamer, cell_namer, label, refuse, refuse_missing
+from sda_jax.variables.joint.array import Joint, JointArray, JointDtype
+from sda_jax.variables.joint.batches import per_joint_cell, with_components
+from sda_jax.variables.joint.centres import marginals_of
+from sda_jax.variables.joint.checks import component_names, position_of
+from sda_jax.variables.joint.cross_tables import joint_histograms
+from sda_jax.variables.joint.merging import cells_of_records
 from sda_jax.variables.notation.reading import is_number, looks_like_cell, notation_of
 from sda_jax.variables.notation.writing import exactly, write_label, write_range
 from sda_jax.variables.quantiles import from_quantiles
@@ -62,6 +70,7 @@ from sda_jax.variables.types.category_set import CATEGORY_SET
 from sda_jax.variables.types.description import Description
 from sda_jax.variables.types.histogram import HISTOGRAM
 from sda_jax.variables.types.interval import INTERVAL
+from sda_jax.variables.types.joint import JOINT
 from sda_jax.variables.types.modal import MODAL
 from sda_jax.variables.types.number import NUMBER
 from sda_jax.variables.types.number_set import NUMBER_SET
@@ -88,6 +97,7 @@ __all__ = [
     "EPS",
     "HISTOGRAM",
     "INTERVAL",
+    "JOINT",
     "LARGEST",
     "MODAL",
     "NUMBER",
@@ -106,6 +116,9 @@ __all__ = [
     "Histogram",
     "HistogramArray",
     "HistogramDtype",
+    "Joint",
+    "JointArray",
+    "JointDtype",
     "Limits",
     "Members",
     "Modal",
@@ -118,10 +131,12 @@ __all__ = [
     "PaddedBatch",
     "QuantileBasis",
     "Ragged",
+    "RaggedDtype",
     "VariableType",
     "as_floats",
     "bins_of_scalars",
     "cell_namer",
+    "cells_of_records",
     "check_edges",
     "check_levels",
     "checked_limits",
@@ -131,6 +146,7 @@ __all__ = [
     "column_of",
     "common_grid",
     "common_type",
+    "component_names",
     "ends",
     "exactly",
     "flat_bins",
@@ -144,10 +160,12 @@ __all__ = [
     "is_name",
     "is_notation",
     "is_number",
+    "joint_histograms",
     "known_types",
     "label",
     "labels_of",
     "looks_like_cell",
+    "marginals_of",
     "modal",
     "notation_of",
     "numbers",
@@ -157,21 +175,26 @@ __all__ = [
     "padded_cells",
     "parse",
     "per_cell",
+    "per_joint_cell",
     "per_row",
+    "position_of",
     "quantile_sums",
     "refuse",
     "refuse_missing",
+    "require_components",
     "rescaled",
     "run_size",
     "sets",
     "shared_partition",
     "shared_weights",
+    "sort_rows",
     "span_of",
     "tail_levels",
     "tidy",
     "type_of",
     "weight_matrix",
     "weights_by_value",
+    "with_components",
     "with_normalized_weights",
     "with_repeated_records",
     "write_label",

@@ -130,7 +130,7 @@ def _stack(columns: Sequence[Ragged], size: int, k: int, shared: bool) -> Histog
     return Normalized(*leaves)
 
 
-def _length_classes(longest: np.ndarray) -> list[np.ndarray]:
+def length_classes(longest: np.ndarray) -> list[np.ndarray]:
     """The units in classes of similar length, so that a few long cells pad no others."""
     if len(longest) * longest.max() <= 2 * longest.sum() + 4096:
         return [np.arange(len(longest))]
@@ -149,7 +149,7 @@ def padded_batches(
     if not len(columns[0]):
         return
     longest, p = np.maximum.reduce([cells.lengths for cells in columns]), len(columns)
-    for rows in _length_classes(longest):
+    for rows in length_classes(longest):
         k = padded_bins(int(longest[rows].max()))
         bins_per_unit = max(p * k, p * p // 4 if pairs else 0, 16)
         room = most or max(1, block_size(BATCH_BINS, 32) // bins_per_unit)

@@ -45,6 +45,11 @@ class Column(NamedTuple):
         """Whether each unit has a cell."""
         return self.cells.lengths > 0
 
+    @property
+    def components(self) -> tuple[str, ...]:
+        """The names of the numbers that a cell is a distribution of, if they are several."""
+        return self.type.components(self.dtype)
+
     def array_of(self, cells: Ragged) -> ExtensionArray | np.ndarray:
         """Other cells of this variable, such as barycenters, as a pandas array."""
         return self.type.array_of(cells, self.dtype)
@@ -60,3 +65,9 @@ class Column(NamedTuple):
     def require_complete(self) -> None:
         """Refuse missing cells."""
         refuse_missing(~self.present, self.where)
+
+
+def require_components(column: Column, components: tuple[str, ...], elsewhere: str) -> None:
+    """Refuse a column unless it has the components that its variable has `elsewhere`."""
+    why = f"its components are {list(column.components)} here, but {list(components)} {elsewhere}"
+    column.require(column.components == components, f"{why}. Give both the same, in one order")

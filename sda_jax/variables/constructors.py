@@ -124,7 +124,7 @@ def _rows_of_numbers(rows: Any, where: CellNamer, what: str) -> Ragged:
     return ragged.with_fields(numbers(values, lambda i: where(ragged.owners()[i])))
 
 
-def _with_counts(cells: Ragged, counts: Values | None, given: object, where: CellNamer) -> Ragged:
+def with_counts(cells: Ragged, counts: Values | None, given: object, where: CellNamer) -> Ragged:
     """The cells, made from what a user has `given`, with each unit's number of records."""
     if counts is None:
         return cells
@@ -200,7 +200,7 @@ def histograms(
     """
     if weights is None:
         cells = checked_bins(edges, on_invalid, bounds)
-        return HistogramArray(_with_counts(cells, counts, edges, cell_namer_of(edges)))
+        return HistogramArray(with_counts(cells, counts, edges, cell_namer_of(edges)))
     where = cell_namer_of(weights)
     shares = _rows_of_numbers(weights, where, "weights")
     is_one_row = getattr(edges, "ndim", 1) == 1 and len(edges) and not any(map(is_list_like, edges))
@@ -225,7 +225,7 @@ def histograms(
     (edge,), (weight,) = cuts.fields, shares.fields
     bins = (edge[~last], edge[~first], weight)
     cells = clean(Ragged(shares.offsets, bins), where, on_invalid, bounds)
-    return HistogramArray(_with_counts(cells, counts, weights, where))
+    return HistogramArray(with_counts(cells, counts, weights, where))
 
 
 def _cells_of(cells: Iterable[object]) -> Collection[object]:
@@ -277,13 +277,13 @@ def modal(
                 "ordered=True needs a column of weights for each category. Give cells an order "
                 "with .astype(sda.ModalDtype(order))."
             )
-        return ModalArray(_with_counts(array.rows, counts, weights, where), array.dtype)
+        return ModalArray(with_counts(array.rows, counts, weights, where), array.dtype)
     labels = labels_of(list(categories))
     rows = _rows_of_numbers(weights, where, "weights")
     problem = f"it needs a weight for each of the {len(labels)} categories."
     refuse((rows.lengths > 0) & (rows.lengths != len(labels)), where, problem)
     rows = rows.with_fields(np.tile(labels, np.count_nonzero(rows.lengths)), *rows.fields)
-    cells = _with_counts(clean_modal(rows, where), counts, weights, where)
+    cells = with_counts(clean_modal(rows, where), counts, weights, where)
     return ModalArray(cells, ModalDtype(labels if ordered else None))
 
 

@@ -17,12 +17,14 @@ from sda_jax.variables.types.category import CATEGORY
 from sda_jax.variables.types.category_set import CATEGORY_SET
 from sda_jax.variables.types.histogram import HISTOGRAM
 from sda_jax.variables.types.interval import INTERVAL
+from sda_jax.variables.types.joint import JOINT
 from sda_jax.variables.types.modal import MODAL
 from sda_jax.variables.types.number import NUMBER
 from sda_jax.variables.types.number_set import NUMBER_SET
 
 # They are asked in this order, and the first that takes a Series or a text has it.
 _TYPES: list[VariableType] = [
+    JOINT,
     MODAL,
     NUMBER_SET,
     CATEGORY_SET,
@@ -61,9 +63,10 @@ def column_of(series: pd.Series, categorical: bool = False) -> Column:
     found = type_of(series)
     if found is None or not (found.numeric or categorical):
         allowed = "histograms, intervals, categories" if categorical else "histograms, intervals"
+        remedy = (found or VariableType).other_form
         raise TypeError(
             f"Variable {label(series.name)} holds {series.dtype} values, not {allowed} or numbers. "
-            "Leave it out, or read cells that are in notation with sda.parse."
+            f"Leave it out, or {remedy}."
         )
     return found.column(series)
 

@@ -112,7 +112,8 @@ class DivisiveClustering(Hierarchy):
 
     A numeric question is `median variable ≤ c`, where c is an edge of some unit's bin: a unit
     answers yes if at least half of its mass does. A question on categories is a subset of them,
-    with the same rule. Columns may be any mix of types.
+    with the same rule. One on a joint variable is about a mean, a deviation or a correlation within
+    its cells. Columns may be any mix of types.
 
     Parameters
     ----------

@@ -1,6 +1,7 @@
 """Dynamic clustering, hard and fuzzy, as scikit-learn estimators."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Literal, Self
 
 import jax
@@ -25,14 +26,16 @@ from sda_jax.models.clustering.programs import Partition
 from sda_jax.models.clustering.prototypes import Assignment, FittedPrototypes
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_choice, check_count, check_tolerance
-from sda_jax.stats.centres import barycenters_of
+from sda_jax.stats.centres import barycenters_of, means_of
 from sda_jax.stats.geometry import Geometry, embedding_of
 from sda_jax.stats.huygens import Inertia, inertia_of, labelled_inertia
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target, UnitArray
+from sda_jax.tables.frames import columns_of
 from sda_jax.tables.grouping import Groups
 from sda_jax.tables.sources.batch import Batch, count_distinct
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.source import Source
+from sda_jax.variables import Column, Ragged
 
 Adaptation = Literal["global", "cluster"] | None
 PARTS = ["position", "dispersion"]
@@ -144,13 +147,25 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _barycenters(self, source: Source, shares: np.ndarray) -> pd.DataFrame:
-        """The prototypes, from labels or fuzzy memberships."""
+    def _clusters(self, source: Source, shares: np.ndarray) -> Iterator[Source]:
+        """Sources whose groups are the clusters in turn, from labels or fuzzy memberships."""
         fuzziness = self._fuzziness()
         if fuzziness is None:
-            return barycenters_of(source.grouped(Groups(shares, pd.RangeIndex(self.n_clusters))))
-        masses = (source.weights * column**fuzziness for column in shares.T)
-        return pd.concat([barycenters_of(source.weighted(mass)) for mass in masses])
+            yield source.grouped(Groups(shares, pd.RangeIndex(self.n_clusters)))
+            return
+        for column in shares.T:
+            yield source.weighted(source.weights * column**fuzziness)
+
+    def _store_centres(self, source: Source, shares: np.ndarray) -> None:
+        """Keep the barycenters, and the exact means of the variables in which those are not."""
+        centres = pd.concat(map(barycenters_of, self._clusters(source, shares)))
+        self.cluster_centers_ = centres.set_axis(pd.RangeIndex(len(centres), name="cluster"))
+        self._means: dict[int, Column] = {}
+        for j, column in enumerate(columns_of(centres, categorical=True)):
+            if not column.type.exact_barycenters:
+                parts = [means_of(each)[0] for each in self._clusters(source.select([j]), shares)]
+                cells = Ragged.concatenate([part.cells for part in parts])
+                self._means[j] = parts[0]._replace(units=self.cluster_centers_.index, cells=cells)
 
     def _store_prototypes(self, source: Source, found: Partition) -> np.ndarray:
         """Keep the prototypes and weights in the order of their first units, and give that."""
@@ -164,14 +179,14 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
                 f"Fewer than {k} clusters have units, since some units differ only by rounding or "
                 "in how they are cut into bins. Lower n_clusters."
             )
-        clusters = pd.RangeIndex(k, name="cluster")
-        self.cluster_centers_ = self._barycenters(source, shares)
-        self.cluster_centers_.index = clusters
+        self._store_centres(source, shares)
         self.relevance_, self._n_features_out, self.n_iter_ = None, k, found.n_iter
         if found.relevance is not None:
             names = source.names.to_flat_index()
             names = pd.MultiIndex.from_product([names, PARTS]) if self.separate else names
-            self.relevance_ = pd.DataFrame(found.relevance[order], clusters, names)
+            self.relevance_ = pd.DataFrame(
+                found.relevance[order], self.cluster_centers_.index, names
+            )
         return order
 
     def _store_units(self, source: Source, own_rows: slice, assignment: Assignment) -> None:
@@ -183,7 +198,7 @@ class DynamicClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             self.memberships_ = shares[own_rows]
 
     def _prototypes(self) -> FittedPrototypes:
-        return FittedPrototypes.of(self.cluster_centers_, self.relevance_)
+        return FittedPrototypes.of(self.cluster_centers_, self._means, self.relevance_)
 
     def _assigned(self, source: Source) -> Assignment:
         prototypes, fuzziness = self._prototypes(), self._fuzziness()

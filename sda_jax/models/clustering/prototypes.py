@@ -92,10 +92,16 @@ class FittedPrototypes:
     scales: Float[np.ndarray, "k p sides"] | None
 
     @classmethod
-    def of(cls, centres: pd.DataFrame, relevance: pd.DataFrame | None) -> "FittedPrototypes":
-        """The prototypes behind an estimator's `cluster_centers_` and `relevance_`."""
+    def of(
+        cls, centres: pd.DataFrame, means: dict[int, Column], relevance: pd.DataFrame | None
+    ) -> "FittedPrototypes":
+        """The prototypes behind an estimator's `cluster_centers_` and `relevance_`.
+
+        `means` take the place of the centres at their positions.
+        """
         scales = None if relevance is None else relevance.to_numpy().reshape(*centres.shape, -1)
-        return cls(complete_columns(centres, categorical=True), scales)
+        columns = complete_columns(centres, categorical=True)
+        return cls([means.get(j, column) for j, column in enumerate(columns)], scales)
 
     def __len__(self) -> int:
         return len(self.columns[0].cells)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from sda_jax.runtime import first_copies, run_jobs, stable_order
-from sda_jax.stats.events import HALF, Median, Mostly, medians_of
+from sda_jax.stats.events import HALF, Median, Moment, Mostly, medians_of, statistics_of
 from sda_jax.stats.geometry import Geometry
 from sda_jax.stats.shapes import GroupedShapes
 from sda_jax.variables import Column, weight_matrix
@@ -26,6 +26,8 @@ BLOCK_NUMBERS, BLOCK_ANSWERS = 2**18, 2**22
 FIRST_CUTS = 1024
 # Gains that differ by less than this share may differ only by rounding.
 _SLACK = 1e-9
+# So may moments that differ by less than this share.
+_ROUNDING = 1e-13
 
 
 class Split(NamedTuple):
@@ -45,13 +47,15 @@ def _sums_by(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
 class _Cuts(NamedTuple):
     """Nested questions on one variable. The units of `order` up to one of `ends` answer yes.
 
-    A question on categories has one end, and names its `subset` of them.
+    A question on categories has one end, and names its `subset` of them. One on components names
+    their `moment`.
     """
 
     variable: int
     order: np.ndarray
     ends: np.ndarray
     subset: np.ndarray | None = None
+    moment: str | None = None
 
     @classmethod
     def between(cls, variable: int, keys: np.ndarray, subset: np.ndarray | None = None) -> "_Cuts":
@@ -146,24 +150,34 @@ class Shortlist(NamedTuple):
     most: float
 
 
-class _Medians(NamedTuple):
-    """A numeric variable's medians, its bins' sorted edges, and each median's place in those."""
+class _Scale(NamedTuple):
+    """A number for each unit, the sorted edges at which to cut, and each number's place there."""
 
     values: np.ndarray
     edges: np.ndarray
     places: np.ndarray
 
     @classmethod
-    def of(cls, column: Column) -> "_Medians":
-        """Find them for a complete column."""
+    def of(cls, values: np.ndarray, edges: np.ndarray) -> "_Scale":
+        """Place the values among edges, which are sorted in place."""
+        edges.sort()
+        order, places = stable_order(values), np.empty(len(values), int)
+        places[order] = np.searchsorted(edges, values[order])  # in order, it stays in the cache
+        return cls(values, edges, places)
+
+    @classmethod
+    def of_medians(cls, column: Column) -> "_Scale":
+        """The medians of a complete numeric column, among the edges of its bins."""
         lower, upper, _ = column.cells.filter(column.cells.weights > 0).fields
         before_gap = np.append(upper[:-1] != lower[1:], True)
-        edges = np.concatenate([lower, upper[before_gap]])
-        edges.sort()
-        medians = medians_of(column)
-        order, places = stable_order(medians), np.empty(len(medians), int)
-        places[order] = np.searchsorted(edges, medians[order])  # in order, it stays in the cache
-        return cls(medians, edges, places)
+        return cls.of(medians_of(column), np.concatenate([lower, upper[before_gap]]))
+
+    @classmethod
+    def of_moments(cls, values: np.ndarray) -> "_Scale":
+        """Moments, with an edge midway between each two that differ by more than rounding."""
+        ordered = np.sort(values)
+        is_gap = np.diff(ordered) > _ROUNDING * np.abs(ordered[1:])
+        return cls.of(values, ((ordered[:-1] + ordered[1:]) / 2)[is_gap])
 
 
 class _Categories(NamedTuple):
@@ -213,7 +227,8 @@ def _least_to_win(best_gain: float, missed: float) -> float:
 class Questions:
     """The questions that a table allows. Its units all have a weight.
 
-    A variable that is neither numeric nor categorical counts in the inertia, and is never asked.
+    A variable that has neither numbers, categories nor components counts in the inertia, and is
+    never asked.
     """
 
     def __init__(self, geometry: Geometry) -> None:
@@ -228,8 +243,15 @@ class Questions:
         # One cluster after another uses this memory, since new memory is slow to touch.
         self._room = np.empty((geometry.units.n_own, geometry.units.width))
         threaded = self._room.size > BLOCK_NUMBERS
-        medians = run_jobs(_Medians.of, list(numeric.values()), threaded=threaded)
-        self._medians = dict(zip(numeric, medians, strict=True))
+        medians = run_jobs(_Scale.of_medians, list(numeric.values()), threaded=threaded)
+        # By variable and moment. A median has no such name.
+        self._scales: dict[tuple[int, str | None], _Scale] = {
+            (j, None): scale for j, scale in zip(numeric, medians, strict=True)
+        }
+        for j, column in columns.items():
+            if column.components:
+                moments = statistics_of(column).items()
+                self._scales |= {(j, name): _Scale.of_moments(values) for name, values in moments}
 
     def shortlist(self, rows: np.ndarray) -> Shortlist:
         """Screen the questions on these units. None is left if they answer every one alike."""
@@ -282,10 +304,11 @@ class Questions:
     def _all_cuts(self, cluster: _Cluster, missed: float, threaded: bool) -> list[_Cuts]:
         """The questions that split a cluster, in the order of their variables."""
 
-        def on_medians(j: int) -> _Cuts:
-            return _Cuts.between(j, self._medians[j].places[cluster.rows])
+        def on_scale(key: tuple[int, str | None]) -> _Cuts:
+            j, moment = key
+            return _Cuts.between(j, self._scales[key].places[cluster.rows])._replace(moment=moment)
 
-        every = run_jobs(on_medians, list(self._medians), threaded=threaded)
+        every = run_jobs(on_scale, list(self._scales), threaded=threaded)
         for j in self._categories:
             every += self._subset_cuts(cluster, j, missed)
         return sorted((each for each in every if len(each.ends)), key=attrgetter("variable"))
@@ -312,12 +335,14 @@ class Questions:
         column = self._geometry.columns[j]
         if cuts.subset is not None:
             return Mostly(column.name, tuple(self._categories[j].names[cuts.subset]))
-        medians = self._medians[j]
-        values = medians.values[rows]
+        scale = self._scales[j, cuts.moment]
+        values = scale.values[rows]
         low, high = values[yes].max(), values[~yes].min()
-        edges = medians.edges[slice(*np.searchsorted(medians.edges, [low, high]))]
+        edges = scale.edges[slice(*np.searchsorted(scale.edges, [low, high]))]
         cut = edges[np.abs(edges - (low + high) / 2).argmin()]
         digits = next(d for d in range(4, 18) if low <= float(f"{cut:.{d}g}") < high)
+        if cuts.moment is not None:
+            return Moment(column.name, at_most=float(cut), digits=digits, name=cuts.moment)
         return Median(
             column.name, at_most=float(cut), digits=digits, numbers=column.type.single_valued
         )

@@ -92,7 +92,7 @@ def _tile_sizes(n_units: Sequence[int], side: int) -> list[int]:
     return [max(side, side**2 // padded_size(n_other, 4)) for n_other in reversed(n_units)]
 
 
-def vector_tiles(tables: list[np.ndarray]) -> list[list[Tile]]:
+def vector_tiles(tables: list[np.ndarray], usual_side: int = VECTORS_SIDE) -> list[list[Tile]]:
     """The tiles of each table's vectors."""
 
     def tiles(vectors: np.ndarray, side: int) -> Iterator[Tile]:
@@ -101,7 +101,7 @@ def vector_tiles(tables: list[np.ndarray]) -> list[list[Tile]]:
             some = vectors[first : first + size]
             yield Tile(first + np.arange(len(some)), core.Embedded(pad(some, size, some[0])))
 
-    sizes = _tile_sizes([len(vectors) for vectors in tables], VECTORS_SIDE)
+    sizes = _tile_sizes([len(vectors) for vectors in tables], usual_side)
     return [list(tiles(vectors, size)) for vectors, size in zip(tables, sizes, strict=True)]
 
 

@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 from pandas.api.extensions import register_series_accessor
 
 from sda_jax import core
+from sda_jax.core.joint import JointMoments
 from sda_jax.tables.columns.conversion_methods import ConversionMethods
+from sda_jax.tables.columns.joint_methods import JointMethods
 from sda_jax.variables import as_floats, column_of
 
 
 @register_series_accessor("sda")
-class CellAccessor(ConversionMethods):
+class CellAccessor(ConversionMethods, JointMethods):
     """Statistics within the cells of histograms, intervals or numbers, and conversions.
 
     Each is a Series over the units, with NaN for missing cells.
@@ -60,34 +62,40 @@ class CellAccessor(ConversionMethods):
         """
         return self._like(column_of(self._series, categorical=True).cells.masses())
 
-    def mean(self) -> pd.Series:
+    def mean(self) -> pd.Series | pd.DataFrame:
         """The mean within each cell.
 
         Returns
         -------
-        Series
-            A value for each unit, or NaN if its cell is missing.
+        Series or DataFrame
+            A value for each unit, or NaN if its cell is missing. Components get a column each.
         """
+        if self._has_components():
+            return self._by_component(lambda moments: moments.mean)
         return self._apply(core.mean)
 
-    def var(self) -> pd.Series:
+    def var(self) -> pd.Series | pd.DataFrame:
         """The variance within each cell.
 
         Returns
         -------
-        Series
-            A value for each unit, or NaN if its cell is missing.
+        Series or DataFrame
+            A value for each unit, or NaN if its cell is missing. Components get a column each.
         """
+        if self._has_components():
+            return self._by_component(JointMoments.variances)
         return self._apply(core.variance)
 
-    def std(self) -> pd.Series:
+    def std(self) -> pd.Series | pd.DataFrame:
         """The standard deviation within each cell.
 
         Returns
         -------
-        Series
-            A value for each unit, or NaN if its cell is missing.
+        Series or DataFrame
+            A value for each unit, or NaN if its cell is missing. Components get a column each.
         """
+        if self._has_components():
+            return self._by_component(JointMoments.variances) ** 0.5
         return self._apply(core.std)
 
     def skewness(self) -> pd.Series:

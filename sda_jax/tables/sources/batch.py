@@ -171,6 +171,11 @@ class Batch:
             for j, column in enumerate(columns_of(self.head()))
         ]
 
+    def columns_for_means(self) -> list[GroupedColumn]:
+        """The `averaged_columns`, in the forms whose barycenters are exact means."""
+        parts = self.averaged_columns()
+        return [part._replace(column=part.column.type.for_means(part.column)) for part in parts]
+
     @cached_property
     def _usable(self) -> tuple[list[Column], np.ndarray]:
         columns = self.columns()

@@ -1,7 +1,8 @@
 """Ragged rows to and from Arrow's lists.
 
 A row is a list of structs, or of plain values if there is one field. A missing cell is null. If
-cells know their records, each struct repeats its cell's count and mass.
+cells know their records, each struct repeats its cell's count and mass. A vector is a struct with
+a field for each name along its axis, and a matrix is a struct of those.
 """
 
 import numpy as np
@@ -13,9 +14,32 @@ from sda_jax.variables.errors import CellNamer
 from sda_jax.variables.validation import RECORD_FIELDS, with_repeated_records
 
 
-def arrow_lists(rows: Ragged, field_names: tuple[str, ...]) -> pa.LargeListArray:
+def _arrow_values(values: np.ndarray, axis_names: tuple[str, ...]) -> pa.Array:
+    if values.ndim == 1:
+        return pa.array(values, pa.large_string() if values.dtype == object else None)
+    parts = [_arrow_values(values[:, i], axis_names) for i in range(len(axis_names))]
+    fields = [pa.field(name, parts[0].type, nullable=False) for name in axis_names]
+    return pa.StructArray.from_arrays(parts, fields=fields)
+
+
+def _numpy_values(values: pa.Array | pa.ChunkedArray, axis_names: tuple[str, ...]) -> np.ndarray:
+    if not pa.types.is_struct(values.type):
+        return values.to_numpy(zero_copy_only=False)
+    parts = [_numpy_values(pc.struct_field(values, [name]), axis_names) for name in axis_names]
+    return np.stack(parts, axis=1, dtype=float)
+
+
+def axis_names_of(list_type: pa.DataType, field_name: str) -> tuple[str, ...]:
+    """The names along the axis of a field of vectors, or none if it holds plain values."""
+    found = list_type.value_type.field(field_name).type
+    return tuple(found.names) if pa.types.is_struct(found) else ()
+
+
+def arrow_lists(
+    rows: Ragged, field_names: tuple[str, ...], axis_names: tuple[str, ...] = ()
+) -> pa.LargeListArray:
     """The rows as Arrow lists."""
-    arrays = [pa.array(x, pa.large_string() if x.dtype == object else None) for x in rows.fields]
+    arrays = [_arrow_values(field, axis_names) for field in rows.fields]
     fields = [
         pa.field(name, array.type, nullable=False)
         for name, array in zip(field_names, arrays, strict=True)
@@ -31,14 +55,17 @@ def arrow_lists(rows: Ragged, field_names: tuple[str, ...]) -> pa.LargeListArray
 
 
 def rows_of_lists(
-    lists: pa.Array | pa.ChunkedArray, field_names: tuple[str, ...], where: CellNamer
+    lists: pa.Array | pa.ChunkedArray,
+    field_names: tuple[str, ...],
+    where: CellNamer,
+    axis_names: tuple[str, ...] = (),
 ) -> Ragged:
     """The rows in Arrow lists. Only their counts and masses are checked."""
     values = pc.list_flatten(lists)
     lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
     if len(field_names) == 1:
         return Ragged.of_lengths(lengths, [values.to_numpy(zero_copy_only=False)])
-    fields = [pc.struct_field(values, name).to_numpy(zero_copy_only=False) for name in field_names]
+    fields = [_numpy_values(pc.struct_field(values, name), axis_names) for name in field_names]
     rows = Ragged.of_lengths(lengths, fields)
     if not set(RECORD_FIELDS) <= set(values.type.names):
         return rows

@@ -11,6 +11,7 @@ import numpy as np
 class Ragged:
     """Row `i` is `field[offsets[i]:offsets[i + 1]]` in each field. An empty row is missing.
 
+    A field's values may themselves be vectors or matrices, on further axes.
     `records`, if any row knows them, holds each row's count of records and their mass, or NaN.
     Nothing writes to the arrays once they are here, so rows and copies may share them.
     """
@@ -29,8 +30,9 @@ class Ragged:
     @classmethod
     def of_blocks(cls, *blocks: np.ndarray) -> "Ragged":
         """The rows of one `(n, k)` array for each field."""
-        n, k = blocks[0].shape
-        return cls(np.arange(n + 1) * k, tuple(block.ravel() for block in blocks))
+        n, k, *_ = blocks[0].shape
+        fields = (np.ascontiguousarray(x).reshape(n * k, *x.shape[2:]) for x in blocks)
+        return cls(np.arange(n + 1) * k, tuple(fields))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
@@ -103,12 +105,14 @@ class Ragged:
         """The rows at these positions, where −1 gives an empty row."""
         records = None if self.records is None or not len(self) else self.records[rows]
         if self.width and (rows >= 0).all():
-            blocks = (field.reshape(-1, self.width).take(rows, 0) for field in self.fields)
+            blocks = (
+                x.reshape(len(self), self.width, *x.shape[1:]).take(rows, 0) for x in self.fields
+            )
             return Ragged.of_blocks(*blocks).with_records(records)
         lengths = np.append(self.lengths, 0)[rows]
         shift = self.offsets[rows] - (np.cumsum(lengths) - lengths)
         index = np.repeat(shift, lengths) + np.arange(lengths.sum())
-        fields = [field[index] for field in self.fields]
+        fields = [field.take(index, 0) for field in self.fields]
         return Ragged.of_lengths(lengths, fields).with_records(records)
 
     def select(self, keep: np.ndarray) -> "Ragged":
@@ -126,7 +130,7 @@ class Ragged:
         if keep.all():
             return self
         kept = np.flatnonzero(keep)
-        fields = tuple(field[kept] for field in self.fields)
+        fields = tuple(field.take(kept, 0) for field in self.fields)
         return Ragged(np.searchsorted(kept, self.offsets), fields, self.records)
 
     def merge_repeats(self) -> "Ragged":

@@ -13,7 +13,8 @@ MOST_BINS_SHOWN = 3
 _MOST_MEMBERS_SHOWN = 12
 
 
-def _count(count: float) -> str:
+def count_in_brief(count: float) -> str:
+    """The end of a cell's text, with its number of records if it knows that."""
     return "" if math.isnan(count) else f", n={count:,.0f}"
 
 
@@ -31,21 +32,21 @@ def histogram_in_brief(fields: tuple[np.ndarray, ...], count: float) -> str:
     centre = (lower + upper) / 2 - median
     spread = math.sqrt(weight @ ((centre - weight @ centre) ** 2 + (upper - lower) ** 2 / 12))
     middle, deviation = rounder(max(abs(median), spread), spread, 3), rounder(spread, spread, 3)
-    return f"median {middle(median)}, sd {deviation(spread)}{_count(count)}"
+    return f"median {middle(median)}, sd {deviation(spread)}{count_in_brief(count)}"
 
 
 def members_in_brief(fields: tuple[np.ndarray, ...], count: float) -> str:
     """The members of a set that fit, or the heaviest categories of a modal cell; and any count."""
     members, *weights = fields
     number = "{:.3g}".format if weights else "{:.6g}".format
-    whole = write_members(fields, number, _MOST_MEMBERS_SHOWN) + _count(count)
+    whole = write_members(fields, number, _MOST_MEMBERS_SHOWN) + count_in_brief(count)
     if len(whole) <= CELL_WIDTH:
         return whole
     if weights:
         heaviest = np.argsort(-weights[0], kind="stable")
         fields = tuple(field[heaviest] for field in fields)
     for shown in range(min(len(members), _MOST_MEMBERS_SHOWN), 0, -1):
-        text = write_members(fields, number, shown) + _count(count)
+        text = write_members(fields, number, shown) + count_in_brief(count)
         if len(text) <= CELL_WIDTH:
             break
     return text

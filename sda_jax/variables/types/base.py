@@ -21,6 +21,7 @@ import pyarrow as pa
 from pandas.api.extensions import ExtensionArray, ExtensionDtype
 
 from sda_jax import core
+from sda_jax.core.joint import JointMoments
 from sda_jax.runtime import pad, padded_size
 from sda_jax.variables.arrays.extension import RaggedArray
 from sda_jax.variables.arrays.ragged import Ragged
@@ -54,6 +55,8 @@ class VariableType(ABC):
         The type's name in files.
     holds
         What errors call its cells, as in "Variable 'x' holds intervals".
+    other_form
+        What errors advise where a method needs numeric cells, after "Leave it out, or".
     array_class
         The `RaggedArray` of its columns, or None if pandas has an array for them.
     numeric
@@ -69,16 +72,21 @@ class VariableType(ABC):
     weighted
         Whether users give the weights, as in histograms and modal cells. A set's members get equal
         weights.
+    exact_barycenters
+        Whether the `vectors` of a barycenter are the mean of those of its cells. If they are only
+        near it, the type defines `for_means`.
     """
 
     name: ClassVar[str]
     holds: ClassVar[str]
+    other_form: ClassVar[str] = "read cells that are in notation with sda.parse"
     array_class: ClassVar[type[RaggedArray] | None] = None
     numeric: ClassVar[bool] = False
     categorical: ClassVar[bool] = False
     one_bin: ClassVar[bool] = False
     single_valued: ClassVar[bool] = False
     weighted: ClassVar[bool] = False
+    exact_barycenters: ClassVar[bool] = True
     _instance: ClassVar[Any]
 
     def __new__(cls) -> Self:
@@ -127,11 +135,29 @@ class VariableType(ABC):
         assert self.array_class is not None
         return self.array_class(cells)
 
+    def components(self, dtype: ExtensionDtype | None) -> tuple[str, ...]:
+        """The names of the numbers that a cell is a distribution of, if they are several.
+
+        A type that has any defines `moments`. `dtype` is that of the `Column`.
+        """
+        return ()
+
+    def moments(self, sides: Sequence[Column]) -> list[JointMoments]:
+        """For one variable in each of several tables, the cells' moments in their `components`."""
+        raise self.refusal(sides[0].name, "they have no components. Use a joint variable")
+
     # Averages
 
     @abstractmethod
     def barycenters(self, cells: Ragged, members: Members) -> Ragged:
         """The weighted barycenter of each group of complete cells."""
+
+    def for_means(self, column: Column) -> Column:
+        """The column in a form with the same `vectors`, whose barycenters are their exact means.
+
+        Inertia and the prototypes of clusters use it. Users never see it.
+        """
+        return column
 
     def mixtures(self, cells: Ragged, members: Members) -> Ragged:
         """The pooled records of each group of complete cells, for `pooled_array`."""
@@ -162,8 +188,9 @@ class VariableType(ABC):
         """One variable's cells in each of several tables, as rows in the same coordinates.
 
         Euclidean distances between the rows are the cells' distances in the `metric`, which is
-        `"mallows"` or `"euclidean"`. Call it on the `common_type` of the sides. Only a numeric type
-        may give None: its cells must then be compared bin by bin.
+        `"mallows"` or `"euclidean"`, or without `components` also `"bures"`. Call it on the
+        `common_type` of the sides. Only a numeric type may give None: its cells must then be
+        compared bin by bin.
         """
 
     def own_vectors(self, column: Column) -> np.ndarray:
@@ -188,11 +215,12 @@ class VariableType(ABC):
     # Scaling
 
     def standardized(
-        self, column: Column, centre: float, scale: float, inverse: bool = False
+        self, column: Column, centre: np.ndarray, scale: np.ndarray, inverse: bool = False
     ) -> ExtensionArray | np.ndarray:
         """The cells with their distances divided by `scale`, or with `inverse`, as they were.
 
-        Only a numeric type subtracts the `centre`.
+        Both arrays have a value for each of the `components`, or else one. Only distributions of
+        numbers subtract the `centre`.
         """
         raise self.refusal(column.name, "they cannot be rescaled. Leave it out")
 

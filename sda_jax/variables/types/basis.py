@@ -47,6 +47,11 @@ class Basis(ABC):
         """Whether each coordinate tells where a cell lies, and not how it spreads."""
         return np.ones(self.size, bool)
 
+    @property
+    def means(self) -> list[str | None]:
+        """For each first coordinate that is a mean of numbers, its component's name or None."""
+        return []
+
     def merge(self, other: Self) -> Self:
         """The basis for the cells of two batches of one variable."""
         return self

@@ -220,12 +220,12 @@ class CategoricalType(VariableType):
         return CategoryBasis(pd.unique(labels), dtype)
 
     def standardized(
-        self, column: Column, centre: float, scale: float, inverse: bool = False
+        self, column: Column, centre: np.ndarray, scale: np.ndarray, inverse: bool = False
     ) -> ModalArray:
         """The weights stay, and the dtype takes the scale."""
         old = ModalDtype.of(column.dtype)
         new_scale = old.scale / scale if inverse else old.scale * scale
-        return ModalArray(column.cells, ModalDtype(old.order, new_scale))
+        return ModalArray(column.cells, ModalDtype(old.order, new_scale.item()))
 
     def least_spread(self, column: Column) -> float:
         """Weights are at most 1, so their rounding is known."""

@@ -123,6 +123,11 @@ class QuantileBasis(Basis):
         """Only the mean tells where a cell lies."""
         return self.kept == 0
 
+    @property
+    def means(self) -> list[str | None]:
+        """The first coordinate is the variable's own mean."""
+        return [None]
+
     def merge(self, other: Self) -> Self:
         """The basis of two batches is exact only if they share their levels."""
         return replace(self, exact=bool(self.exact and other.exact and self.matches(other)))
@@ -209,7 +214,9 @@ class NumericType(VariableType):
         )
 
     def vectors(self, sides: Sequence[Column], metric: str = "mallows") -> list[np.ndarray] | None:
-        """Numeric cells have vectors only for `"mallows"`, and if each side shares its weights."""
+        """For `"mallows"`, each side must share its weights. `"bures"` takes two moments."""
+        if metric == "bures":
+            return [per_cell(_cell_summary, side.cells)[:, :2] for side in sides]
         if metric != "mallows" or (grid := common_grid([side.cells for side in sides])) is None:
             return None
         return [embedding([side.cells], grid) for side in sides]
@@ -228,9 +235,9 @@ class NumericType(VariableType):
         return Space(launch(knots_of_bins, bins, n=size), order, by_group(order, groups[bins.unit]))
 
     def standardized(
-        self, column: Column, centre: float, scale: float, inverse: bool = False
+        self, column: Column, centre: np.ndarray, scale: np.ndarray, inverse: bool = False
     ) -> ExtensionArray | np.ndarray:
         """Move and stretch the bins."""
         if inverse:
             centre, scale = -centre / scale, 1 / scale
-        return self.array_of(rescaled(column.cells, centre, scale))
+        return self.array_of(rescaled(column.cells, centre.item(), scale.item()))

@@ -1,0 +1,1 @@
+"""Joint cells: distributions of several components, each a mixture of small pieces."""
