@@ -1,4 +1,4 @@
-"""The tables in `version1.parquet` and `version2.parquet`. None of them may ever change."""
+"""The tables in the Parquet files of this folder. None of them may ever change."""
 
 import numpy as np
 import pandas as pd
@@ -35,3 +35,10 @@ def with_records():
         counted=sda.parse(["{[0, 1], 1; [2, 3], 2} (n=3, mass=0.75)", "[1, 2]", None]),
         graded=grades.astype(sda.ModalDtype(["low", "middle", "high"], 0.25)),
     )
+
+
+def with_joint_cells():
+    """The table in `joint.parquet`: a cross table with a count, a missing cell, and one box."""
+    tables = [[[3, 1], [0, 4]], [[0, 0], [0, 0]], [[0, 1], [0, 0]]]
+    edges = {"age": [20, 40, 60], "São.pay": [0, 1, 3]}
+    return pd.DataFrame({"joint": sda.joint_histograms(edges, tables, counts=[8, None, None])})

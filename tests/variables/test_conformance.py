@@ -10,6 +10,7 @@ import sda_jax as sda
 from tests.samples import awkward, column
 
 RNG = np.random.default_rng(0)
+EDGES = {"x": [0, 1, 2], "y": [0, 1, 3]}
 # Three cells in increasing order, and ten that differ.
 CELLS = {
     "histogram": (
@@ -27,6 +28,10 @@ CELLS = {
     "number_set": (
         sda.sets([[1, 2], [2], [3, 4.5]]),
         sda.sets([RNG.normal(size=1 + i % 3) for i in range(10)]),
+    ),
+    'joint["x", "y"]': (
+        sda.joint_histograms(EDGES, [*np.eye(4)[:3].reshape(3, 2, 2), [0, 0], [0, 1]]),
+        sda.joint_histograms(EDGES, (np.arange(40) % 3 * RNG.random(40)).reshape(10, 2, 2)),
     ),
 }
 

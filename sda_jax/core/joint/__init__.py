@@ -9,6 +9,7 @@ from sda_jax.core.joint.bures import (
 from sda_jax.core.joint.pieces import (
     JointCells,
     JointMoments,
+    grid_weights,
     joint_moments,
     joint_probability,
     mapped,
@@ -22,6 +23,7 @@ __all__ = [
     "JointMoments",
     "bures_maps",
     "gaussian_factors",
+    "grid_weights",
     "joint_moments",
     "joint_probability",
     "mapped",

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sda_jax.core.cells import Histograms, cdf
-from sda_jax.core.numerics import Leaf, divide, nonnegative, root
+from sda_jax.core.cells import Histograms, bin_weights, cdf
+from sda_jax.core.numerics import Leaf, divide, einsum, nonnegative, root
 
 
 class JointCells(NamedTuple):
@@ -123,6 +123,15 @@ def joint_probability(
     bins = piece_bins(cells)
     shares = nonnegative(cdf(bins, high) - cdf(bins, low))
     return (cells.weight * shares.prod(-1)).sum(-1)
+
+
+def grid_weights(
+    cells: JointCells, across: Float[Array, " x+1"], up: Float[Array, " y+1"]
+) -> Float[Array, "... y x"]:
+    """Each cell's mass in the boxes between edges of its first and of its second component."""
+    bins = piece_bins(cells)
+    first, second = bin_weights(bins[..., 0], across), bin_weights(bins[..., 1], up)
+    return einsum("...k,...kx,...ky->...yx", cells.weight, first, second)
 
 
 def mapped(

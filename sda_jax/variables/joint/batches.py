@@ -31,7 +31,7 @@ def with_components(cells: Ragged, chosen: list[int]) -> Ragged:
 
 
 def _padded_length(k: int) -> int:
-    """One of two sizes for each doubling. Cells of records usually get the same."""
+    """One of two sizes for each doubling, so that similar columns share compiled code."""
     size = padded_size(k, 8)
     return 3 * size // 4 if 32 < k <= 3 * size // 4 else size
 

@@ -54,7 +54,7 @@ def joint_histograms(
     Examples
     --------
     >>> joint_histograms({"age": [20, 40, 60], "pay": [0, 1, 3]}, [[[3, 1], [0, 4]]])[0]
-    {age: mean 40, sd 11.5; pay: mean 1.44, sd 0.878; corr(age, pay) 0.55}
+    {age: mean 40, sd 11.5; pay: mean 1.44, sd 0.876; corr(age, pay) 0.56}
     """
     if not isinstance(edges, Mapping):
         raise TypeError("edges must map each component's name to its edges, as {'age': [20, 40]}.")

@@ -7,15 +7,15 @@ import numpy as np
 from sda_jax.core.joint import JointCells
 from sda_jax.runtime import first_copies, run_jobs
 from sda_jax.variables.arrays.ragged import Ragged
-from sda_jax.variables.joint.splitting import Division, Points, divide_points
+from sda_jax.variables.joint.splitting import Division, Points, divide_points, look_up
 from sda_jax.variables.validation import with_normalized_weights
 
 # Up to this many records are kept as they are. Of more, no piece has more than this share.
-FEW_RECORDS, HEAVIEST_OF_RECORDS = 128, 1 / 64
+FEW_RECORDS, HEAVIEST_OF_RECORDS = 512, 1 / 64
 # The same for the pieces of pooled cells. Those overlap once they are merged, so they stay finer.
 FEW_PIECES, HEAVIEST_OF_PIECES = 1024, 1 / 256
 # The points that are divided at once, which stay in the cache.
-POINTS_AT_ONCE = 2**16
+POINTS_AT_ONCE = 3 * 2**15
 
 
 def _extremes(function: np.ufunc, division: Division, values: np.ndarray) -> np.ndarray:
@@ -46,13 +46,13 @@ def _merged(points: Points, division: Division, inner: JointCells | None = None)
         lowest = _extremes(np.minimum, division, values if inner is None else inner.lower[:, j])
         highest = _extremes(np.maximum, division, values if inner is None else inner.upper[:, j])
         # Measured from its own lowest value, a piece keeps its digits, and a tie stays exact.
-        gaps.append(values - lowest.take(pieces))
+        gaps.append(values - look_up(lowest, pieces))
         shifts.append(average(gaps[j]))
         lower[:, j], upper[:, j] = lowest.take(order), highest.take(order)
         mean[:, j] = np.minimum(lower[:, j] + shifts[j], upper[:, j])
-    covariance = np.empty((len(order), d, d))
+    covariance, products = np.empty((len(order), d, d)), np.empty(len(pieces))
     for i, j in combinations_with_replacement(range(d), 2):
-        products = gaps[i] * gaps[j]
+        np.multiply(gaps[i], gaps[j], out=products)
         if inner is not None:
             products += inner.covariance[:, i, j]
         found = average(products) - shifts[i] * shifts[j]

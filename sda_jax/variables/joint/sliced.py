@@ -14,11 +14,12 @@ from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.column import Column, require_components
 from sda_jax.variables.joint.batches import in_batches, n_components
 from sda_jax.variables.types.basis import Basis
-from sda_jax.variables.types.numeric import tail_levels
 
-# The directions for each component after the first, and the levels that all projections share.
-DIRECTIONS = 16
-GRID = tail_levels(16)
+# The directions for each component after the first.
+DIRECTIONS = 12
+# The levels that all projections share. They crowd towards the tails, down to 0.0003.
+_RISING = np.linspace(0, 1, 25) ** 2.6
+GRID = _RISING / (_RISING + _RISING[::-1])
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)
 # A fit needs a column's vectors several times. They go when its cells do.
 _VECTORS: WeakKeyDictionary[Ragged, np.ndarray] = WeakKeyDictionary()
@@ -82,6 +83,12 @@ class SlicedBasis(Basis):
             for step in range(len(GRID) - 1)
         ]
         return [*(f"{name}_mean" for name in self.components), *shapes]
+
+    @property
+    def size(self) -> int:
+        """The number of coordinates."""
+        d = len(self.components)
+        return d + 2 * (len(GRID) - 1) * len(frame_of(d))
 
     @property
     def is_position(self) -> np.ndarray:

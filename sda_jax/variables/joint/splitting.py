@@ -1,26 +1,35 @@
 """Dividing each unit's weighted points into pieces.
 
-A unit is first cut on both sides of its heaviest ties, such as the zeros of dry days. Its pieces
-are then split at their means, on one component after another, until each is light. Pieces far out
-in a tail must be lighter still, since distances depend most on them.
+A unit is first cut on a grid: each component at some quantiles, which crowd towards the tails, and
+on both sides of its heavy ties, such as the zeros of dry days. Pieces that are still heavy are
+then split at their means, on one component after another.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from sda_jax.runtime import pad
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.arrays.sorting import sort_rows
 
 # The ties of each component that are set apart: at most so many, each with this share of its unit.
-MOST_TIES, LEAST_TIE = 4, 0.025
-# A piece this many variances from its unit's mean may have only half the usual weight.
-FAR = 2.0
+MOST_TIES, LEAST_TIE = 10, 0.03
+# The levels of the grid, by the number of components. More components have the fewest.
+LEVELS = {
+    2: (0.003, 0.025, 0.12, 0.26, 0.42, 0.58, 0.74, 0.88, 0.975, 0.997),
+    3: (0.01, 0.25, 0.5, 0.75, 0.99),
+}
+FEWEST_LEVELS = (0.01, 0.5, 0.99)
+# Only values that double again and again need this many rounds of splits.
 MOST_ROUNDS = 48
 
 
-class Points(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Points:
     """The points of one unit after another, with an array for each component.
 
     `weights` are positive, or None if all are 1. Every unit has a point.
@@ -30,11 +39,7 @@ class Points(NamedTuple):
     components: Sequence[np.ndarray]
     weights: np.ndarray | None
 
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """Each unit's weighted sum of a value for each point."""
-        terms = values if self.weights is None else values * self.weights
-        return np.add.reduceat(terms, self.offsets[:-1])
-
+    @cached_property
     def masses(self) -> np.ndarray:
         """The sum of each unit's weights."""
         if self.weights is None:
@@ -49,110 +54,108 @@ class Division(NamedTuple):
     units: np.ndarray
 
 
-def _heavy_ties(points: Points, values: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """A row with each unit's heaviest tie, one with the next, and so on. ∞ stands for none."""
-    columns = [values] if points.weights is None else [values, points.weights]
-    rows = Ragged(points.offsets, tuple(column.copy() for column in columns))
-    sort_rows(rows)
-    ordered = rows.fields[0]
-    if not (ordered[1:] == ordered[:-1]).any():
+def look_up(table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """`table[numbers]` for numbers that are in range. NumPy's own check takes as long again."""
+    return table.take(numbers, mode="wrap")
+
+
+def _heavy_ties(rows: Ragged, totals: np.ndarray) -> np.ndarray:
+    """From sorted values and any weights, a row of each unit's heaviest tie, one of the next, …
+
+    ∞ stands for none. `totals` holds the units' masses.
+    """
+    ordered, opens_run = rows.fields[0], np.ones(rows.offsets[-1] + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=opens_run[1:-1])
+    if opens_run.all():
         return np.empty((0, len(rows)))
-    weights = np.ones(len(values)) if points.weights is None else rows.weights
-    runs = rows.with_fields(ordered, weights).merge_repeats()
-    runs = runs.filter(runs.weights >= np.repeat(LEAST_TIE * masses, runs.lengths))
-    (tied, tie_masses), units = runs.fields, runs.owners()
-    heaviest_first = tied[np.lexsort((-tie_masses, units))]
+    opens_run[rows.offsets] = True
+    edges = np.flatnonzero(opens_run)
+    starts, sizes = edges[:-1], np.diff(edges)
+    masses = sizes if len(rows.fields) == 1 else np.add.reduceat(rows.weights, starts)
+    runs = Ragged(np.searchsorted(starts, rows.offsets), (starts, masses))
+    runs = runs.filter((sizes > 1) & (masses >= np.repeat(LEAST_TIE * totals, runs.lengths)))
+    (starts, masses), units = runs.fields, runs.owners()
+    heaviest_first = ordered[starts[np.lexsort((-masses, units))]]
     ties = np.full((runs.lengths.max(), len(rows)), np.inf)
     ties[np.arange(len(units)) - runs.offsets[units], units] = heaviest_first
     return ties[:MOST_TIES]
 
 
-def _cut_at_ties(points: Points, limits: np.ndarray) -> Division:
-    """Part the points below, at and above each heavy tie, in pieces above their unit's limit."""
-    lengths, masses = np.diff(points.offsets), points.masses()
-    units = np.arange(len(lengths))
-    pieces, weights = np.repeat(units, lengths), masses
-    ties = [_heavy_ties(points, values, masses) for values in points.components]
-    for rank in range(MOST_TIES):
-        for values, own_ties in zip(points.components, ties, strict=True):
-            if rank >= len(own_ties):
-                continue
-            tie = np.where(weights > limits[units], own_ties[rank][units], np.inf).take(pieces)
-            pieces *= 3
-            pieces += (values >= tie).view(np.int8) + (values > tie).view(np.int8)
-            weights = np.bincount(pieces, points.weights, 3 * len(units))
-            occupied = weights > 0
-            pieces = (occupied.cumsum() - 1).take(pieces)
-            units, weights = units.repeat(3)[occupied], weights[occupied]
-    return Division(pieces, units)
+def _first_cuts(points: Points, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Rows with a cut for each unit: at these levels of its points, and around its heavy ties."""
+    columns = [values] if points.weights is None else [values, points.weights]
+    rows = Ragged(points.offsets, tuple(column.copy() for column in columns))
+    sort_rows(rows)
+    ranks = (levels[:, None] * rows.lengths).astype(np.int64)
+    ties = _heavy_ties(rows, points.masses)
+    just_below = np.where(ties < np.inf, np.nextafter(ties, -np.inf), np.inf)
+    return np.vstack([rows.fields[0][rows.offsets[:-1] + ranks], ties, just_below])
 
 
-def _means_and_scales(points: Points, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit's mean, and 1 / (`FAR` × its variance), or 0 if it has none."""
-    masses = points.masses()
-    means = points.sums(values) / masses
-    gaps = values - means.repeat(np.diff(points.offsets))
-    variances = points.sums(np.square(gaps, out=gaps)) / masses
-    usable = variances > np.finfo(float).tiny
-    return means, np.divide(1 / FAR, variances, np.zeros(len(means)), where=usable)
+def _count_below(cuts: np.ndarray, values: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """For each value, how many of its unit's column of `cuts` are below it, by binary search."""
+    size = 1 << len(cuts).bit_length()
+    table = np.sort(pad(cuts, size, np.inf).T)
+    nodes, step = owners.copy(), size
+    while step > 1:
+        is_above = values > look_up(table[:, step // 2 - 1 :: step].ravel(), nodes)
+        nodes *= 2
+        nodes += is_above
+        step //= 2
+    nodes &= size - 1
+    return nodes
 
 
-class _Open(NamedTuple):
-    """The pieces that may still be split, by their numbers, and what they have inherited."""
+def _cut_on_grid(points: Points, limits: np.ndarray) -> tuple[Division, np.ndarray]:
+    """Cut one component after another at its `_first_cuts`, and give the pieces' weights too.
 
-    numbers: np.ndarray
-    units: np.ndarray
-    # The weight before the last round, and the rounds for which it has not changed.
-    weights: np.ndarray
-    idle: np.ndarray
-    # For each component, how far the piece is from its unit's mean, as last seen.
-    remoteness: np.ndarray
-
-    def take(self, chosen: np.ndarray) -> "_Open":
-        """The pieces at these positions."""
-        return _Open(*(field.take(chosen, -1) for field in self))
+    After two components, light pieces stay whole, so that many components make few pieces.
+    """
+    units, weights = np.arange(len(limits)), points.masses
+    pieces = owners = np.repeat(units, np.diff(points.offsets))
+    levels = np.array(LEVELS.get(len(points.components), FEWEST_LEVELS))
+    for j, values in enumerate(points.components):
+        cuts = _first_cuts(points, values, levels)
+        sides, n_sides = _count_below(cuts, values, owners), len(cuts) + 1
+        if j >= 2:
+            sides *= look_up(weights > limits[units], pieces)
+        pieces = np.add(sides, n_sides * pieces, out=sides)
+        weights = np.bincount(pieces, points.weights, n_sides * len(units))
+        occupied = weights > 0
+        pieces = look_up(occupied.cumsum() - 1, pieces)
+        units, weights = units.repeat(n_sides)[occupied], weights[occupied]
+    return Division(pieces, units), weights
 
 
 def divide_points(points: Points, heaviest: float) -> Division:
     """Divide each unit until no piece has more than the share `heaviest`, unless it is a point."""
-    d, limits = len(points.components), heaviest * points.masses()
-    final, first_units = _cut_at_ties(points, limits / 4)
-    spreads = [_means_and_scales(points, values) for values in points.components]
-    count, all_units = len(first_units), [first_units]
-    zeros = np.zeros(count)
-    pending = _Open(np.arange(count), first_units, zeros, zeros, np.zeros((d, count)))
-    # The points of the pending pieces, and perhaps some others.
-    places, pieces = np.arange(len(final)), final
-    components, point_weights = list(points.components), points.weights
+    d, limits = len(points.components), heaviest * points.masses
+    (final, units), weights = _cut_on_grid(points, limits)
+    all_units, idle = [units], np.zeros(len(units), np.int64)
+    # Each round keeps the points of the heavy pieces, and numbers those pieces from 0.
+    pieces, places = final, np.arange(len(final))
     for turn in range(MOST_ROUNDS):
-        j = turn % d
-        values = components[j]
-        terms = values if point_weights is None else values * point_weights
-        all_weights = np.bincount(pieces, point_weights, count)
-        weights = all_weights[pending.numbers]
-        means = np.bincount(pieces, terms, count)[pending.numbers] / np.where(weights, weights, 1)
-        centres, scales = spreads[j]
-        pending.remoteness[j] = (means - centres[pending.units]) ** 2 * scales[pending.units]
-        idle = (pending.idle + 1) * (weights == pending.weights)
-        is_heavy = weights * (1 + pending.remoteness.max(0)) > limits[pending.units]
-        chosen = np.flatnonzero(is_heavy & (idle < d))
-        if not len(chosen):
+        is_heavy = (weights > limits[units]) & (idle < d)
+        if not is_heavy.any():
             break
+        kept = np.flatnonzero(look_up(is_heavy, pieces))
+        places, pieces = (
+            look_up(places, kept),
+            look_up(is_heavy.cumsum() - 1, look_up(pieces, kept)),
+        )
+        units, weights, idle = units[is_heavy], weights[is_heavy], idle[is_heavy]
 
-        # The points above a piece's mean move to a new piece.
-        numbers, new_numbers = pending.numbers[chosen], count + np.arange(len(chosen))
-        cuts, moves = np.zeros(count), np.zeros(count, np.int64)
-        cuts[numbers], moves[numbers] = means[chosen], new_numbers - numbers
-        if 2 * weights[chosen].sum() < all_weights.sum():
-            final[places] = pieces
-            kept = np.flatnonzero((moves > 0).take(pieces))
-            places, pieces = places.take(kept), pieces.take(kept)
-            components = [each.take(kept) for each in components]
-            point_weights = None if point_weights is None else point_weights.take(kept)
-        pieces += moves.take(pieces) * (components[j] > cuts.take(pieces))
-        all_units.append(pending.units[chosen])
-        pending = pending._replace(weights=weights, idle=idle).take(np.tile(chosen, 2))
-        pending.numbers[len(chosen) :] = new_numbers
-        count += len(chosen)
-    final[places] = pieces
+        values = look_up(points.components[turn % d], places)
+        shares = None if points.weights is None else look_up(points.weights, places)
+        means = np.bincount(pieces, values if shares is None else values * shares) / weights
+        is_above = values > look_up(means, pieces)
+        pieces *= 2
+        pieces += is_above
+        final[places] = pieces + sum(map(len, all_units))
+
+        halves = np.bincount(pieces, shares, 2 * len(units))
+        # A piece that none of the components can split is a point.
+        is_whole = (halves[::2] == 0) | (halves[1::2] == 0)
+        units, weights, idle = units.repeat(2), halves, ((idle + 1) * is_whole).repeat(2)
+        all_units.append(units)
     return Division(final, np.concatenate(all_units))
