@@ -7,7 +7,7 @@ import sda_jax as sda
 from benchmarks.suites.joint import sliced_by_pot
 
 SIZES = [513, 600, 800, 1000, 2000, 5000, 20_000] * 3
-N_BOXES, N_PAIRS, N_DIRECTIONS = 600, 12, 120
+N_BOXES, N_PAIRS, N_DIRECTIONS = 400, 12, 96
 
 
 def simulated(draw, rng):

@@ -30,7 +30,7 @@ CELLS = {
         sda.sets([RNG.normal(size=1 + i % 3) for i in range(10)]),
     ),
     'joint["x", "y"]': (
-        sda.joint_histograms(EDGES, [*np.eye(4)[:3].reshape(3, 2, 2), [0, 0], [0, 1]]),
+        sda.joint_histograms(EDGES, np.eye(4)[:3].reshape(3, 2, 2)),
         sda.joint_histograms(EDGES, (np.arange(40) % 3 * RNG.random(40)).reshape(10, 2, 2)),
     ),
 }

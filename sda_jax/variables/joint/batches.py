@@ -61,7 +61,7 @@ def in_batches[Result](
         rows = present[members]
         k = _padded_length(int(cells.lengths[rows].max()))
         most = max(block_size(BATCH_PIECES, 32) // (k * room), 1)
-        size = min(padded_size(len(rows)), 1 << (most.bit_length() - 1))
+        size = min(padded_size(len(rows)) if len(rows) > 1 else 1, 1 << (most.bit_length() - 1))
         jobs += [(rows[first : first + size], size, k) for first in range(0, len(rows), size)]
 
     def of_batch(job: tuple[np.ndarray, int, int]) -> Result:

@@ -16,11 +16,13 @@ from sda_jax.runtime import pad
 from sda_jax.variables.arrays.ragged import Ragged
 from sda_jax.variables.arrays.sorting import sort_rows
 
-# The ties of each component that are set apart: at most so many, each with this share of its unit.
-MOST_TIES, LEAST_TIE = 10, 0.03
+# A tie is heavy with this share of its unit, or with half as much if it dwarfs a value beside it.
+HEAVY_TIE, DWARFED = 0.03, 1 / 3
+# The most ties of each component that are set apart.
+MOST_TIES = 16
 # The levels of the grid, by the number of components. More components have the fewest.
 LEVELS = {
-    2: (0.003, 0.025, 0.12, 0.26, 0.42, 0.58, 0.74, 0.88, 0.975, 0.997),
+    2: (0.0005, 0.004, 0.025, 0.12, 0.26, 0.42, 0.58, 0.74, 0.88, 0.975, 0.996, 0.9995),
     3: (0.01, 0.25, 0.5, 0.75, 0.99),
 }
 FEWEST_LEVELS = (0.01, 0.5, 0.99)
@@ -73,7 +75,11 @@ def _heavy_ties(rows: Ragged, totals: np.ndarray) -> np.ndarray:
     starts, sizes = edges[:-1], np.diff(edges)
     masses = sizes if len(rows.fields) == 1 else np.add.reduceat(rows.weights, starts)
     runs = Ragged(np.searchsorted(starts, rows.offsets), (starts, masses))
-    runs = runs.filter((sizes > 1) & (masses >= np.repeat(LEAST_TIE * totals, runs.lengths)))
+    before, after = np.roll(masses, 1), np.roll(masses, -1)
+    before[runs.offsets[:-1]] = after[runs.offsets[1:] - 1] = 0
+    stands_out = np.minimum(before, after) < DWARFED * masses
+    least = np.repeat(HEAVY_TIE * totals, runs.lengths)
+    runs = runs.filter((sizes > 1) & (masses * (1 + stands_out) >= least))
     (starts, masses), units = runs.fields, runs.owners()
     heaviest_first = ordered[starts[np.lexsort((-masses, units))]]
     ties = np.full((runs.lengths.max(), len(rows)), np.inf)
@@ -86,7 +92,7 @@ def _first_cuts(points: Points, values: np.ndarray, levels: np.ndarray) -> np.nd
     columns = [values] if points.weights is None else [values, points.weights]
     rows = Ragged(points.offsets, tuple(column.copy() for column in columns))
     sort_rows(rows)
-    ranks = (levels[:, None] * rows.lengths).astype(np.int64)
+    ranks = (levels[:, None] * (rows.lengths - 1)).astype(np.int64)
     ties = _heavy_ties(rows, points.masses)
     just_below = np.where(ties < np.inf, np.nextafter(ties, -np.inf), np.inf)
     return np.vstack([rows.fields[0][rows.offsets[:-1] + ranks], ties, just_below])
