@@ -36,9 +36,6 @@ def cases(rng):
         "60% zeros": simulated(with_zeros, rng),
         "log-normal": simulated(lambda n: rng.lognormal(size=(n, 2)), rng),
         **{f"skewed, {d} components": simulated(skewed(d), rng) for d in (2, 3, 4, 6)},
-        "4 variables by carrier": real(
-            "carrier", ["dep_delay", "arr_delay", "air_time", "distance"]
-        ),
     }
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sda_jax.aggregation.regrouping import RECORDS_IN_CACHE, in_order_of_units
-from sda_jax.aggregation.sorted_records import SortedRecords
+from sda_jax.aggregation.sorted_records import SortedRecords, sort_rows
 from sda_jax.runtime import n_threads, run_jobs
-from sda_jax.variables import Ragged, sort_rows
+from sda_jax.variables import Ragged
 
 
 class GroupedRecords(NamedTuple):

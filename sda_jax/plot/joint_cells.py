@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sda_jax import core
 from sda_jax.core.joint import grid_weights
+from sda_jax.plot.spans import span_to_show
 from sda_jax.plot.style import GREY, PLAIN, axes, rows_to_show, short_name
 from sda_jax.tables.arguments import ColumnLike
 from sda_jax.tables.frames import as_series
 from sda_jax.variables import (
     Column,
-    Ragged,
     column_of,
     marginals_of,
-    per_cell,
     per_joint_cell,
     position_of,
     with_components,
@@ -38,23 +36,10 @@ class _Maps(NamedTuple):
     extent: tuple[float, float, float, float]
 
 
-def _edges(cells: Ragged, j: int) -> np.ndarray:
-    """Even edges over a component's values, without tails that would squeeze the rest."""
-    if not cells.lengths.any():
-        return np.linspace(0, 1, BOXES + 1)
-    quantiles = per_cell(core.quantile, marginals_of(cells, j), np.array([0, 0.03, 0.97, 1]))
-    low, inner_low = np.nanmin(quantiles[:, :2], axis=0)
-    inner_high, high = np.nanmax(quantiles[:, 2:], axis=0)
-    if 0 < 2 * (inner_high - inner_low) < high - low:
-        low, high = inner_low, inner_high
-    margin = 0 if high > low else 0.5
-    return np.linspace(low - margin, high + margin, BOXES + 1)
-
-
 def _maps(column: Column, chosen: list[int]) -> _Maps:
     """The root of each box's mass, over that of its cell's heaviest box, so that tails show."""
     cells = with_components(column.cells, chosen)
-    across, up = _edges(cells, 0), _edges(cells, 1)
+    across, up = (np.linspace(*span_to_show(marginals_of(cells, j)), BOXES + 1) for j in (0, 1))
     masses = np.maximum(np.nan_to_num(per_joint_cell(grid_weights, cells, across, up)), 0)
     heaviest = np.maximum(masses.max((1, 2), keepdims=True), 1e-12)
     return _Maps(np.sqrt(masses / heaviest), (across[0], across[-1], up[0], up[-1]))
@@ -87,7 +72,7 @@ def joint(
 ) -> Axes:
     """Draw a map of each joint cell in two of its components. Darker boxes hold more of its mass.
 
-    The maps share their scales. The outer 3% are cut off where they would take most of the room.
+    The maps share their scales. The outer 5% are cut off where they would take most of the room.
 
     Parameters
     ----------

@@ -27,7 +27,6 @@ from sda_jax.variables.arrays.sets import (
     NumberSetDtype,
     clean_set,
 )
-from sda_jax.variables.arrays.sorting import sort_rows
 from sda_jax.variables.batches import (
     PaddedBatch,
     common_grid,
@@ -187,7 +186,6 @@ __all__ = [
     "sets",
     "shared_partition",
     "shared_weights",
-    "sort_rows",
     "span_of",
     "tail_levels",
     "tidy",

@@ -47,7 +47,7 @@ def clean_joint(cells: Ragged, where: CellNamer) -> Ragged:
     require((lower >= -LARGEST) & (upper <= LARGEST), f"a piece is incomplete or beyond ±{LARGEST}")
     require((lower <= mean) & (mean <= upper), "a piece's mean is missing or outside its box")
     variances = np.diagonal(covariance, axis1=1, axis2=2)
-    widths = upper - lower + 4 * EPS * np.abs(mean)
+    widths = upper - lower + 4 * EPS * np.abs(mean) + 1 / LARGEST
     require((variances >= 0) & (variances <= widths**2), "a piece's variance does not fit its box")
     rounding = 1e-9 * widths[:, :, None] * widths[:, None, :]
     deviations = np.sqrt(variances)

@@ -14,7 +14,7 @@ import numpy as np
 
 from sda_jax.runtime import pad
 from sda_jax.variables.arrays.ragged import Ragged
-from sda_jax.variables.arrays.sorting import sort_rows
+from sda_jax.variables.batches import length_classes
 
 # A tie is heavy with this share of its unit, or with half as much if it dwarfs a value beside it.
 HEAVY_TIE, DWARFED = 0.03, 1 / 3
@@ -61,6 +61,29 @@ def look_up(table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return table.take(numbers, mode="wrap")
 
 
+def _sorted_rows(points: Points, values: np.ndarray) -> Ragged:
+    """Each unit's values in increasing order, and then any weights.
+
+    Units of similar lengths are padded to one matrix, since few in a block have the very same.
+    """
+    lengths = np.diff(points.offsets)
+    columns = [values] if points.weights is None else [values, points.weights]
+    results, classes = [np.empty(len(values)) for _ in columns], length_classes(lengths)
+    for units in classes:
+        chosen = np.isin(np.arange(len(lengths)), units).repeat(lengths) if classes[1:] else ...
+        inside = np.arange(lengths[units].max()) < lengths[units, None]
+        block = np.full(inside.shape, np.inf)
+        block[inside] = values[chosen]
+        if points.weights is None:
+            block.sort()
+            results[0][chosen] = block[inside]
+            continue
+        order = (np.argsort(block) + points.offsets[units, None])[inside]
+        for result, column in zip(results, columns, strict=True):
+            result[chosen] = look_up(column, order)
+    return Ragged(points.offsets, tuple(results))
+
+
 def _heavy_ties(rows: Ragged, totals: np.ndarray) -> np.ndarray:
     """From sorted values and any weights, a row of each unit's heaviest tie, one of the next, …
 
@@ -89,9 +112,7 @@ def _heavy_ties(rows: Ragged, totals: np.ndarray) -> np.ndarray:
 
 def _first_cuts(points: Points, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Rows with a cut for each unit: at these levels of its points, and around its heavy ties."""
-    columns = [values] if points.weights is None else [values, points.weights]
-    rows = Ragged(points.offsets, tuple(column.copy() for column in columns))
-    sort_rows(rows)
+    rows = _sorted_rows(points, values)
     ranks = (levels[:, None] * (rows.lengths - 1)).astype(np.int64)
     ties = _heavy_ties(rows, points.masses)
     just_below = np.where(ties < np.inf, np.nextafter(ties, -np.inf), np.inf)
