@@ -17,6 +17,7 @@ from sda_jax.core.joint.pieces import JointMoments, matrix_product
 from sda_jax.core.numerics import Leaf, cholesky_factors, divide, root
 
 MOST_STEPS = 500
+type _Triple = tuple[Array, Array, Array]
 
 
 class GaussianFactors(NamedTuple):
@@ -55,7 +56,7 @@ def _nearest_orthogonal(matrix: Float[Array, "... d d"]) -> Float[Array, "... d 
         first, second = cosine * rows[p] + sine * rows[q], cosine * rows[q] - sine * rows[p]
         return jnp.where(number == p, first, jnp.where(number == q, second, rows))
 
-    def diagonalise(state: tuple[Array, ...], pair: Array) -> tuple[tuple[Array, ...], None]:
+    def diagonalise(state: _Triple, pair: Array) -> tuple[_Triple, None]:
         (rest, left, right), (p, q) = state, pair
         a, b, c, e = rest[p, p], rest[p, q], rest[q, p], rest[q, q]
         # One rotation makes the 2 × 2 block symmetric, and Jacobi's then makes it diagonal.

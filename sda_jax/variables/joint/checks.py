@@ -10,7 +10,7 @@ from sda_jax.variables.errors import CellNamer, label, refuse
 from sda_jax.variables.notation.writing import write_label
 from sda_jax.variables.validation import EPS, LARGEST, with_normalized_weights
 
-# A cell's hundred or so pieces say little of the dependence between more components.
+# A cell's few hundred pieces say little of the dependence between more components.
 MOST_COMPONENTS = 8
 
 

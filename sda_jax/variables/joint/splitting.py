@@ -68,9 +68,10 @@ def _sorted_rows(points: Points, values: np.ndarray) -> Ragged:
     """
     lengths = np.diff(points.offsets)
     columns = [values] if points.weights is None else [values, points.weights]
-    results, classes = [np.empty(len(values)) for _ in columns], length_classes(lengths)
-    for units in classes:
-        chosen = np.isin(np.arange(len(lengths)), units).repeat(lengths) if classes[1:] else ...
+    results = [np.empty(len(values)) for _ in columns]
+    for units in length_classes(lengths):
+        is_member = np.isin(np.arange(len(lengths)), units)
+        chosen = slice(None) if is_member.all() else is_member.repeat(lengths)
         inside = np.arange(lengths[units].max()) < lengths[units, None]
         block = np.full(inside.shape, np.inf)
         block[inside] = values[chosen]
