@@ -11,6 +11,14 @@ from sda_jax.runtime import n_threads, run_jobs
 from sda_jax.variables import Ragged
 
 
+def are_complete(components: list[np.ndarray]) -> np.ndarray:
+    """Whether each record has a value in every component."""
+    lacks_one = np.zeros(len(components[0]), bool)
+    for values in components:
+        lacks_one |= np.isnan(values)
+    return ~lacks_one
+
+
 class GroupedRecords(NamedTuple):
     """Each record's unit and weight, and the number of records of each unit."""
 
@@ -45,7 +53,7 @@ class GroupedRecords(NamedTuple):
         rows = Ragged.of_lengths(self.counts, columns)
         if n_known == len(self.units):
             return rows
-        return rows.filter(~reduce(np.logical_or, map(np.isnan, columns[: len(components)])))
+        return rows.filter(are_complete(columns[: len(components)]))
 
     def sorted(self, values: np.ndarray, n_known: int) -> SortedRecords:
         """The `n_known` records that have a value, for the units that have any."""

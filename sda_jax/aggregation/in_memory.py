@@ -1,7 +1,7 @@
 """The cells of every group, from records that are in memory."""
 
 from collections.abc import Hashable, Mapping
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from sda_jax.aggregation.binning import Binning
-from sda_jax.aggregation.grouped_records import GroupedRecords
+from sda_jax.aggregation.grouped_records import GroupedRecords, are_complete
 from sda_jax.aggregation.keep_mean import CellForm, ColumnStatistics, mean_keeping_cells
 from sda_jax.aggregation.options import AggregationOptions
 from sda_jax.aggregation.sorted_records import SortedRecords, point_masses
@@ -123,7 +123,7 @@ def _set_cells(
 def _joint_cells(components: dict[Hashable, np.ndarray], records: GroupedRecords) -> JointArray:
     """Each group's distribution of the records that have all components."""
     values = list(components.values())
-    totals = records.counts_and_masses(~reduce(np.logical_or, map(np.isnan, values)))
+    totals = records.counts_and_masses(are_complete(values))
     counts, _ = totals.T
     cells = cells_of_records(records.complete_rows(values, int(counts.sum())), len(values))
     return JointArray(cells.with_records(totals), JointDtype(components))

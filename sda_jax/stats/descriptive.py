@@ -86,7 +86,9 @@ def component_moments(variable: Source) -> tuple[np.ndarray, np.ndarray]:
     means, _ = sums_about(0.0)
     shifts, squares = sums_about(means)
     deviations = np.sqrt(np.maximum(squares - shifts**2, 0))
-    return means + shifts, np.where(deviations > 16 * EPS * np.abs(means), deviations, 0)
+    rounding: np.ndarray = 16 * EPS * np.abs(means)
+    deviations[deviations <= rounding] = 0
+    return means + shifts, deviations
 
 
 def var(

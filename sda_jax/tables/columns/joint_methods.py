@@ -87,7 +87,9 @@ class JointMethods(ColumnMethods):
         i, j = (position_of(name, column.components, column.name) for name in (a, b))
         (moments,) = JOINT.moments([column])
         both_vary = (moments.variances()[:, [i, j]] > 0).all(1)
-        return self._like(np.where(both_vary, moments.correlations()[:, i, j], np.nan))
+        found: np.ndarray = moments.correlations()[:, i, j]
+        found[~both_vary] = np.nan
+        return self._like(found)
 
     def marginal(self, name: Hashable) -> pd.Series:
         """The distribution of one component within each joint cell.
@@ -127,4 +129,5 @@ class JointMethods(ColumnMethods):
         for name, pair in limits.items():
             j = position_of(name, column.components, column.name)
             low[j], high[j] = _checked_limits(name, pair)
-        return self._like(np.minimum(per_joint_cell(joint_probability, column.cells, low, high), 1))
+        shares = np.asarray(per_joint_cell(joint_probability, column.cells, low, high))
+        return self._like(shares.clip(0, 1))

@@ -38,7 +38,8 @@ def _merged(points: Points, division: Division, inner: JointCells | None = None)
 
     def average(values: np.ndarray) -> np.ndarray:
         terms = values if points.weights is None else values * points.weights
-        return np.bincount(pieces, terms, count).take(order) / masses
+        sums: np.ndarray = np.bincount(pieces, terms, count)
+        return look_up(sums, order) / masses
 
     mean, lower, upper = (np.empty((len(order), d)) for _ in range(3))
     gaps, shifts = [], []
@@ -65,7 +66,8 @@ def _merged(points: Points, division: Division, inner: JointCells | None = None)
 def _blocks(rows: Ragged) -> list[Ragged]:
     """Consecutive rows, in blocks of about `POINTS_AT_ONCE` values."""
     cuts = np.searchsorted(rows.offsets, np.arange(0, rows.offsets[-1], POINTS_AT_ONCE))
-    return [rows.between(*ends) for ends in pairwise(np.unique([0, *cuts, len(rows)]))]
+    firsts: list[int] = cuts.tolist()
+    return [rows.between(*ends) for ends in pairwise(sorted({0, *firsts, len(rows)}))]
 
 
 def _interleaved(first: Ragged, second: Ragged, is_first: np.ndarray) -> Ragged:

@@ -41,7 +41,8 @@ def frame_of(d: int) -> np.ndarray:
     count = DIRECTIONS * (d - 1)
     if d == 2:
         angles = np.pi * np.arange(count) / count
-        return np.column_stack([np.cos(angles), np.sin(angles)]) * np.sqrt(2 / count)
+        cosines, sines = np.cos(angles), np.sin(angles)
+        return np.column_stack([cosines, sines]) * (2 / count) ** 0.5
     left, _, right = np.linalg.svd(_spread_directions(count, d), full_matrices=False)
     return left @ right
 

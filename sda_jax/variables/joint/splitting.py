@@ -117,7 +117,9 @@ def _first_cuts(points: Points, values: np.ndarray, levels: np.ndarray) -> np.nd
     ranks = (levels[:, None] * (rows.lengths - 1)).astype(np.int64)
     ties = _heavy_ties(rows, points.masses)
     just_below = np.where(ties < np.inf, np.nextafter(ties, -np.inf), np.inf)
-    return np.vstack([rows.fields[0][rows.offsets[:-1] + ranks], ties, just_below])
+    places = rows.offsets[:-1] + ranks
+    quantiles: np.ndarray = look_up(rows.fields[0], places)
+    return np.vstack([quantiles, ties, just_below])
 
 
 def _count_below(cuts: np.ndarray, values: np.ndarray, owners: np.ndarray) -> np.ndarray:
