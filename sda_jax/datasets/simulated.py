@@ -6,7 +6,7 @@ import pandas as pd
 from sda_jax.core import FreeParameters
 from sda_jax.core.likelihoods import free_entries
 from sda_jax.tables.arguments import RandomState
-from sda_jax.tables.sources.coordinates import draw_table
+from sda_jax.tables.sources.drawing import interval_maker
 from sda_jax.variables import histograms
 
 
@@ -106,5 +106,5 @@ def make_intervals(
         mean, np.linalg.cholesky(covariance), np.full(d, alpha_star / d**0.5)
     )
     names = [f"x{j}" for j in range(n_variables)]
-    table = draw_table(parameters, n_units, names, int(rng.integers(2**31)))
+    table = interval_maker(names).drawn(parameters, n_units, int(rng.integers(2**31)))
     return table.assign(group=groups) if n_groups > 1 else table

@@ -283,28 +283,30 @@ def fit_trimmed(
 
 
 def blame(
-    residual: Float[Array, " 2p"], covariance: Float[Array, "2p 2p"]
+    residual: Float[Array, " d"], covariance: Float[Array, "d d"], members: Int[Array, "p b"]
 ) -> tuple[Int[Array, " p"], Bool[Array, " p"], Float[Array, " p"]]:
-    """Leave out one interval variable after another, each time the one that is most out of place.
+    """Leave out one variable after another, each time the one that is most out of place.
 
-    For each step, the result holds the coordinate of that variable that is furthest from what the
-    rest predict, whether it is too high, and the squared distance before the step.
+    `members` lists each variable's coordinates, padded with −1. For each step, the result holds the
+    coordinate of that variable that is furthest from what the rest predict, whether it is too high,
+    and the squared distance before the step.
     """
-    p, inverse = len(residual) // 2, cholesky_factors(covariance)[1]
-    spread = jnp.sqrt(jnp.diagonal(covariance))
+    (p, b), inverse = members.shape, cholesky_factors(covariance)[1]
+    spread, is_real = jnp.sqrt(jnp.diagonal(covariance)), members >= 0
     z, inverse = residual / spread, inverse * spread
 
     def leave_out(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple]:
         precision, gone = state
-        pull, own = times(precision, z), jnp.diagonal(precision)
-        both = jnp.diagonal(precision, p)
-        slope = divide(both, own[:p])
-        gain = divide(pull[:p] ** 2, own[:p])
-        gain += divide((pull[p:] - slope * pull[:p]) ** 2, own[p:] - slope * both)
+        pull = times(precision, z)
+        pulls = jnp.where(is_real, pull[members], 0)
+        blocks = precision[members[:, :, None], members[:, None]]
+        blocks = jnp.where(is_real[:, :, None] & is_real[:, None], blocks, 0)
+        gain = (times(cholesky_factors(blocks, 0.0).inverse, pulls) ** 2).sum(1)
         j = jnp.where(gone, -1, gain).argmax()
-        worst = jnp.where(pull[j] ** 2 / own[j] >= pull[j + p] ** 2 / own[j + p], j, j + p)
-        for i in (j, j + p):
-            precision -= jnp.outer(precision[i], precision[i] / precision[i, i])
+        worst = members[j, divide(pulls[j] ** 2, jnp.diagonal(blocks[j])).argmax()]
+        for k in range(b):
+            row = jnp.where(is_real[j, k], precision[members[j, k]], 0)
+            precision -= jnp.outer(row, divide(row, row[members[j, k]]))
         return (precision, gone.at[j].set(True)), (worst, pull[worst] > 0, (z * pull).sum())
 
     precision = einsum("ij,il->jl", inverse, inverse)

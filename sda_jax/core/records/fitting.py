@@ -19,7 +19,7 @@ from sda_jax.core.records.likelihoods import (
 from sda_jax.core.solvers import Expansion, NewtonState, newton_start, newton_step
 
 MOST_STEPS = 200
-# The precision of a log-likelihood whose curvature is near 1, and the gain that is not worth a step.
+# The precision of a log-likelihood whose curvature is near 1, and a gain not worth a step.
 _PRECISION, _TOLERANCE = 1e-12, 1e-10
 
 
@@ -52,7 +52,7 @@ def _inverse(matrix: Float[Array, "2 2"]) -> Float[Array, "2 2"]:
 
 
 def _rough_moments(records: Placed) -> tuple[Array, Array]:
-    """The mean and deviation of records that are uniform in each class, or at an open one's edge."""
+    """The mean and deviation of records spread evenly in each class, or at an open one's edge."""
     edges, between, at = records
     lower, upper, counts = [], [], []
     if between is not None:

@@ -2,7 +2,7 @@
 
 JAX's `gammainc` has no second derivative in the shape a, and underflows in the tails. Here a tail
 at x is the density of ln X there, times M₀, where Mₖ = ∫ sᵏ exp(a·s − x·(eˢ − 1)) ds runs over
-s > 0 for the upper tail and over s < 0 for the lower. The derivatives of each Mₖ are sums of others.
+s > 0 for the upper tail and over s < 0 for the lower. Each Mₖ has derivatives made of the others.
 """
 
 import math
@@ -63,7 +63,7 @@ def _is_upper(shape: Array, x: Array) -> Array:
 
 
 def _by_series(shape: Array, x: Array, order: int) -> list[Array]:
-    """The lower tail's M₀ = Σ xⁿ / (a(a + 1)…(a + n)) and its derivatives in a, by Horner's rule."""
+    """The lower tail's M₀ = Σ xⁿ / (a(a + 1)…(a + n)) and its derivatives in a, in Horner's way."""
 
     def add_term(sums: list[Array], n: Array) -> tuple[list[Array], None]:
         inverse = 1 / (shape + n)

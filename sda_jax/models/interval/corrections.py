@@ -16,14 +16,15 @@ from sda_jax.models.interval.trimming import (
     trimmed_fit,
 )
 from sda_jax.runtime import run_jobs
+from sda_jax.tables.sources.chart import Chart
 
 # Small-sample corrections come from about this many simulated units.
 SIMULATED_UNITS = 2**13
 MOST_SIMULATED_TABLES = 280
 # They are not needed with this many units for each group and each coordinate that covaries.
 LARGE_SAMPLE = 200
-# From this many variables a start is costly, and on clean data one is nearly as good as another.
-MANY_VARIABLES = 12
+# From this many coordinates a start is costly, and on clean data one is nearly as good as another.
+MANY_COORDINATES = 24
 
 
 class RobustFit(NamedTuple):
@@ -50,20 +51,21 @@ class _Corrections(NamedTuple):
 class _Design(NamedTuple):
     """What the corrections need of a problem, with its padded arrays as bytes for a cache's key."""
 
-    n_variables: int
+    histograms: tuple[bool, ...]
     n_units: int
     weights: bytes
     groups: bytes | None
 
     def problem(self) -> Problem:
         """Give a problem of this design, which has no values yet."""
+        chart = Chart(tuple(range(len(self.histograms))), self.histograms)
         problem = Problem(
             values=np.empty(0),
             weights=np.frombuffer(self.weights),
             n_own=self.n_units,
             n_units=self.n_units,
-            variables=list(range(self.n_variables)),
-            resolution=np.zeros(2 * self.n_variables),
+            chart=chart,
+            resolution=np.zeros(chart.width),
         )
         if self.groups is None:
             return problem
@@ -77,7 +79,9 @@ def _design_of(problem: Problem) -> _Design:
     codes = np.zeros(n, np.int64) if problem.groups is None else problem.groups[:n]
     order = np.lexsort((weights[:n], codes))
     groups = None if problem.groups is None else codes[order].astype(np.int64).tobytes()
-    return _Design(len(problem.variables), n, np.r_[weights[order], weights[n:]].tobytes(), groups)
+    return _Design(
+        problem.chart.histograms, n, np.r_[weights[order], weights[n:]].tobytes(), groups
+    )
 
 
 def _effective_units(problem: Problem) -> float:
@@ -138,9 +142,9 @@ def _simulated(design: _Design, configuration: str, options: TrimmingOptions) ->
     """
     blank, rng = design.problem(), np.random.default_rng(0)
     count = min(max(-(-SIMULATED_UNITS // design.n_units), 2), MOST_SIMULATED_TABLES)
-    draws = rng.normal(size=(count, len(blank.weights), 2 * design.n_variables))
+    draws = rng.normal(size=(count, len(blank.weights), blank.chart.width))
     tables = [replace(blank, values=y) for y in draws]
-    if design.n_variables >= MANY_VARIABLES:
+    if blank.chart.width >= MANY_COORDINATES:
         options = options.quick()
     fits = run_jobs(lambda table: trimmed_fit(table, configuration, options), tables)
     tables = [table for table, fit in zip(tables, fits, strict=True) if not fit.singular]

@@ -43,7 +43,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
     Parameters
     ----------
     distribution : {"gaussian", "skew_normal"}
-        The distribution of the midpoints and log-ranges in each group.
+        The distribution of the coordinates in each group.
     pooled : bool
         Whether groups differ only in location. That gives the linear rule (10) or the location
         rule (12) of Brito (2018); otherwise the quadratic rule (11) or the general rule (13).
@@ -57,7 +57,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
     configuration : {"bic", "aic", "C1", "C2", "C3", "C4"}
         The pattern of zeros in all groups' covariances, or the criterion that chooses it.
     min_range : float or mapping by variable, optional
-        Smaller ranges are raised to this. Without it, a zero range is an error.
+        Smaller ranges and gaps are raised to this. Without it, one of zero is an error.
     n_init, max_iter, tol, random_state, dtype, warm_start, progress
         The settings of the search, which `IntervalSkewNormal` describes.
 
@@ -165,8 +165,8 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
-            A table of intervals, or cells of shape `(n, p)`.
+        X : DataFrame, core cells or TableParts
+            A table of intervals and histograms, or cells of shape `(n, p)`.
         y : Series or array
             Each unit's class.
         sample_weight : optional
@@ -208,7 +208,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
 
         Returns
@@ -231,7 +231,7 @@ class IntervalDiscriminant(ClassifierMixin, Posterior):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
         y : Series or array
             Each unit's class.

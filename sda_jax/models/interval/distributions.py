@@ -22,12 +22,13 @@ from sda_jax.core.likelihoods import (
 from sda_jax.models.base import seed_of
 from sda_jax.models.interval.estimator import Density
 from sda_jax.models.interval.fitting import Penalized
-from sda_jax.models.interval.problem import Problem, mask_of, problem_of
+from sda_jax.models.interval.problem import Problem, problem_of
 from sda_jax.models.interval.selection import BOUNDARY_NOTE, choose
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import UnitRows, check_count, compute, require_memory
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
-from sda_jax.tables.sources.coordinates import MinRange, draw_table
+from sda_jax.tables.sources.coordinates import MinRange
+from sda_jax.tables.sources.drawing import TableMaker
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.text.screen import table_text
 
@@ -40,6 +41,7 @@ class OneDistribution(Density):
     """An estimator of one mean and covariance."""
 
     covariance_: np.ndarray
+    _maker: TableMaker
 
     @property
     def _free(self) -> core.FreeParameters:
@@ -59,11 +61,12 @@ class OneDistribution(Density):
         Returns
         -------
         DataFrame
-            A table of intervals with the fitted variables.
+            A table with the fitted variables. A histogram gets the training cells' typical tails,
+            scaled to its outer gaps.
         """
         check_is_fitted(self)
         check_count("n_samples", n_samples)
-        return draw_table(self._free, n_samples, self._variables, seed_of(random_state))
+        return self._maker.drawn(self._free, n_samples, seed_of(random_state))
 
     def _correlations(self) -> str:
         spread, names = np.sqrt(np.diag(self.covariance_)), self.coordinates_
@@ -84,14 +87,14 @@ class IntervalDistribution(OneDistribution):
         return problem.total(_information_sums, self._free)
 
     def fit(self, X: Table, y: Target | None = None, sample_weight: PerUnit | None = None) -> Self:
-        """Estimate the distribution of the units' midpoints and log-ranges.
+        """Estimate the distribution of the units' coordinates.
 
         The model keeps the coordinates of a table that is in memory, for standard errors and tests.
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
-            A table of intervals, or cells of shape `(n, p)`.
+        X : DataFrame, core cells or TableParts
+            A table of intervals and histograms, or cells of shape `(n, p)`.
         y : ignored
         sample_weight : optional
             A column's name, a Series, or an array with a weight for each unit.
@@ -106,6 +109,7 @@ class IntervalDistribution(OneDistribution):
             options, problem = self._options(source), problem_of(source, self.min_range)
             choice = choose({"": problem}, self.configuration, options)
             self._store(source, choice, options, problem)
+            self._maker = TableMaker.of(source, problem.chart, self.min_range)
             skewed = self.distribution == "skew_normal"
             self._problem, self._sums = None, None
             if source.in_memory:
@@ -122,7 +126,7 @@ class IntervalDistribution(OneDistribution):
     def _skew_errors(self, mask: np.ndarray) -> Sequence[np.ndarray]:
         """Give the errors of the mean, covariance and skewness, or NaN if there are none."""
         entries = np.nonzero(np.tril(mask))
-        size = 4 * self.n_features_in_ + int(np.tril(mask).sum())
+        size = 2 * len(mask) + int(np.tril(mask).sum())
         require_memory(8 * size**2, f"The information of {size:,} parameters", "Use C2 or C4.")
         sums = self._sums
         if self._problem is not None:
@@ -146,7 +150,7 @@ class IntervalDistribution(OneDistribution):
             The errors of `"mean"`, `"covariance"` and any `"skewness"`, over `coordinates_`.
         """
         check_is_fitted(self)
-        names, mask = self.coordinates_, mask_of(self.configuration_, self.n_features_in_)
+        names, mask = self.coordinates_, self._chart.mask(self.configuration_)
         if self.at_boundary_:
             raise ValueError(BOUNDARY_NOTE)
         if self.distribution == "gaussian":
@@ -192,19 +196,22 @@ class IntervalDistribution(OneDistribution):
 class IntervalGaussian(IntervalDistribution):
     """A Gaussian for the midpoints and log-ranges of intervals (Brito and Duarte Silva, 2012).
 
+    A histogram has five coordinates: its median, and the logarithms of the gaps between its
+    quantiles at 0.05, 0.25, 0.5, 0.75 and 0.95. Configurations treat the gaps as ranges.
+
     Parameters
     ----------
     configuration : {"bic", "aic", "C1", "C2", "C3", "C4"}
         The pattern of zeros in the covariance matrix, or the criterion that chooses it.
     min_range : float or mapping by variable, optional
-        Smaller ranges are raised to this. Without it, a zero range is an error.
+        Smaller ranges and gaps are raised to this. Without it, one of zero is an error.
     dtype : {"float64", "float32"}
         The precision of sums over the units.
 
     Attributes
     ----------
     mean_, covariance_ : ndarray
-        Over `coordinates_`: all midpoints, and then all log-ranges.
+        Over `coordinates_`: all midpoints and medians, and then all log-ranges and log-gaps.
     configuration_, log_likelihood_, n_parameters_, bic_, aic_
         The chosen model's configuration, likelihood, size and criteria.
     selection_ : DataFrame

@@ -20,7 +20,8 @@ from sda_jax.models.interval.selection import BOUNDARY_NOTE, Choice
 from sda_jax.runtime import Units
 from sda_jax.tables.arguments import PerUnit, Table, UnitArray
 from sda_jax.tables.sources.batch import Batch
-from sda_jax.tables.sources.coordinates import MinRange, batch_coordinates, coordinate_names
+from sda_jax.tables.sources.chart import Chart
+from sda_jax.tables.sources.coordinates import MinRange, batch_coordinates
 from sda_jax.tables.sources.source import Source
 from sda_jax.tables.text.screen import table_text
 
@@ -73,6 +74,7 @@ class IntervalEstimator(SymbolicEstimator):
 
     min_range: MinRange
     distribution: str
+    _chart: Chart
 
     def _options(self, source: Source, *model: object) -> FitOptions:
         """Check the options of a fit. A warm start needs the same variables and `model`."""
@@ -93,7 +95,7 @@ class IntervalEstimator(SymbolicEstimator):
         """Keep the chosen fits, and set the attributes that all interval models have."""
         self._remember(source)
         self._fits, self._fitted_options, self.n_units_ = choice.fits, options, problem.n_units
-        self.coordinates_ = coordinate_names(self._variables)
+        self._chart, self.coordinates_ = problem.chart, problem.chart.names
         self.configuration_, self.selection_ = choice.configuration, choice.table
         row = choice.table.loc[choice.best]
         self.log_likelihood_ = float(row["log_likelihood"])
@@ -103,15 +105,19 @@ class IntervalEstimator(SymbolicEstimator):
         self.penalized_ = any(fit.strength for fit in choice.fits)
         self.n_iter_ = int(max(fit.n_iter for fit in choice.fits))
 
+    def _coordinates(self, batch: Batch) -> Units:
+        """Give the coordinates of every unit of a batch, as the fit had them."""
+        return batch_coordinates(batch, self._chart, self.min_range)
+
     def _per_unit[Rows](self, source: Source, function: Callable[[Units], Rows]) -> Rows:
         """Give the rows that a function of their coordinates has for this process's units."""
-        return source.per_unit(lambda batch: function(batch_coordinates(batch, self.min_range)))
+        return source.per_unit(lambda batch: function(self._coordinates(batch)))
 
     def _for_coordinates[Rows](self, X: Table, function: Callable[[Units], Rows]) -> Rows:
         """Give the rows that a function of their coordinates has for new units."""
 
         def rows(batch: Batch) -> Rows:
-            units = batch_coordinates(batch, self.min_range)
+            units = self._coordinates(batch)
             return function(replace(units, rows_stay=batch.is_pytree))
 
         return self._for_each_unit(X, rows, rows)
@@ -173,11 +179,11 @@ class Density(DensityMixin, IntervalEstimator):
         return self._log_densities(units)[:, 0]
 
     def score_samples(self, X: Table) -> UnitArray:
-        """Compute the log-density of each unit's midpoints and log-ranges.
+        """Compute the log-density of each unit's coordinates.
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
 
         Returns
@@ -188,11 +194,11 @@ class Density(DensityMixin, IntervalEstimator):
         return self._for_coordinates(X, self._log_density)
 
     def score(self, X: Table, y: None = None, sample_weight: PerUnit | None = None) -> float:
-        """Compute the mean log-density of the units' midpoints and log-ranges.
+        """Compute the mean log-density of the units' coordinates.
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
         y : ignored
         sample_weight : optional
@@ -223,7 +229,7 @@ class Posterior(IntervalEstimator):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
 
         Returns
@@ -238,7 +244,7 @@ class Posterior(IntervalEstimator):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
 
         Returns

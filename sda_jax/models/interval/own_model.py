@@ -37,7 +37,7 @@ from sda_jax.models.interval.selection import criteria
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import Passes, UnitRows, Units, compute
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target
-from sda_jax.tables.sources.coordinates import MinRange, coordinate_names
+from sda_jax.tables.sources.coordinates import MinRange
 from sda_jax.tables.sources.opening import open_source
 
 # With a unit diagonal, the information is taken as 0 in a direction in which it is less than this.
@@ -103,9 +103,9 @@ class IntervalModel(Density):
     Parameters
     ----------
     model : function or core.Algorithm
-        `log_density(y, parameters)`, in JAX, for one unit's midpoints and then log-ranges. Any real
-        values of the parameters must be admissible. An `Algorithm` replaces Newton's steps, and its
-        score must be the weighted log-likelihood of its trial.
+        `log_density(y, parameters)`, in JAX, for one unit's `coordinates_`. Any real values of the
+        parameters must be admissible. An `Algorithm` replaces Newton's steps, and its score
+        must be the weighted log-likelihood of its trial.
     start : function
         `start(key, mean, covariance)` gives a pytree of parameters from which to set out. The first
         start gets the moments of all units, and each other one those of a few random units.
@@ -174,8 +174,8 @@ class IntervalModel(Density):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
-            A table of intervals, or cells of shape `(n, p)`.
+        X : DataFrame, core cells or TableParts
+            A table of intervals and histograms, or cells of shape `(n, p)`.
         y : ignored
         sample_weight : optional
             A column's name, a Series, or an array with a weight for each unit.
@@ -209,7 +209,8 @@ class IntervalModel(Density):
         self.parameters_ = jax.tree.map(np.array, best.parameters)
         estimates, self._slopes = compute(_reported, self.parameters_, report=self.report)
         self.estimates_ = jax.tree.map(np.array, estimates)
-        self.coordinates_, self.n_units_ = coordinate_names(self._variables), problem.n_units
+        self._chart, self.coordinates_ = problem.chart, problem.chart.names
+        self.n_units_ = problem.n_units
         self.log_likelihood_ = float(likelihood)
         self.n_parameters_ = int(self._information.determined.sum())
         found = criteria(self.log_likelihood_, self.n_parameters_, self.n_units_)

@@ -1,32 +1,24 @@
 """The coordinates and weights to which an interval model is fitted."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, fields
-from functools import cache
 
 import numpy as np
 
-from sda_jax.core.likelihoods import free_entries
 from sda_jax.runtime import Units
+from sda_jax.tables.sources.chart import Chart
 from sda_jax.tables.sources.coordinates import MinRange, coordinates_of
 from sda_jax.tables.sources.source import Source
 
 
-@cache
-def mask_of(configuration: str, p: int) -> np.ndarray:
-    """Give `core.configuration_mask` on the host."""
-    return np.array(free_entries(configuration, p))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Problem(Units):
-    """The coordinates of some interval `variables`, with a mean for each group and one covariance.
+    """The coordinates of a `chart`'s variables, with a mean for each group and one covariance.
 
     `values` or `groups` may have a leading axis more, which stacks resamples. Below its
     `resolution`, a coordinate's standard deviation is only rounding.
     """
 
-    variables: list[Hashable]
+    chart: Chart
     resolution: np.ndarray
 
     @property
@@ -41,7 +33,7 @@ class Problem(Units):
 
     def mask(self, configuration: str) -> np.ndarray:
         """Give the free entries of the covariance matrix."""
-        return mask_of(configuration, len(self.variables))
+        return self.chart.mask(configuration)
 
     def block(self, configuration: str) -> int:
         """Give the most coordinates that covary."""
@@ -56,7 +48,7 @@ class Problem(Units):
 
 def problem_of(source: Source, min_range: MinRange) -> Problem:
     """Give the units that have a weight, with weights that add up to their number."""
-    units, resolution = coordinates_of(source, min_range)
+    units, chart, resolution = coordinates_of(source, min_range)
     given = {field.name: getattr(units, field.name) for field in fields(units)}
     given["weights"] = units.weights / (units.total_weight / units.n_units)
-    return Problem(**given, variables=list(source.names), resolution=resolution)
+    return Problem(**given, chart=chart, resolution=resolution)

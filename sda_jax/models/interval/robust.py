@@ -20,7 +20,8 @@ from sda_jax.models.interval.trimming import TrimmingOptions
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import Units, by_rows
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target, UnitArray
-from sda_jax.tables.sources.coordinates import MinRange, batch_coordinates
+from sda_jax.tables.sources.coordinates import MinRange
+from sda_jax.tables.sources.drawing import TableMaker
 from sda_jax.tables.sources.whole import whole_source
 from sda_jax.tables.text.screen import table_text
 
@@ -34,8 +35,8 @@ class _Outliers(NamedTuple):
     names: pd.Index
 
 
-def _blame(y: Array, mean: Array, covariance: Array) -> tuple[Array, Array, Array]:
-    return jax.vmap(blame, (0, None))(y - mean, covariance)
+def _blame(y: Array, mean: Array, covariance: Array, members: Array) -> tuple[Array, Array, Array]:
+    return jax.vmap(blame, (0, None, None))(y - mean, covariance, members)
 
 
 def _rows_of(units: Units, chosen: np.ndarray) -> np.ndarray:
@@ -48,7 +49,8 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
     """A Gaussian for intervals that outliers do not move, and the outliers that it shows.
 
     It maximises the likelihood of the most likely units, refits to all units that are near that
-    fit, and corrects both covariances so that they are right for clean Gaussian data.
+    fit, and corrects both covariances so that they are right for clean Gaussian data. It
+    takes histograms by the coordinates that `IntervalGaussian` describes.
 
     Parameters
     ----------
@@ -62,7 +64,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
     n_init, max_iter, random_state
         The number of starts, the most concentration steps for each, and their seed.
     min_range : float or mapping by variable, optional
-        Smaller ranges are raised to this. Without it, a zero range is an error.
+        Smaller ranges and gaps are raised to this. Without it, one of zero is an error.
 
     Attributes
     ----------
@@ -110,8 +112,8 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         Parameters
         ----------
-        X : DataFrame or core Intervals
-            A table of intervals in memory, or cells of shape `(n, p)`.
+        X : DataFrame or core cells
+            A table of intervals and histograms in memory, or cells of shape `(n, p)`.
         y : ignored
         sample_weight : optional
             A column's name, a Series, or an array with a weight for each unit.
@@ -134,13 +136,14 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         choice, (estimates,) = choose_robust({"": problem}, self.configuration, options)
         raw, fit = estimates.raw, estimates.reweighted
         self._store(source, choice, options, problem)
+        self._maker = TableMaker.of(source, problem.chart, self.min_range)
         self.mean_, self.covariance_ = fit.mean[0].copy(), fit.covariance.copy()
         self.raw_mean_, self.raw_covariance_ = raw.mean[0].copy(), raw.covariance
         self.trimmed_log_likelihood_ = float(raw.log_likelihood)
         self.threshold_ = float(np.sqrt(estimates.threshold))
         units: Units = problem
         if problem.n_own < source.n_own:  # units without a weight get a distance too
-            units = batch_coordinates(next(source.batches()), self.min_range)
+            units = self._coordinates(next(source.batches()))
         self.distances_ = self._distances(units)
         self.outliers_ = self.distances_ > self.threshold_
         self._flagged = _Outliers(_rows_of(units, self.outliers_), source.index[self.outliers_])
@@ -155,7 +158,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
 
         Returns
@@ -170,7 +173,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
 
         Returns
@@ -185,7 +188,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
 
         Returns
@@ -202,7 +205,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
 
         Parameters
         ----------
-        X : DataFrame or core Intervals, optional
+        X : DataFrame or core cells, optional
             Units with the fitted variables. The default is the training units.
 
         Returns
@@ -214,10 +217,13 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         """
         check_is_fitted(self)
         y, names = self._flagged if X is None else self._outliers_of(X)
-        worst, high, squares = by_rows(_blame, y, len(y), self.mean_, self.covariance_)
+        chart, fit = self._chart, (self.mean_, self.covariance_)
+        worst, high, squares = by_rows(_blame, y, len(y), *fit, chart.members)
         # Variables are left out one by one, for as long as the rest still make an outlier.
-        limits = chi2.isf(self.level, np.arange(2 * self.n_features_in_, 0, -2))
-        still_far = squares > limits / limits[0] * self.threshold_**2
+        sizes = np.bincount(chart.owners)[chart.owners[worst]]
+        limits = chi2.isf(self.level, np.arange(chart.width, 0, -1))
+        n_left_out = sizes.cumsum(axis=1) - sizes
+        still_far = squares > limits[n_left_out] / limits[0] * self.threshold_**2
         still_far[:, 0] = True
         blamed = np.logical_and.accumulate(still_far, axis=1)
         table = self._causes(np.where(blamed, 2 * worst + high, -1)).set_axis(names)
@@ -228,7 +234,7 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         """Find the outliers among new units, which must be in memory."""
         self._check_ready_for(X)
         source = self._matched(whole_source(X), has_names(X))
-        units = batch_coordinates(next(source.batches()), self.min_range)
+        units = self._coordinates(next(source.batches()))
         far = self._distances(units) > self.threshold_
         return _Outliers(_rows_of(units, far), source.index[far])
 
@@ -238,13 +244,12 @@ class RobustIntervalGaussian(OutlierMixin, OneDistribution):
         A code is twice the position of a coordinate, plus 1 if it is too high. Rows end in −1s.
         """
         names = pd.Series(self._variables).to_numpy(object)
-        words = [("low midpoint", "high midpoint"), ("narrow range", "wide range")]
-        causes = [f"{name}: {word}" for pair in words for name in names for word in pair]
+        causes = [f"{name}: {word}" for name, x in self._chart.words for word in (x.low, x.high)]
         patterns, pattern_of = np.unique(codes, axis=0, return_inverse=True)
         rows = []
         for pattern in patterns:
             found = pattern[pattern >= 0]
-            variables = tuple(names[found // 2 % len(names)])
+            variables = tuple(names[self._chart.owners[found // 2]])
             rows.append((variables, "; ".join(causes[code] for code in found)))
         return pd.DataFrame(rows, columns=["variables", "cause"]).take(pattern_of)
 

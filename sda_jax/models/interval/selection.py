@@ -77,11 +77,7 @@ def why_singular(problem: Problem, configuration: str, fit: Fit) -> str:
     needed = problem.block(configuration) + problem.n_groups
     if problem.n_units < needed:
         return f"it needs at least {needed} units, and has {problem.n_units}"
-    names = [
-        f"the {coordinate} of {label(variable)}"
-        for coordinate in ("midpoint", "log-range")
-        for variable in problem.variables
-    ]
+    names = [f"the {words.noun} of {label(variable)}" for variable, words in problem.chart.words]
     within = " within groups" if problem.n_groups > 1 else ""
     spread = np.sqrt(np.maximum(np.diag(fit.covariance), 0))
     floor = np.maximum(problem.resolution, 4 * np.finfo(float).eps * np.abs(fit.mean).max(0))

@@ -240,7 +240,7 @@ def same_width(table):
         ),
         (lambda t: t.assign(x1=same_width(t)), "bic", "the log-range of 'x1' is constant"),
         (lambda t: t.reindex(range(201)), "bic", "Unit 200, variable 'x0'.*missing"),
-        (lambda t: t.astype({"x1": "histogram"}), "bic", "'x1' holds histogram.*to_intervals"),
+        (lambda t: t.astype({"x1": "histogram"}), "C1", "log-gap from .* of 'x1' are collinear"),
         (lambda t: t.assign(kind="a"), "bic", "'kind' holds str"),
         (lambda t: t, "C5", "configuration must be one of"),
     ],

@@ -16,7 +16,8 @@ from sda_jax.models.interval.problem import Problem, problem_of
 from sda_jax.models.interval.selection import CRITERIA, best_of, choose
 from sda_jax.runtime import check_choice, compute
 from sda_jax.tables.arguments import PerUnit, RandomState, Table
-from sda_jax.tables.sources.coordinates import MinRange, draw
+from sda_jax.tables.sources.coordinates import MinRange
+from sda_jax.tables.sources.drawing import draw
 from sda_jax.tables.sources.whole import whole_source
 
 
@@ -34,8 +35,8 @@ def compare_models(
 
     Parameters
     ----------
-    table : DataFrame or core Intervals
-        A table of intervals in memory.
+    table : DataFrame or core cells
+        A table of intervals and histograms in memory.
     criterion : {"bic", "aic"}
         The criterion that marks the best model.
     penalized : "auto" or bool
@@ -44,7 +45,7 @@ def compare_models(
     n_init, random_state
         The number of starts for each Skew-Normal, and their seed.
     min_range : float or mapping by variable, optional
-        Smaller ranges are raised to this. Without it, a zero range is an error.
+        Smaller ranges and gaps are raised to this. Without it, one of zero is an error.
     sample_weight : optional
         A column's name, a Series, or an array with a weight for each unit.
 

@@ -67,19 +67,19 @@ def manova(
     min_range: MinRange = None,
     random_state: RandomState = 0,
 ) -> LikelihoodRatio:
-    """Test whether groups have the same mean midpoints and log-ranges, over all variables.
+    """Test whether groups have the same mean coordinates, over all variables.
 
     The statistic is the likelihood ratio. The p-value comes from flipping the signs of the
     residuals, and holds its level even if the groups differ in size and spread.
 
     Parameters
     ----------
-    table : DataFrame or core Intervals
-        A table of intervals in memory.
+    table : DataFrame or core cells
+        A table of intervals and histograms in memory.
     groups
         The name of a column or an index level, or a label for each unit.
     distribution : {"gaussian", "skew_normal"}
-        The distribution of the midpoints and log-ranges in each group.
+        The distribution of the coordinates in each group.
     configuration : {"bic", "aic", "C1", "C2", "C3", "C4"}
         The pattern of zeros in the covariance matrix, or the criterion that chooses it without
         seeing the groups.
@@ -92,7 +92,7 @@ def manova(
     n_init : int, optional
         The number of starts for a Skew-Normal.
     min_range : float or mapping by variable, optional
-        Smaller ranges are raised to this. Without it, a zero range is an error.
+        Smaller ranges and gaps are raised to this. Without it, one of zero is an error.
     random_state : int, Generator or None
         The seed of the starts and of the resamples.
 
@@ -153,12 +153,12 @@ def manova(
 
 
 def anova(table: Table, groups: Keys, **options: Any) -> pd.DataFrame:
-    """Test, for each variable alone, whether groups have the same mean midpoint and log-range.
+    """Test, for each variable alone, whether groups have the same mean coordinates.
 
     Parameters
     ----------
-    table : DataFrame or core Intervals
-        A table of intervals in memory.
+    table : DataFrame or core cells
+        A table of intervals and histograms in memory.
     groups
         The name of a column or an index level, or a label for each unit.
     **options

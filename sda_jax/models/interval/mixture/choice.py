@@ -33,12 +33,14 @@ from sda_jax.models.interval.mixture.candidates import (
     mixture_units,
 )
 from sda_jax.models.interval.mixture.contest import MixtureContest
+from sda_jax.models.interval.mixture.rounded_quantiles import QuantileGrid, quantile_grids
 from sda_jax.models.interval.mixture.rounding import Examined, Grid, coarse_grid, examine
 from sda_jax.models.interval.problem import Problem
 from sda_jax.models.interval.selection import CRITERIA, best_of
 from sda_jax.runtime import Passes, by_rows, spans, with_progress
 
 SWEEPS = 20
+type Grids = Sequence[Grid | QuantileGrid]
 
 
 class Results(NamedTuple):
@@ -50,28 +52,27 @@ class Results(NamedTuple):
 
 
 def _sweep(
-    drawn: np.ndarray, y: np.ndarray, grid: Grid, mixture: core.Mixture, rng: np.random.Generator
+    drawn: np.ndarray, y: np.ndarray, grids: Grids, mixture: core.Mixture, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw each unit's component, and make a Metropolis step in each variable of `drawn`.
 
     `drawn` holds the present draws for the rounded coordinates `y`.
     """
-    logs, p = by_rows(joint_logpdf, drawn, len(drawn), mixture), len(grid.step)
+    logs = by_rows(joint_logpdf, drawn, len(drawn), mixture)
     running = np.exp(logs - logs.max(1, keepdims=True)).cumsum(1)
     labels = (running < rng.random((len(drawn), 1)) * running[:, -1:]).sum(1)
-    bounds = grid.bounds(y)
-    proposed, allowed = bounds.draw(rng), rng.exponential(size=bounds.step.shape)
-    drawn = drawn.copy()
+    moves = [move for grid in grids for move in grid.moves(y, rng)]
+    drawn, allowed = drawn.copy(), rng.exponential(size=(len(y), len(moves)))
     for k in np.flatnonzero(np.bincount(labels)):
         rows, precision = np.flatnonzero(labels == k), np.linalg.inv(mixture.covariances[k])
-        own, new = drawn[rows].T.copy(), proposed[rows].T
-        for j in np.flatnonzero(grid.step):
-            pair = [j, j + p]
-            move = new[pair] - own[pair]
-            pull = precision[pair] @ own - (precision[pair] @ mixture.means[k])[:, None]
-            # The density of the bounds is that of the coordinates over the range.
-            loss = (move * (pull + precision[np.ix_(pair, pair)] @ move / 2)).sum(0) + move[1]
-            own[pair] += move * ((loss < allowed[rows, j]) & (bounds.step[rows, j] > 0))
+        own = drawn[rows].T.copy()
+        for j, (places, values, rounded) in enumerate(moves):
+            change = values[rows].T - own[places]
+            pull = precision[places] @ own - (precision[places] @ mixture.means[k])[:, None]
+            loss = (change * (pull + precision[np.ix_(places, places)] @ change / 2)).sum(0)
+            # The density of the bounds is that of the coordinates over the product of the widths.
+            loss += change[1:].sum(0)
+            own[places] += change * ((loss < allowed[rows, j]) & rounded[rows])
         drawn[rows] = own.T
     return drawn
 
@@ -89,7 +90,7 @@ def _following(
     return em.layout.unpacked(state.following), status
 
 
-def _redrawn(problem: Problem, grid: Grid, results: Results, options: FitOptions) -> Problem:
+def _redrawn(problem: Problem, grids: Grids, results: Results, options: FitOptions) -> Problem:
     """Give the units bounds drawn from the best model, which is refitted to each draw."""
     k, pooled, configuration = results.best
     em = EM(
@@ -104,13 +105,15 @@ def _redrawn(problem: Problem, grid: Grid, results: Results, options: FitOptions
     rng = np.random.default_rng(problem.distinct_seed(options.seed, k))
 
     def first_draw(y: np.ndarray) -> np.ndarray:
-        bounds = grid.bounds(y)
-        return np.where(np.tile(bounds.step > 0, 2), bounds.draw(rng), y)
+        drawn = y.copy()
+        for places, values, rounded in (move for grid in grids for move in grid.moves(y, rng)):
+            drawn[:, places] = np.where(rounded[:, None], values, y[:, places])
+        return drawn
 
     rounded, drawn = problem.host_values, problem.mapped(first_draw, problem.width).host_values
     for _ in with_progress(range(SWEEPS), "Rounding" if options.progress else None):
         for span in spans(problem.n_own, problem.width):
-            drawn[span] = _sweep(drawn[span], rounded[span], grid, mixture, rng)
+            drawn[span] = _sweep(drawn[span], rounded[span], grids, mixture, rng)
         passes = Passes(replace(problem, values=drawn), mixture_units)
         following, status = passes.call(_following, em, mixture, passes.total(_sums, em, mixture))
         if math.isnan(status.score):
@@ -139,7 +142,7 @@ def _shifted(selection: pd.DataFrame, gain: float) -> pd.DataFrame:
 
 def _searched_on_redrawn(
     problem: Problem,
-    grid: Grid,
+    grids: Grids,
     candidates: Sequence[Candidate],
     options: FitOptions,
     criterion: str,
@@ -147,11 +150,11 @@ def _searched_on_redrawn(
     """Choose on bounds drawn from one Gaussian, and again on those from any mixture that wins."""
     singles = sorted({Candidate(1, False, each.configuration) for each in candidates})
     single = _searched(problem, singles, options, criterion)
-    first = _searched(_redrawn(problem, grid, single, options), candidates, options, criterion)
+    first = _searched(_redrawn(problem, grids, single, options), candidates, options, criterion)
     if first.best.n_components == candidates[0].n_components:
         return first
     simpler = [each for each in candidates if each.n_components <= first.best.n_components]
-    second = _searched(_redrawn(problem, grid, first, options), simpler, options, criterion)
+    second = _searched(_redrawn(problem, grids, first, options), simpler, options, criterion)
     gain = (first.selection[criterion].min() - second.selection[criterion].min()) / 2
     larger = _shifted(first.selection.iloc[len(simpler) :], gain)
     return Results(pd.concat([second.selection, larger]), first.fits | second.fits, second.best)
@@ -162,9 +165,10 @@ def search_mixtures(
 ) -> Results:
     """Fit candidates, which come in order of their components, and choose by the `criterion`."""
     examined = examine(few_of(problem))
-    grid = coarse_grid(examined, problem.n_units)
-    if grid is not None and candidates[-1].n_components > 1:
-        selection, fits, _ = _searched_on_redrawn(problem, grid, candidates, options, criterion)
+    found = [coarse_grid(examined, problem.n_units), *quantile_grids(examined, problem.n_units)]
+    grids = [grid for grid in found if grid is not None]
+    if grids and candidates[-1].n_components > 1:
+        selection, fits, _ = _searched_on_redrawn(problem, grids, candidates, options, criterion)
         as_given = MixtureContest(problem, candidates, options, examined)
         while selection[criterion].notna().any():
             best = Candidate(*best_of(selection[criterion]))

@@ -23,7 +23,8 @@ from sda_jax.models.summary import Summary, brief
 from sda_jax.runtime import Units, check_count
 from sda_jax.tables.arguments import PerUnit, RandomState, Table, Target, UnitArray
 from sda_jax.tables.grouping import Groups
-from sda_jax.tables.sources.coordinates import MinRange, draw_table, table_at
+from sda_jax.tables.sources.coordinates import MinRange
+from sda_jax.tables.sources.drawing import TableMaker
 from sda_jax.tables.sources.opening import open_source
 
 MOST_COMPONENTS = 1000
@@ -31,6 +32,8 @@ MOST_COMPONENTS = 1000
 
 class IntervalMixture(ClusterMixin, Density, Posterior):
     """A mixture of Gaussians for the midpoints and log-ranges of intervals, fitted by EM.
+
+    It takes histograms by the coordinates that `IntervalGaussian` describes.
 
     Parameters
     ----------
@@ -42,7 +45,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         The pattern of zeros in the covariance matrices, or the criterion that chooses it. With
         `"aic"`, that criterion makes all three choices.
     min_range : float or mapping by variable, optional
-        Smaller ranges are raised to this. Without it, a zero range is an error.
+        Smaller ranges and gaps are raised to this. Without it, one of zero is an error.
     n_init, random_state
         The starts for the leading candidates, and their seed. Every candidate gets at least 16.
         By default they get up to 256, and fewer if those agree or cannot win.
@@ -60,7 +63,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
     weights_, means_, covariances_ : ndarray
         One for each component, the heaviest first, over `coordinates_`.
     cluster_centers_ : DataFrame
-        Each component's typical intervals, which have its median midpoints and ranges.
+        Each component's typical cells, which have its mean coordinates.
     labels_ : ndarray
         Each unit's most probable component.
     n_components_, pooled_, configuration_, log_likelihood_, n_parameters_, bic_, aic_
@@ -126,8 +129,8 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
-            A table of intervals, or cells of shape `(n, p)`.
+        X : DataFrame, core cells or TableParts
+            A table of intervals and histograms, or cells of shape `(n, p)`.
         y : ignored
         sample_weight : optional
             A column's name, a Series, or an array with a weight for each unit.
@@ -153,13 +156,14 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
             selection, fits, best = search_mixtures(problem, candidates, options, criterion)
             choice = Choice(best, selection, {best: self._components(best, fits[best])})
             self._store(source, choice, options, problem)
+            self._maker = TableMaker.of(source, problem.chart, self.min_range)
             if problem.n_own == source.n_own:
                 self.labels_ = self._most_probable(problem)
             else:  # units without a weight get a label too
                 self.labels_ = self._per_unit(source, self._most_probable)
             components = Groups(self.labels_, pd.RangeIndex(best.n_components))
             self._sizes = source.grouped(components).group_totals()
-        self.cluster_centers_ = table_at(self.means_, self._variables).rename_axis("component")
+        self.cluster_centers_ = self._maker.at(self.means_).rename_axis("component")
         choice.warn()
         return self
 
@@ -179,7 +183,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
 
         Parameters
         ----------
-        X : DataFrame, core Intervals or TableParts
+        X : DataFrame, core cells or TableParts
             Units with the fitted variables.
 
         Returns
@@ -209,7 +213,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         Returns
         -------
         table : DataFrame
-            A table of intervals with the fitted variables.
+            A table with the fitted variables.
         labels : ndarray of shape (n_samples,)
             Each unit's component, only with `return_labels`.
         """
@@ -219,7 +223,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         labels, tables = rng.choice(self.n_components_, n_samples, p=self.weights_), []
         for k in np.unique(labels):
             parameters, rows = self._fits[k].free_parameters(), np.flatnonzero(labels == k)
-            drawn = draw_table(parameters, len(rows), self._variables, seed_of(rng))
+            drawn = self._maker.drawn(parameters, len(rows), seed_of(rng))
             tables.append(drawn.set_axis(rows))
         table = pd.concat(tables).sort_index().reset_index(drop=True)
         return (table, labels) if return_labels else table
@@ -230,7 +234,7 @@ class IntervalMixture(ClusterMixin, Density, Posterior):
         Returns
         -------
         Summary
-            Each component's weight, units and typical intervals, and the best candidates.
+            Each component's weight, units and typical cells, and the best candidates.
         """
         check_is_fitted(self)
         sizes = {"weight": self.weights_, "units": self._sizes}

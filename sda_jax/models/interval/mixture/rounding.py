@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class _Values(NamedTuple):
 
 @dataclass(frozen=True)
 class _Variable:
-    """The midpoints and ranges of one variable."""
+    """The midpoints and ranges of one variable, or its medians and one gap between quantiles."""
 
     midpoint: np.ndarray
     width: np.ndarray
@@ -123,7 +124,7 @@ class _Variable:
 
 
 class Examined(NamedTuple):
-    """A `few` distinct units in memory, and their variables, which remember the ties found."""
+    """A `few` distinct units in memory, and their chart's pairs, which remember the ties found."""
 
     few: Problem
     variables: list[_Variable]
@@ -131,8 +132,8 @@ class Examined(NamedTuple):
 
 def examine(few: Problem) -> Examined:
     """Prepare distinct units in memory for `rounded_units` and `coarse_grid`."""
-    midpoints, log_ranges = np.vsplit(np.ascontiguousarray(few.own_values.T), 2)
-    return Examined(few, [_Variable(*x) for x in zip(midpoints, np.exp(log_ranges), strict=True)])
+    y, (centres, widths) = np.ascontiguousarray(few.own_values.T), few.chart.pairs
+    return Examined(few, [_Variable(*x) for x in zip(y[centres], np.exp(y[widths]), strict=True)])
 
 
 def rounded_units(examined: Examined) -> Rounded | None:
@@ -140,10 +141,18 @@ def rounded_units(examined: Examined) -> Rounded | None:
     few, variables = examined
     if not any(x.is_coarse() for x in variables):
         return None
-    midpoints, log_ranges = zip(*(x.gaps() for x in variables), strict=True)
     gaps = np.zeros_like(few.values)
-    gaps[: few.n_units] = np.column_stack(midpoints + log_ranges)
+    for pair, variable in zip(few.chart.pairs.T, variables, strict=True):
+        gaps[: few.n_units, pair] = np.column_stack(variable.gaps())
     return Rounded(few.weights, gaps)
+
+
+class Move(NamedTuple):
+    """New `values` for a variable's coordinates at `places`, in the units that were `rounded`."""
+
+    places: np.ndarray
+    values: np.ndarray
+    rounded: np.ndarray
 
 
 class RoundedBounds(NamedTuple):
@@ -169,30 +178,48 @@ class RoundedBounds(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """For each variable: the `step` between its possible bounds or else 0, and one such bound.
+    """For each interval variable: the `step` between its possible bounds or else 0, and one bound.
 
-    If a variable `has_points`, some of its ranges were rounded to zero and left so.
+    `pairs` has a row of the positions of their midpoints, and one of their log-ranges. If a
+    variable `has_points`, some of its ranges were rounded to zero and left so.
     """
 
+    pairs: np.ndarray
     step: np.ndarray
     origin: np.ndarray
     has_points: np.ndarray
 
     def bounds(self, y: np.ndarray) -> RoundedBounds:
         """Give the bounds of units that have the coordinates `y`."""
-        midpoint, log_range = np.hsplit(y, 2)
+        midpoint, log_range = (y[:, places] for places in self.pairs)
         half, step = np.exp(log_range) / 2, np.where(self.step > 0, self.step, np.nan)
         narrow = half < 0.75 * step
         # A range of zero has been raised to `min_range`, around a midpoint that is on the grid.
-        half = np.where(narrow & _is_whole((midpoint - self.origin) / step), 0, half)
+        half = np.where(narrow & is_whole((midpoint - self.origin) / step), 0, half)
         lower, upper = midpoint - half, midpoint + half
-        on_grid = _is_whole((lower - self.origin) / step) & _is_whole((upper - self.origin) / step)
+        on_grid = is_whole((lower - self.origin) / step) & is_whole((upper - self.origin) / step)
         may_be_point = on_grid & narrow & ~self.has_points
         return RoundedBounds(lower, upper, np.where(on_grid, step, 0), may_be_point)
 
+    def moves(self, y: np.ndarray, rng: np.random.Generator) -> list[Move]:
+        """Draw new coordinates for each variable that has a grid."""
+        bounds = self.bounds(y)
+        drawn = bounds.draw(rng).reshape(len(y), *self.pairs.shape)
+        return [
+            Move(self.pairs[:, j], drawn[..., j], bounds.step[:, j] > 0)
+            for j in np.flatnonzero(self.step)
+        ]
 
-def _is_whole(x: np.ndarray) -> np.ndarray:
+
+def is_whole(x: np.ndarray) -> np.ndarray:
+    """Tell which numbers of steps are on the grid."""
     return np.abs(x - np.round(x)) <= ON_GRID
+
+
+def rounding_shows(few: Problem, n: int, ratios: np.ndarray) -> np.ndarray:
+    """Tell for each column of a `few` units' ratios of step to width if `n` units would show it."""
+    weights, squares = few.weights[: few.n_units], np.minimum(ratios, 1) ** 2
+    return n * (weights @ squares**2) > COARSE_RANGES * weights.sum()
 
 
 def coarse_grid(examined: Examined, n: int) -> Grid | None:
@@ -200,7 +227,11 @@ def coarse_grid(examined: Examined, n: int) -> Grid | None:
 
     The distinct ones among them, or among a sample, have been `examined`.
     """
-    few, variables = examined
+    few, chart = examined.few, examined.few.chart
+    of_intervals = ~np.array(chart.histograms)[chart.pairs[0]]
+    variables, pairs = [*compress(examined.variables, of_intervals)], chart.pairs[:, of_intervals]
+    if not variables:
+        return None
     weights = few.weights[: few.n_units]
     step, origin = np.transpose([x.grid() for x in variables])
     ties, widths = (
@@ -210,13 +241,13 @@ def coarse_grid(examined: Examined, n: int) -> Grid | None:
 
     def matters(steps: np.ndarray) -> np.ndarray:
         """Tell for each variable whether rounding its cells to these steps would show."""
-        squares = np.minimum(steps / widths.T, 1) ** 2
-        return ties | (n * (weights @ squares**2) > COARSE_RANGES * weights.sum())
+        return ties | rounding_shows(few, n, steps / widths.T)
 
     if not matters(step).any():  # even if all cells were on the grid
         return None
-    lower, upper, steps, _ = Grid(step, origin, np.ones(len(step), bool)).bounds(few.own_values)
+    grid = Grid(pairs, step, origin, np.ones(len(step), bool))
+    lower, upper, steps, _ = grid.bounds(few.own_values)
     coarse = (np.average(steps > 0, 0, weights) > 0.5) & matters(steps)
     if not coarse.any():
         return None
-    return Grid(np.where(coarse, step, 0), origin, has_points=(lower == upper).any(0))
+    return Grid(pairs, np.where(coarse, step, 0), origin, has_points=(lower == upper).any(0))

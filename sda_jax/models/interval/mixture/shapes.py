@@ -17,7 +17,7 @@ from sda_jax.models.interval.problem import Problem
 MANY_PRODUCTS, MANY_DENSITIES = 2**19, 2**17
 # A costly step's units are padded only to a multiple of this.
 FINE_PADDING = 256
-# In these configurations, a block holds at most the two coordinates of one variable.
+# In these configurations, a block holds at most the coordinates of one variable.
 NARROW = "C2", "C4"
 
 
@@ -67,6 +67,8 @@ class Shapes(NamedTuple):
         mask = np.any([self.few.mask(name) for name in {each.configuration for each in alike}], 0)
         mask = mask @ mask  # the blocks that overlap become one
         blocks = {tuple(np.flatnonzero(row).tolist()) for row in mask}
+        if len(set(map(len, blocks))) > 1:  # as with histograms; a layout's blocks are equally long
+            blocks = {tuple(range(self.few.width))}
         return Layout(tuple(sorted(blocks)), all(other.pooled for other in alike))
 
     def _kind(self, candidate: Candidate) -> str:
