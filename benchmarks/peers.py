@@ -203,6 +203,13 @@ def frechet(job, rows, *options):
     return numbers[0], numbers[1:]
 
 
+def fitdistrplus(distribution, rows):
+    """The fits of `records.R`, timed inside R."""
+    with _r("records.R", distribution, str(rows.shape[1])) as (data, numbers):
+        rows.tofile(data)
+    return numbers[0], numbers[1:]
+
+
 def mclust(data):
     """One step of EM, from the start that `with_start` gives."""
     with _r("intervals.R", "em", str(data[1].shape[1])) as (path, numbers):

@@ -12,11 +12,11 @@ from sda_jax.core.records.coordinates import (
 from sda_jax.core.records.families import FAMILIES, Family, family_of
 from sda_jax.core.records.fitting import RecordsFit, class_bias, fit_records
 from sda_jax.core.records.likelihoods import (
-    Placed,
     class_log_likelihood,
     quantile_log_likelihood,
     range_log_likelihood,
 )
+from sda_jax.core.records.placing import Placed, of_classes, of_means, of_quantiles
 
 __all__ = [
     "COORDINATE_LEVELS",
@@ -33,6 +33,9 @@ __all__ = [
     "family_of",
     "fit_records",
     "median_and_log_gaps",
+    "of_classes",
+    "of_means",
+    "of_quantiles",
     "profiles",
     "quantile_log_likelihood",
     "range_log_likelihood",

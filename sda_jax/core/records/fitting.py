@@ -11,24 +11,30 @@ from jaxtyping import Array, Bool, Float
 from sda_jax.core.numerics import Leaf, einsum
 from sda_jax.core.records.families import Family
 from sda_jax.core.records.likelihoods import (
-    Placed,
     axis_log_likelihood,
     change_of_axis,
     class_log_probabilities,
 )
+from sda_jax.core.records.placing import Placed, between_ends
 from sda_jax.core.solvers import Expansion, NewtonState, newton_start, newton_step
 
 MOST_STEPS = 200
 # The precision of a log-likelihood whose curvature is near 1, and a gain not worth a step.
-_PRECISION, _TOLERANCE = 1e-12, 1e-10
+_PRECISION, _TOLERANCE = 1e-12, 1e-8
 
 
 class RecordsFit(NamedTuple):
-    """The `point` of a location and a log scale, and its covariance by the observed information."""
+    """The `point` of a location and a log scale, and its covariance by the observed information.
+
+    There is no fit if some records lie `outside` the family's values, or if they are `too_few`
+    classes or values for the likelihood to have a maximum.
+    """
 
     point: Float[Leaf, "... 2"]
     covariance: Float[Leaf, "... 2 2"]
     log_likelihood: Float[Leaf, "..."]
+    outside: Bool[Leaf, "..."]
+    too_few: Bool[Leaf, "..."]
     converged: Bool[Leaf, "..."]
 
 
@@ -51,22 +57,39 @@ def _inverse(matrix: Float[Array, "2 2"]) -> Float[Array, "2 2"]:
     return jnp.array([[d, -b], [-c, a]]) / (a * d - b * c)
 
 
-def _rough_moments(records: Placed) -> tuple[Array, Array]:
-    """The mean and deviation of records spread evenly in each class, or at an open one's edge."""
-    edges, between, at = records
-    lower, upper, counts = [], [], []
-    if between is not None:
-        start, end = edges[:-1], edges[1:]
-        lower.append(jnp.where(jnp.isinf(start), end, start))
-        upper.append(jnp.where(jnp.isinf(end), start, end))
-        counts.append(between)
-    if at is not None:
-        lower, upper, counts = [*lower, edges], [*upper, edges], [*counts, at]
-    weights = jnp.maximum(jnp.concatenate(counts), 0)
-    low, high = (jnp.where(weights > 0, jnp.concatenate(x), 0) for x in (lower, upper))
-    shares, middles = weights / weights.sum(), (low + high) / 2
-    mean = (shares * middles).sum()
-    return mean, jnp.sqrt((shares * ((middles - mean) ** 2 + (high - low) ** 2 / 12)).sum())
+class _Pieces(NamedTuple):
+    """Classes and single values alike, as bounds and numbers of records."""
+
+    lower: Array
+    upper: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, records: Placed) -> _Pieces:
+        edges, between, at = records
+        parts = [] if between is None else [(edges[:-1], edges[1:], between)]
+        if at is not None:
+            parts.append((edges, edges, at))
+        lower, upper, counts = map(jnp.concatenate, zip(*parts, strict=True))
+        return cls(lower, upper, jnp.maximum(counts, 0))
+
+    def are_enough(self) -> Array:
+        """Whether the likelihood has a maximum, at a scale that is neither 0 nor infinite.
+
+        It tends to 0 if one value is in or beside all pieces, and to infinity if all are open.
+        """
+        lower, upper, used = self.lower, self.upper, self.counts > 0
+        are_apart = jnp.where(used, upper, jnp.inf).min() < jnp.where(used, lower, -jnp.inf).max()
+        return are_apart & (used & jnp.isfinite(upper - lower)).any()
+
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and deviation, if records fill a class evenly or are at an open one's edge."""
+        lower, upper, counts = self
+        low = jnp.where(counts > 0, jnp.where(jnp.isinf(lower), upper, lower), 0)
+        high = jnp.where(counts > 0, jnp.where(jnp.isinf(upper), lower, upper), 0)
+        shares, middles = counts / counts.sum(), (low + high) / 2
+        mean = (shares * middles).sum()
+        return mean, jnp.sqrt((shares * ((middles - mean) ** 2 + (high - low) ** 2 / 12)).sum())
 
 
 def _rough_information(records: Placed) -> Array:
@@ -78,12 +101,13 @@ def _rough_information(records: Placed) -> Array:
     return known + (between * (1 - between / (known + between.sum()))).sum()
 
 
-def fit_records(family: Family, records: Placed, possible: Bool[Array, ""]) -> RecordsFit:
-    """Maximise the likelihood of one unit's records, which are placed on the family's axis.
-
-    It takes no step unless a maximum is `possible`, so that such a unit delays no other in a stack.
-    """
-    mean, deviation = _rough_moments(records)
+def fit_records(family: Family, records: Placed) -> RecordsFit:
+    """Maximise the likelihood of one unit's records, by damped Newton steps."""
+    records = records._replace(edges=family.on_axis(records.edges))
+    pieces = _Pieces.of(records)
+    outside = ((pieces.counts > 0) & (pieces.upper == -jnp.inf)).any()
+    too_few = ~pieces.are_enough()
+    mean, deviation = pieces.moments()
     shift, log_scale = family.from_moments(jnp.zeros_like(mean), deviation)
     centred, size = records._replace(edges=records.edges - mean), _rough_information(records)
     # The steps are from this start, in units that make the curvature about 1.
@@ -95,7 +119,7 @@ def fit_records(family: Family, records: Placed, possible: Bool[Array, ""]) -> R
 
     def is_open(progress: tuple[NewtonState, Array]) -> Array:
         state, n_steps = progress
-        return possible & ~state.converged & (n_steps < MOST_STEPS)
+        return ~outside & ~too_few & ~state.converged & (n_steps < MOST_STEPS)
 
     def step(progress: tuple[NewtonState, Array]) -> tuple[NewtonState, Array]:
         state, n_steps = progress
@@ -108,6 +132,8 @@ def fit_records(family: Family, records: Placed, possible: Bool[Array, ""]) -> R
         point=(start + units * state.result).at[0].add(mean),
         covariance=_inverse(-size * hessian) * jnp.outer(units, units),
         log_likelihood=size * (value + state.promise) + change_of_axis(family, records),
+        outside=outside,
+        too_few=too_few,
         converged=state.converged,
     )
 
@@ -116,8 +142,9 @@ def class_bias(family: Family, point: Float[Array, " 2"], edges: Array) -> Float
     """The bias of the fit to counts between these `edges`, times the number of records.
 
     It is Cox and Snell's (1968) first-order term, −½ I⁻¹ Σ (∇p/p)·tr(I⁻¹∇²p), over the classes'
-    probabilities p, with the expected information I of one record. The edges must span the axis.
+    probabilities p, with the expected information I of one record.
     """
+    edges = between_ends(family.on_axis(edges), -jnp.inf, jnp.inf)
     is_class = edges[:-1] < edges[1:]
 
     def log_probabilities(point: Array) -> Array:

@@ -5,23 +5,15 @@ do not depend on the distribution are left out.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from sda_jax.core.numerics import Leaf, checked, floats
+from sda_jax.core.numerics import checked, floats
 from sda_jax.core.records.families import Family, FamilyName, family_of
-
-
-class Placed(NamedTuple):
-    """The numbers of records `between` increasing `edges`, and `at` them. Either may be None."""
-
-    edges: Float[Leaf, "... k+1"]
-    between: Float[Leaf, "... k"] | None
-    at: Float[Leaf, "... k+1"] | None
+from sda_jax.core.records.placing import Placed, of_order_statistics
 
 
 def class_log_probabilities(
@@ -79,12 +71,6 @@ def _log_likelihood(name: str, first: Array, second: Array, records: Placed) -> 
     return found + change_of_axis(family, records)
 
 
-def _padded(values: Array, before: float, after: float) -> Array:
-    """The values between two more, on the last axis."""
-    ends = jnp.ones_like(values[..., :1])
-    return jnp.concatenate([before * ends, values, after * ends], axis=-1)
-
-
 @checked
 def class_log_likelihood(
     family: FamilyName,
@@ -137,7 +123,7 @@ def quantile_log_likelihood(
         The records' distribution, as in `class_log_likelihood`.
     values
         The order statistics, in increasing order. Records between two that are tied have their
-        value.
+        value. An infinite one adds nothing, and can be padding.
     ranks
         Their ranks, from 1 to `count`. NumPy's default quantile at the level t has the rank
         1 + t·(count − 1), which need not be whole.
@@ -150,14 +136,7 @@ def quantile_log_likelihood(
         The log-likelihood of each summary.
     """
     first, second, values, ranks, count = floats(*parameters, values, ranks, count)
-    values, ranks, count = jnp.broadcast_arrays(values, ranks, count[..., None])
-    inner = jnp.diff(ranks) - 1
-    tied = jnp.where(jnp.diff(values) == 0, inner, 0)
-    between = [ranks[..., :1] - 1, inner - tied, count[..., :1] - ranks[..., -1:]]
-    at = 1 + jnp.concatenate([tied, jnp.zeros_like(ranks[..., :1])], axis=-1)
-    edges = _padded(values, -jnp.inf, jnp.inf)
-    records = Placed(edges, jnp.concatenate(between, axis=-1), _padded(at, 0, 0))
-    return _log_likelihood(family, first, second, records)
+    return _log_likelihood(family, first, second, of_order_statistics(values, ranks, count))
 
 
 @checked

@@ -12,6 +12,12 @@ from sda_jax.models.regression.frechet.training import Training
 INTERCEPT = "(intercept)"
 
 
+def check_confidence(confidence: float) -> None:
+    """Refuse a confidence that is not a probability."""
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}.")
+
+
 def _corrected_contrasts(
     columns: np.ndarray, contrasts: np.ndarray, blocks: Blocks
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -59,8 +59,8 @@ def _kind_of(series: pd.Series) -> Kind:
         return "categories"
     if found is None or not found.numeric:
         raise TypeError(
-            f"Variable {label(series.name)} holds {series.dtype} values. Fréchet regression takes "
-            "numbers, booleans, categories, intervals and histograms. Convert it, or leave it out."
+            f"Variable {label(series.name)} holds {series.dtype} values, which are not numbers, "
+            "booleans, categories, intervals or histograms. Convert it, or leave it out."
         )
     return "numbers" if found.single_valued else "distributions"
 
@@ -79,6 +79,20 @@ def _predictor_of(source: Source, position: int, series: pd.Series) -> Predictor
     grouped = source.grouped_by(labels)
     names = grouped.group_names("all")[grouped.group_totals(source.weights) > 0]
     return Predictor(series.name, kind, pd.Index(list(names), tupleize_cols=False))
+
+
+def predictors_of(source: Source) -> list[Predictor]:
+    """Describe each variable, and refuse them if they give too many columns."""
+    series = next(source.batches()).series
+    predictors = [_predictor_of(source, j, each) for j, each in enumerate(series)]
+    sizes = [len(each.columns) for each in predictors]
+    if sum(sizes) > MOST_COLUMNS:
+        largest = predictors[int(np.argmax(sizes))].name
+        raise ValueError(
+            f"X gives {sum(sizes):,} columns, {max(sizes):,} of them from {label(largest)}, "
+            f"and the limit is {MOST_COLUMNS:,}. Merge categories, or drop variables."
+        )
+    return predictors
 
 
 def _indicators(batch: Batch, position: int, categories: pd.Index) -> np.ndarray:
@@ -123,21 +137,15 @@ class Design:
     predicted_type: VariableType
     grid: Grid
     limits: np.ndarray
+    # What an error offers beside dropping covariates.
+    other_remedy: ClassVar[str] = ", or select among them with tau='cv'"
 
     @classmethod
     def of(cls, source: Source, limits: np.ndarray) -> Self:
         """Find the design of a source that has a target."""
         first = next(source.batches())
         assert first.target is not None
-        predictors = [_predictor_of(source, j, series) for j, series in enumerate(first.series)]
-        sizes = [len(each.columns) for each in predictors]
-        if sum(sizes) > MOST_COLUMNS:
-            largest = predictors[int(np.argmax(sizes))].name
-            raise ValueError(
-                f"X gives {sum(sizes):,} columns, {max(sizes):,} of them from {label(largest)}, "
-                f"and the limit is {MOST_COLUMNS:,}. Merge categories, or drop variables."
-            )
-        response = first.target.column(0)
+        predictors, response = predictors_of(source), first.target.column(0)
         distributions = [j for j, each in enumerate(predictors) if each.kind == "distributions"]
         types = [response.type, *(first.column(j).type for j in distributions)]
         grid = grid_of(source, distributions)
@@ -189,7 +197,7 @@ class Design:
         """The predictors that are intervals or histograms."""
         return [self._numeric_column(batch, j) for j in self.distributions]
 
-    def response_column(self, batch: Batch) -> Column:
+    def response_cells(self, batch: Batch) -> Ragged:
         """The response, which must be complete and within the limits."""
         assert batch.target is not None
         (column,) = batch.target.complete_columns()
@@ -199,7 +207,7 @@ class Design:
             i = int(outside.argmax())
             problem = f"the cell runs from {lowest[i]:.15g} to {highest[i]:.15g}, which is outside"
             refuse(outside, column.where, f"{problem} the bounds. Correct it, or widen the bounds.")
-        return column
+        return column.cells
 
     def terms(self, predictors: list[Ragged], response: Ragged | None = None) -> np.ndarray:
         """The curves of the predictors, of their symmetric cells, and of any response."""
@@ -218,7 +226,7 @@ class Design:
 
     def blocks(self, batch: Batch) -> Iterator[Block]:
         """A batch's covariates and terms in padded blocks, for `frechet_moments`."""
-        x, response = self.covariates(batch), self.response_column(batch).cells
+        x, response = self.covariates(batch), self.response_cells(batch)
         predictors = [column.cells for column in self.distribution_columns(batch)]
         size = self.block_units(len(x))
         for first in range(0, len(x), size):
@@ -237,7 +245,7 @@ class Design:
         require_memory(4 * size, job, "Use a sample of the units, or fewer levels.")
         batch = next(source.batches())
         predictors = [column.cells for column in self.distribution_columns(batch)]
-        x, terms = self.covariates(batch), self.terms(predictors, self.response_column(batch).cells)
+        x, terms = self.covariates(batch), self.terms(predictors, self.response_cells(batch))
         keep = slice(None) if source.weights.all() else source.weights > 0
         weights = source.weights[keep]
         return HeldUnits(x[keep], terms[keep], weights / weights.mean())

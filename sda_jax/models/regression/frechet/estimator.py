@@ -1,21 +1,19 @@
 """Fréchet regression as a scikit-learn estimator."""
 
 from collections.abc import Hashable, Sequence
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pandas.api.types import is_list_like
-from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.core.cells import Cells
 from sda_jax.core.regression import FrechetFit
-from sda_jax.models.base import SymbolicEstimator
 from sda_jax.models.regression.baseline import response_variance
 from sda_jax.models.regression.checks import require_response, require_two_units
-from sda_jax.models.regression.frechet.bands import effect_bands
+from sda_jax.models.regression.frechet.bands import check_confidence, effect_bands
+from sda_jax.models.regression.frechet.base import MOST_RESAMPLES, CovariateModel
 from sda_jax.models.regression.frechet.dependence import Dependence
 from sda_jax.models.regression.frechet.design import Design
 from sda_jax.models.regression.frechet.global_fit import fit_global
@@ -34,10 +32,9 @@ from sda_jax.tables.pytrees import as_histograms, as_intervals, is_pytree
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.opening import open_source
 from sda_jax.tables.sources.source import Source
-from sda_jax.variables import Limits, Ragged, check_levels, checked_limits, label
+from sda_jax.variables import Limits, Ragged, check_levels, checked_limits
 
 DEFAULT_LEVELS = np.arange(1, 20) / 20
-MOST_RESAMPLES = 10**5
 # A score predicts cells that hold about this many bins at a time.
 _SCORED_BINS = 2**20
 _AFTER_SELECTION = (
@@ -47,7 +44,7 @@ _AFTER_SELECTION = (
 _OF_LOCAL_FIT = "a local fit has no coefficients. Fit without a bandwidth."
 
 
-class FrechetRegression(RegressorMixin, SymbolicEstimator):
+class FrechetRegression(CovariateModel):
     """Regress distributions on covariates (Petersen and Müller, 2019).
 
     Each level of the response's quantile function is fitted by least squares, and a prediction is
@@ -160,13 +157,6 @@ class FrechetRegression(RegressorMixin, SymbolicEstimator):
             self._barycenter, self._why_no_tests = self._model.intercept, _AFTER_SELECTION
         self.alpha_, self.beta_ = self._model.alpha.copy(), self._model.beta.copy()
 
-    def _matched(self, source: Source, named: bool) -> Source:
-        """Later tables may also have the columns that gave the fit its groups."""
-        if self._source.groups is not None:
-            keys = set(self._source.groups.names.names) - set(self._variables)
-            source = source.select(j for j, name in enumerate(source.names) if name not in keys)
-        return super()._matched(source, named)
-
     def _predicted(self, x: np.ndarray, predictors: list[Ragged]) -> Ragged:
         model, design = self._model, self._design
         if isinstance(model, Nodes):
@@ -260,18 +250,6 @@ class FrechetRegression(RegressorMixin, SymbolicEstimator):
         units = self._design.units(self._source, f"Finding {what}")
         return Training.of(self._design, units, self._terms_in), Dependence.of(self._source)
 
-    def _positions_of(self, names: Hashable | Sequence[Hashable] | None) -> list[int]:
-        known = self._variables
-        if names is None:
-            return list(range(len(known)))
-        is_one = not is_list_like(names) or (isinstance(names, tuple) and names in known)
-        wanted = [names] if is_one else list(cast(Sequence[Hashable], names))
-        if unknown := [name for name in wanted if name not in known]:
-            raise ValueError(f"{label(unknown[0])} is not a predictor. Choose among {known}.")
-        if not wanted:
-            raise ValueError(f"names is empty. Choose among {known}, or pass None for all.")
-        return list(dict.fromkeys(map(known.index, wanted)))
-
     def test(
         self,
         names: Hashable | Sequence[Hashable] | None = None,
@@ -333,8 +311,7 @@ class FrechetRegression(RegressorMixin, SymbolicEstimator):
             `"carrier[UA]"` is compared with the first, and `"(intercept)"` is the constant.
         """
         check_count("n_resamples", n_resamples, 1, MOST_RESAMPLES)
-        if not 0 < confidence < 1:
-            raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}.")
+        check_confidence(confidence)
         training, dependence = self._training("bands")
         levels, rng = check_levels(levels, "effects"), np.random.default_rng(random_state)
         return effect_bands(training, dependence, levels, confidence, n_resamples, rng)

@@ -27,7 +27,7 @@ def _collinear(design: Design, moments: FrechetMoments, column: int) -> ValueErr
     others = ", ".join(label(design.predictors[j].name) for j in owners)
     return ValueError(
         f"{label(names[column])} is collinear with {others}, so their effects cannot be told "
-        "apart. Leave one of them out, or select with tau='cv'."
+        f"apart. Leave one of them out{design.other_remedy}."
     )
 
 
@@ -37,7 +37,7 @@ def fit_global(source: Source, design: Design) -> tuple[FrechetFit, np.ndarray, 
     if n_coefficients > source.n_weighted:
         raise ValueError(
             f"The model has {n_coefficients:,} coefficients at each level, and only "
-            f"{source.n_weighted:,} units. Drop covariates, or select among them with tau='cv'."
+            f"{source.n_weighted:,} units. Drop covariates{design.other_remedy}."
         )
     for predictor in design.predictors:
         if predictor.kind == "categories" and not predictor.columns:

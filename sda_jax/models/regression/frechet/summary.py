@@ -28,12 +28,20 @@ def effects_on_moments(
     return table.iloc[order], owners[order]
 
 
+def references(design: Design) -> list[str]:
+    """The notes that say with which category the others are compared."""
+    return [
+        f"{each.name} is compared with {each.categories[0]}"
+        for each in design.predictors
+        if each.categories is not None
+    ]
+
+
 def explanations(design: Design) -> list[str]:
     """The notes that say how to read the table."""
-    notes = ["mean and spread are the effects on the response's mean and standard deviation"]
-    for predictor in design.predictors:
-        if predictor.categories is not None:
-            notes.append(f"{predictor.name} is compared with {predictor.categories[0]}")
-        elif predictor.kind == "distributions":
-            notes.append(f"For {predictor.name}, they are α − β and α + β")
-    return notes
+    distributions = (design.predictors[j].name for j in design.distributions)
+    return [
+        "mean and spread are the effects on the response's mean and standard deviation",
+        *references(design),
+        *(f"For {name}, they are α − β and α + β" for name in distributions),
+    ]

@@ -17,7 +17,7 @@ _STACK_NUMBERS = 2**22
 
 @dataclass(frozen=True)
 class FrechetTest:
-    """The result of `FrechetRegression.test`.
+    """The result of `FrechetRegression.test` and `RecordsRegression.test`.
 
     Attributes
     ----------

@@ -1,0 +1,1 @@
+"""Models of the records behind a column of class counts, quantiles or extremes."""
