@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.job import Job
 
 LIMITS = np.array([0, 10, 15, 20, 25, 30, 35, 40, 45, 50, 60, 75, 100, 125, 150, 200.0])
-LABELS = ["under 10", *(f"[{a}, {b})" for a, b in pairwise(LIMITS[1:])], "200 or more"]
+LABELS = ["under 10", *(f"[{a}, {b})" for a, b in pairwise(LIMITS[1:])), "200 or more"]
 # The peers fit this many cells, and their time is scaled to all.
 PEER_CELLS = 200
 IN_R = {"normal": "norm", "lognormal": "lnorm", "gamma": "gamma", "weibull": "weibull"}
@@ -86,7 +86,9 @@ def check(family, data, ours, theirs):
 
 def job(family, n, peer=None, name="", **targets):
     peer = peer and partial(peer, family)
-    return Job(partial(incomes, n), partial(fit, family), partial(check, family), peer, name, **targets)
+    return Job(
+        partial(incomes, n), partial(fit, family), partial(check, family), peer, name, **targets
+    )
 
 
 def ranges(n, seed):

@@ -75,7 +75,7 @@ def _weibull_log_tail(deviation: Array, log_scale: Array) -> Pair:
     z, is_upper = deviation * jnp.exp(-log_scale), deviation > 0
     hazard = jnp.exp(capped(z))
     # The lower tail is 1 − exp(−hazard). The series of its logarithm cannot underflow.
-    square, series = jnp.minimum(hazard, 1) ** 2, jnp.zeros_like(z)
+    square, series = jnp.where(is_upper, 0, hazard) ** 2, jnp.zeros_like(z)
     for coefficient in reversed(_LOG_SINHC):
         series = (series + coefficient) * square
     return jnp.where(is_upper, -hazard, z - hazard / 2 + series), is_upper

@@ -13,12 +13,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from sda_jax.core.numerics import LOG_ROOT_2PI, standard_promotion
+from sda_jax.core.numerics import LOG_ROOT_2PI, einsum, standard_promotion
 
 # Up to this x, the lower tail comes from its power series.
-_SERIES_END, _SERIES_TERMS = 2.0, 24
+_SERIES_END, _SERIES_TERMS = 3.0, 28
 # An integral ends where the logarithm of its integrand has fallen by this much.
-_FALL = 34.0
+_FALL = 30.0
 _STIRLING = 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188
 
 
@@ -37,7 +37,7 @@ def _gauss_legendre(n: int) -> list[tuple[float, float]]:
     return rule
 
 
-_RULE = _gauss_legendre(28)
+_RULE = _gauss_legendre(24)
 
 
 def capped(exponent: Array) -> Array:
@@ -73,7 +73,7 @@ def _by_series(shape: Array, x: Array, order: int) -> list[Array]:
         return found, None
 
     terms = jnp.arange(_SERIES_TERMS, dtype=x.dtype)
-    return lax.scan(add_term, [jnp.zeros_like(x)] * (order + 1), terms, reverse=True)[0]
+    return lax.scan(add_term, [jnp.zeros_like(x)] * (order + 1), terms, reverse=True, unroll=4)[0]
 
 
 def _by_quadrature(shape: Array, x: Array, order: int) -> list[Array]:
@@ -85,16 +85,12 @@ def _by_quadrature(shape: Array, x: Array, order: int) -> list[Array]:
 
     gap, side = jnp.abs(x - shape), jnp.where(_is_upper(shape, x), 1, -1).astype(x.dtype)
     end_of_parabola = side * 2 * _FALL / (gap + jnp.sqrt(gap**2 + 2 * _FALL * x))
-    end = lax.fori_loop(0, 4, nearer_the_end, end_of_parabola)
-
-    def add_node(sums: list[Array], node_and_weight: Array) -> tuple[list[Array], None]:
-        node, weight = node_and_weight
-        s = end * node
-        term = weight * jnp.exp(shape * s - x * jnp.expm1(s))
-        return [total + term * node**k for k, total in enumerate(sums)], None
-
-    sums, _ = lax.scan(add_node, [jnp.zeros_like(x)] * (order + 1), jnp.array(_RULE, x.dtype))
-    return [jnp.abs(end) * end**k * total for k, total in enumerate(sums)]
+    end = lax.fori_loop(0, 2, nearer_the_end, end_of_parabola)
+    s = end[..., None] * jnp.array([node for node, _ in _RULE], x.dtype)
+    heights = jnp.exp(shape[..., None] * s - x[..., None] * jnp.expm1(s))
+    weights = [[weight * node**k for node, weight in _RULE] for k in range(order + 1)]
+    sums = einsum("kn,...n->...k", jnp.array(weights, x.dtype), heights)
+    return [jnp.abs(end) * end**k * sums[..., k] for k in range(order + 1)]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))

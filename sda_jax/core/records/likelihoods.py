@@ -8,6 +8,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
@@ -23,6 +24,7 @@ def class_log_probabilities(
     is_open = jnp.isinf(edges)
     deviations = jnp.where(is_open, 0, edges) - location
     logs, is_upper = family.log_tail(jnp.where(is_open, 0, deviations), log_scale)
+    logs = lax.optimization_barrier(logs)  # XLA would compute each tail anew for each use
     logs, is_upper = jnp.where(is_open, -jnp.inf, logs), jnp.where(is_open, edges > 0, is_upper)
     is_empty = edges[..., :-1] == edges[..., 1:]
     start, end = (
@@ -44,15 +46,26 @@ def axis_log_likelihood(
     """The log-likelihood of records that are placed on the family's axis."""
     edges, between, at = records
     location, log_scale = location[..., None], log_scale[..., None]
-    terms = []
-    if between is not None:
-        logs = class_log_probabilities(family, location, log_scale, edges, between != 0)
-        terms.append((between * logs).sum(-1))
-    if at is not None:
-        is_seen = (at != 0) & ~jnp.isinf(edges)
-        logs = family.log_density(jnp.where(is_seen, edges - location, 0), log_scale)
-        terms.append(jnp.where(is_seen, at * logs, jnp.where(at == 0, 0, -jnp.inf)).sum(-1))
-    return sum(terms[1:], terms[0])
+
+    def in_classes(counts: Array) -> Array:
+        logs = class_log_probabilities(family, location, log_scale, edges, counts != 0)
+        return (counts * logs).sum(-1)
+
+    if at is None:
+        assert between is not None
+        return in_classes(between)
+    is_seen = (at != 0) & ~jnp.isinf(edges)
+    densities = family.log_density(jnp.where(is_seen, edges - location, 0), log_scale)
+    total = jnp.where(is_seen, at * densities, jnp.where(at == 0, 0, -jnp.inf)).sum(-1)
+    if between is None:
+        return total
+    # Between two values that all but coincide, the tails cancel. The density is then constant.
+    widths, slack = jnp.diff(jnp.where(is_seen, edges, 0)), jnp.finfo(edges.dtype).eps ** (1 / 3)
+    is_narrow = is_seen[..., :-1] & is_seen[..., 1:] & (widths > 0)
+    is_narrow &= (widths < slack * jnp.exp(log_scale)) & (jnp.abs(jnp.diff(densities)) < slack)
+    logs = (densities[..., :-1] + densities[..., 1:]) / 2 + jnp.log(jnp.where(is_narrow, widths, 1))
+    total += jnp.where(is_narrow, between * logs, 0).sum(-1)
+    return total + in_classes(jnp.where(is_narrow, 0, between))
 
 
 def change_of_axis(family: Family, records: Placed) -> Array | float:

@@ -13,6 +13,11 @@ from jaxtyping import Array, Bool, Float
 from sda_jax.core.cells import Histograms
 from sda_jax.core.numerics import Leaf
 
+# Quantiles that differ by this share of their size are one record, apart from rounding.
+_TIED = 1e-13
+# A bin below this weight only marks an extreme, which may be a bound that no record reaches.
+_MARK = 2e-9
+
 
 class Placed(NamedTuple):
     """The numbers of records `between` increasing `edges`, and `at` them. Either may be None."""
@@ -57,6 +62,8 @@ def of_quantiles(cell: Histograms, count: Float[Array, ""], extremes: Bool[Array
     `extremes` says whether the first and the last edge are records, and not mere bounds.
     """
     values, reached = _edges(cell, cell.weight > 0), jnp.append(0, jnp.cumsum(cell.weight))
+    is_new = jnp.diff(values, prepend=-jnp.inf) > _TIED * jnp.abs(values)
+    values = lax.cummax(jnp.where(is_new, values, -jnp.inf))
     is_last = jnp.append(lax.cummax(cell.weight, reverse=True) == 0, True)
     values = jnp.where((reached == 0) & ~extremes[0], -jnp.inf, values)
     values = jnp.where(is_last & ~extremes[1], jnp.inf, values)
@@ -68,4 +75,5 @@ def of_means(cell: Histograms, count: Float[Array, ""]) -> Placed:
     """The records of one cell whose bins keep their means: two points with each bin's moments."""
     middle, reach = (cell.lower + cell.upper) / 2, (cell.upper - cell.lower) / math.sqrt(12)
     points = jnp.stack([middle - reach, middle + reach], axis=-1).ravel()
-    return Placed(points, None, jnp.repeat(count * cell.weight / 2, 2))
+    weight = jnp.where(cell.weight < _MARK, 0, cell.weight)
+    return Placed(points, None, jnp.repeat(count * weight / 2, 2))

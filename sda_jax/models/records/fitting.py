@@ -27,8 +27,10 @@ from sda_jax.variables import PaddedBatch, Ragged, padded_batches
 
 # A cell without a count is fitted as the limit of very many records.
 _MANY_RECORDS = 1e9
-# A block takes as many steps as its slowest cell. On a CPU it holds about this many bins.
-_BLOCK_BINS = 2**14
+# A block takes as many steps as its slowest cell. On a CPU it holds about this many bins, which
+# are few enough for the quicker way of compiling.
+_BLOCK_BINS = 2**13
+_FEW_CELLS = 32
 _TOO_FEW = {
     "classes": "too few classes: the records must fill a closed one, and two that do not touch",
     "quantiles": "too few distinct quantiles: two are needed",
@@ -45,19 +47,28 @@ class Fits(NamedTuple):
     reasons: np.ndarray
 
 
+def _block_cells(n_bins: int) -> int:
+    """The number of cells in a block, which is a power of 2."""
+    room = max(1, block_size(_BLOCK_BINS) // max(n_bins, 16))
+    return 1 << (room.bit_length() - 1)
+
+
 def for_each_cell(
     function: Callable[..., PyTree], cells: Ragged, *rows: np.ndarray, **static: str
 ) -> PyTree:
     """Compute `function(cells, *rows)` on blocks of complete cells, and join its rows."""
 
     def of_block(batch: PaddedBatch) -> PyTree:
-        own, size = [each[batch.span] for each in rows], len(batch.cells.lower)
-        padded = (pad(each, size, each[0]) for each in own)
-        found = compute(function, batch.cells, *padded, heavy=True, **static)
+        size, _, k = batch.cells.lower.shape
+        if size > _FEW_CELLS:  # few shapes need few programs
+            size = max(size, _block_cells(k))
+        block = batch.cells, *(each[batch.span] for each in rows)
+        padded = jax.tree.map(lambda leaf: pad(leaf, size, leaf[0]), block)
+        found = compute(function, *padded, heavy=True, **static)
         return jax.tree.map(lambda leaf: leaf[: len(batch.rows)], found)
 
-    typical_bins = max(padded_bins(int(np.median(cells.lengths))), 16)
-    batches = list(padded_batches([cells], most=max(1, block_size(_BLOCK_BINS) // typical_bins)))
+    most = _block_cells(padded_bins(int(np.median(cells.lengths))))
+    batches = list(padded_batches([cells], most=most))
     places = np.argsort(np.concatenate([batch.rows for batch in batches]), kind="stable")
     found = run_jobs(of_block, batches)
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[places], *found)

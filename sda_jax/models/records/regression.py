@@ -116,9 +116,7 @@ class RecordsRegression(CovariateModel):
     ) -> tuple[np.ndarray, Kind, int]:
         """Each unit's unbiased point, or 0 if it has no weight; the kind; and those not counted."""
         if not source.in_memory:
-            raise ValueError(
-                "The model needs its units in memory. Load them with .to_pandas()."
-            )
+            raise ValueError("The model needs its units in memory. Load them with .to_pandas().")
         assert source.target is not None
         (series,) = next(source.target.batches()).series
         summaries, kept = summaries_of(series, counts, kind), source.weights > 0
@@ -172,9 +170,7 @@ class RecordsRegression(CovariateModel):
             assert source.target is not None
             (response,), limits = source.target.names, checked_limits(None)
             design = _Design(predictors_of(source), response, HISTOGRAM, _GRID, limits, points)
-            design.refuse_kind(
-                "distributions", "this model takes none. Use its .sda.mean()."
-            )
+            design.refuse_kind("distributions", "this model takes none. Use its .sda.mean().")
             self._model, _, _ = fit_global(source, design)
         self._design, self._source, self._n_uncounted = design, source, n_uncounted
         self._remember(source)
@@ -190,7 +186,12 @@ class RecordsRegression(CovariateModel):
     def _without_counts(self, source: Source) -> Source:
         if self._count_column is None:
             return source
-        return source.select(j for j, name in enumerate(source.names) if name != self._count_column)
+        kept = [j for j, name in enumerate(source.names) if name != self._count_column]
+        if not kept:
+            raise ValueError(
+                "X has no covariate beside the counts. To use them as one, pass their values."
+            )
+        return source.select(kept)
 
     def _matched(self, source: Source, named: bool) -> Source:
         """Later tables may also have the column that gave the fit its counts."""
@@ -301,15 +302,11 @@ class RecordsRegression(CovariateModel):
             `estimate`, `lower` and `upper`, indexed by covariate and parameter.
         """
         check_confidence(confidence)
-        (training, dependence), rng = (
-            self._training(n_resamples),
-            np.random.default_rng(random_state),
-        )
-        middles = np.array([0.25, 0.75])
+        training, dependence = self._training(n_resamples)
+        middles, rng = np.array([0.25, 0.75]), np.random.default_rng(random_state)
         table = effect_bands(training, dependence, middles, confidence, n_resamples, rng)
-        return table.set_axis(
-            table.index.set_levels(PARAMETERS, level=1).set_names(PARAMETERS.name, level=1)
-        )
+        index = table.index.set_levels(PARAMETERS, level=1)
+        return table.set_axis(index.set_names(PARAMETERS.name, level=1))
 
     def summary(self) -> Summary:
         """Describe each covariate's effects on the location and the log scale, with its p-value.

@@ -1,5 +1,6 @@
 """What a column's cells say of their records. It is read off their structure."""
 
+from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -47,6 +48,10 @@ class Summaries(NamedTuple):
     extremes: tuple[bool, bool] = True, True
 
 
+def _subject(variable: Hashable) -> str:
+    return "The column" if variable is None else f"Variable {label(variable)}"
+
+
 def _on_one_partition(lower: np.ndarray, upper: np.ndarray, weights: np.ndarray) -> Ragged:
     """Cells that have a column of `weights` for each class, with an empty class for each gap."""
     edges = np.union1d(lower, upper)
@@ -65,10 +70,10 @@ def _labelled_classes(column: Column, cells: Ragged) -> Ragged:
     try:
         lower, upper = class_limits(list(names))
     except ValueError as error:
-        raise ValueError(f"Variable {label(column.name)}: {error}") from None
+        raise ValueError(f"{_subject(column.name)}: {error}") from None
     if (is_point := lower == upper).any():
         raise ValueError(
-            f"Variable {label(column.name)}: the class {label(names[is_point.argmax()])} is a "
+            f"{_subject(column.name)}: the class {label(names[is_point.argmax()])} is a "
             "single value, which has no probability. Give it the limits of what rounds to it."
         )
     matrix = np.zeros((len(cells), len(names)))
@@ -76,12 +81,15 @@ def _labelled_classes(column: Column, cells: Ragged) -> Ragged:
     return _on_one_partition(lower, upper, matrix)
 
 
+def has_ends(cells: Ragged) -> np.ndarray:
+    """Whether each complete cell has the light bins that hold a mean-keeping cell's extremes."""
+    end_weights = cells.weights[[cells.offsets[:-1], cells.offsets[1:] - 1]]
+    return np.isclose(end_weights, END_WEIGHT, 1e-3, 0).all(axis=0)
+
+
 def _keep_means(cells: Ragged) -> bool:
-    """Whether each cell is point masses, or has the two light bins that hold its extremes."""
-    lower, upper, weight = cells.fields
-    end_weights = weight[cells.offsets[:-1]], weight[cells.offsets[1:] - 1]
-    has_ends = np.isclose(end_weights, END_WEIGHT, 1e-3, 0).all(axis=0)
-    return bool((has_ends | cells.reduce(np.logical_and, lower == upper)).all())
+    lower, upper, _ = cells.fields
+    return bool((has_ends(cells) | cells.reduce(np.logical_and, lower == upper)).all())
 
 
 def _have_gaps(cells: Ragged) -> np.ndarray:
@@ -182,7 +190,7 @@ def summaries_of(series: pd.Series, counts: PerUnit | None, kind: Kind | None) -
     held = type_of(series)
     if held not in (HISTOGRAM, INTERVAL, MODAL):
         raise TypeError(
-            f"Variable {label(series.name)} holds {series.dtype} values, and not histograms, "
+            f"{_subject(series.name)} holds {series.dtype} values, and not histograms, "
             "intervals or modal cells. Summarise records with sda.aggregate."
         )
     column = column_of(series, categorical=True)
@@ -191,7 +199,8 @@ def summaries_of(series: pd.Series, counts: PerUnit | None, kind: Kind | None) -
     if not len(present.units):
         return Summaries(column, kind or "classes", found)
     if held is MODAL:
-        column.require(kind in (None, "classes"), f"those are classes. Leave out kind={kind!r}.")
+        if kind not in (None, "classes"):
+            raise ValueError(f"Modal cells hold classes, and not {kind}. Leave out kind=.")
         cells, kind = _labelled_classes(column, present.cells), "classes"
     else:
         cells, kind = _bins_and_kind(present, kind or ("quantiles" if held is INTERVAL else None))
