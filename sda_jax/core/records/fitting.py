@@ -98,7 +98,8 @@ def _rough_information(records: Placed) -> Array:
     known = jnp.zeros(()) if at is None else at.sum()
     if between is None:
         return known
-    return known + (between * (1 - between / (known + between.sum()))).sum()
+    count = known + between.sum()
+    return count - (jnp.maximum(between, 0) ** 2).sum() / count
 
 
 def fit_records(family: Family, records: Placed) -> RecordsFit:

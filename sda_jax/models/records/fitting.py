@@ -100,7 +100,7 @@ def fit_cells(summaries: Summaries, family: str) -> Fits:
     sizes, ends = np.where(is_counted, counts[rows], _MANY_RECORDS), is_counted[:, None] & extremes
     found = for_each_cell(_fit_block, cells, sizes, ends, family=family, kind=kind)
     causes = {
-        f"some values are not positive, as those of a {family} distribution are": found.outside,
+        "some values are not positive: only the normal family takes those": found.outside,
         "its extremes need a count: pass counts=": found.too_few
         & (kind == "quantiles")
         & ~is_counted

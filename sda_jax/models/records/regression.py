@@ -125,8 +125,8 @@ class RecordsRegression(CovariateModel):
             refuse(
                 failed,
                 summaries.column.where,
-                f"{fits.reasons[failed.argmax()]}. Otherwise pool such units with others, or leave "
-                "them out: sda.fit_distributions gives each one a reason.",
+                f"{fits.reasons[failed.argmax()]}. sda.fit_distributions lists such units, which "
+                "you can leave out or pool with others.",
             )
         points = np.where(kept[:, None], unbiased(summaries, fits.points, self.family), 0)
         return points, summaries.kind, int(np.isnan(summaries.counts[kept]).sum())

@@ -134,7 +134,7 @@ def _are_quantiles(cells: Ragged) -> bool:
     if not weight.all() or n_levels > max(1, len(cells) // 4):
         return False
     n_edges = len(pd.unique(signatures(cells, lower + np.pi * upper)))
-    return n_edges > n_levels or _look_like_quantiles(*cells.row(0))
+    return _look_like_quantiles(*cells.row(0)) if n_edges == n_levels else n_edges > n_levels
 
 
 def _extremes(cells: Ragged) -> tuple[bool, bool]:
@@ -142,7 +142,7 @@ def _extremes(cells: Ragged) -> tuple[bool, bool]:
 
     def is_own(end: np.ndarray) -> bool:
         n_sharing = np.count_nonzero(end == np.median(end))
-        return cells.lengths.min() < 3 or n_sharing <= max(1, len(cells) // 2)
+        return cells.lengths.min() == 1 or n_sharing <= max(1, len(cells) // 2)
 
     lowest, highest = ends(cells)
     return is_own(lowest), is_own(highest)

@@ -1,5 +1,7 @@
 """`fit_distributions` against SciPy's optimiser, and its reading of each kind of cell."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +17,7 @@ LABELS = ["Less than 10", "10 to 19", "20 to 39", "40 to 79", "80 or more"]
 EDGES = np.array([-np.inf, 10, 20, 40, 80, np.inf])
 COUNTS = np.array([[12, 30, 41, 25, 9], [0, 3, 0, 8, 1]])
 NORMAL = stats.norm(5, 2)
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def classes(counts, **options):
@@ -35,14 +38,7 @@ def assert_is_maximum(row, log_likelihood):
     assert_allclose(found[2:4], np.sqrt(np.diag(np.linalg.inv(-hessian))), rtol=5e-3)
 
 
-@pytest.mark.parametrize(
-    "family",
-    [
-        "normal",
-        "gamma",
-        *(pytest.param(x, marks=pytest.mark.slow) for x in ("lognormal", "weibull")),
-    ],
-)
+@pytest.mark.parametrize("family", ["normal", "gamma", slow("lognormal"), slow("weibull")])
 def test_class_counts_with_open_ends(family):
     found = sda.fit_distributions(classes(COUNTS), family)
     assert found.attrs["kind"] == "classes"
@@ -96,6 +92,12 @@ def test_tied_and_nearly_tied_quantiles():
     found = sda.fit_distributions(cells, counts=[40] * 5)
     assert_allclose(found["mu"] - np.arange(5), found["mu"][0], rtol=1e-4)
     assert_allclose(found["sigma_se"], found["sigma_se"][0], rtol=1e-3)
+
+
+def test_more_quantiles_than_records():
+    cells = histograms(records(NORMAL, [2, 2, 3, 3, 4, 5]), levels=[0.001, 0.01, 0.5, 0.99, 0.999])
+    found = sda.fit_distributions(cells)
+    assert (found["sigma"] / cells.sda.std()).between(0.7, 2).all()
 
 
 def test_a_cell_without_a_fit_has_a_reason_and_stops_no_other():
