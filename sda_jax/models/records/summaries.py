@@ -61,14 +61,32 @@ def _on_one_partition(lower: np.ndarray, upper: np.ndarray, weights: np.ndarray)
     return Ragged.of_blocks(*bounds, filled)
 
 
+def _limits(names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    """The limits of labelled classes, some of whose neighbours may be absent since they are empty.
+
+    One pair such as 10–19 and 20–29 then shows how far each class reaches beyond its label.
+    """
+    lower, upper = class_limits(list(names))
+    order = np.argsort(lower)
+    gaps = np.append(lower[order[1:]] - upper[order[:-1]], np.inf)
+    if np.count_nonzero((gaps > 0) & (gaps < np.inf)) < 2:
+        return lower, upper
+    first = np.where(gaps > 0, gaps, np.inf).argmin()
+    _, (reached, _) = class_limits(list(names[order[first : first + 2]]))
+    step = reached - upper[order[first]]
+    # "Less than 10" already ends where the next class would start.
+    moves = np.isfinite(lower[order]) | np.isclose(gaps, step)
+    upper[order] = np.minimum(upper[order] + step * moves, np.append(lower[order[1:]], np.inf))
+    return lower, upper
+
+
 def _labelled_classes(column: Column, cells: Ragged) -> Ragged:
     """The bins of complete modal cells whose labels are classes."""
     labels, weights = cells.fields
     codes, used = pd.factorize(labels)
-    # An order also holds the classes that are empty in every unit, which show that others touch.
     names = pd.Index(ModalDtype.of(column.dtype).order or used)
     try:
-        lower, upper = class_limits(list(names))
+        lower, upper = _limits(names)
     except ValueError as error:
         raise ValueError(f"{_subject(column.name)}: {error}") from None
     if (is_point := lower == upper).any():

@@ -135,6 +135,11 @@ def test_fits_follow_a_change_of_units(counts, power):
     )
 
 
+def test_labels_reach_as_far_where_a_class_is_empty_in_every_unit():
+    together, alone = (sda.fit_distributions(classes(x)) for x in (COUNTS, COUNTS[1:]))
+    assert_allclose(alone.iloc[:, :5], together.iloc[1:, :5])
+
+
 def test_classes_may_be_left_out_where_they_are_empty_or_differ_between_cells():
     whole = sda.histograms([0, 10, 20, 40, 80, 99], COUNTS)
     short = pd.Series([whole[0], sda.Histogram([10, 40, 80], [20, 80, 99], [3, 8, 1])])

@@ -9,6 +9,8 @@ from sda_jax.models.interval.mixture.rounding import Examined, Move, is_whole, r
 
 # Quantiles between two rounded records are off the grid. At least this share must be on it.
 ON_GRID_SHARE = 0.25
+# A proposal of five quantiles is less often accepted than one of two bounds, so there are several.
+N_PROPOSALS = 4
 
 
 def _quantiles(median: np.ndarray, gaps: np.ndarray) -> np.ndarray:
@@ -29,6 +31,9 @@ class QuantileGrid(NamedTuple):
 
     def moves(self, y: np.ndarray, rng: np.random.Generator) -> list[Move]:
         """Draw the coordinates of quantiles that are uniform among all that round to these."""
+        return [self._move(y, rng) for _ in range(N_PROPOSALS)]
+
+    def _move(self, y: np.ndarray, rng: np.random.Generator) -> Move:
         median, gaps = y[:, self.places[0]], np.exp(y[:, self.places[1:]])
         # Half as many pairs of quantiles round to a tie as to a given gap of one step.
         is_raised = np.isclose(gaps, self.raised, 1e-6, 0)
@@ -37,7 +42,7 @@ class QuantileGrid(NamedTuple):
         quantiles = _quantiles(median, np.where(is_tie, 0, gaps))
         drawn = np.sort(quantiles + self.step * (rng.random(quantiles.shape) - 0.5))
         values = np.column_stack([drawn[:, N_GAPS // 2], np.log(np.diff(drawn))])
-        return [Move(self.places, values, np.ones(len(y), bool))]
+        return Move(self.places, values, np.ones(len(y), bool))
 
 
 def quantile_grids(examined: Examined, n: int) -> list[QuantileGrid]:
