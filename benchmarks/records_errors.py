@@ -4,8 +4,10 @@
 `docs/records.md`.
 """
 
+import itertools
 import sys
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from scipy import stats
 import sda_jax as sda
 
 DECILES = np.arange(1, 10) / 10
-# Each family's true parameters, and its distribution with a shift of the location.
+# Each family's true parameters, and its distribution.
 TRUTHS = {"normal": (10, 2), "lognormal": (1, 0.8), "gamma": (2, 3), "weibull": (1.5, 3)}
 FAMILIES = {
     "normal": stats.norm(10, 2),
@@ -46,7 +48,7 @@ def classes(records, family):
     edges = FAMILIES[family].ppf(np.arange(1, 8) / 8).round(2)
     places = 8 * records["unit"] + np.searchsorted(edges, records["x"])
     counts = np.bincount(places, minlength=8 * (records["unit"].max() + 1)).reshape(-1, 8)
-    inner = [f"[{low}, {high})" for low, high in zip(edges, edges[1:], strict=False)]
+    inner = [f"[{low}, {high})" for low, high in itertools.pairwise(edges)]
     labels = [f"under {edges[0]}", *inner, f"{edges[-1]} or more"]
     return pd.Series(sda.modal(counts, labels, counts=counts.sum(axis=1)))
 
@@ -83,7 +85,7 @@ def fits(n_units):
 
 
 def counts(n_units):
-    """For each family, the larger effect of 200 records against 20 on location and log scale."""
+    """For each family, the effects of 200 records against 20 on location and log scale."""
     rng, sizes = np.random.default_rng(0), np.tile([20, 200], n_units // 2)
     X = pd.DataFrame({"large": sizes == 200})
     for name, summarise in SUMMARIES.items():
@@ -99,14 +101,13 @@ DESIGNS = {
     "80 units of 50 and 200 records": (np.tile([50, 200], 40), 0),
     "The same; locations vary": (np.tile([50, 200], 40), 0.5),
     "6 units of 30 records and 24 of 300; locations vary": (np.repeat([30, 300], [6, 24]), 0.25),
-    "1,000 units of 30 and 100 records": (np.tile([30, 100], 500), 0),
 }
 
 
 def levels(n_trials):
     """How often the test at 5% finds an effect of the count. The families take turns."""
-    rng = np.random.default_rng(0)
     for design, (sizes, between) in DESIGNS.items():
+        rng = np.random.default_rng(0)
         X, rejected = pd.DataFrame({"large": sizes == sizes.max()}), []
         for family in np.resize(list(FAMILIES), n_trials):
             records, model = draw(family, sizes, rng, between), sda.RecordsRegression(str(family))
@@ -119,7 +120,7 @@ def levels(n_trials):
 
 
 def main():
-    tables = {"fits": (fits, 10_000), "counts": (counts, 40_000), "levels": (levels, 1000)}
+    tables = {"fits": (fits, 4000), "counts": (counts, 20_000), "levels": (levels, 400)}
     for name in sys.argv[1:2] or tables:
         table, size = tables[name]
         table(int(sys.argv[2]) if len(sys.argv) > 2 else size)

@@ -80,8 +80,8 @@ def check(family, data, ours, theirs):
     assert (ours["reason"] == "").all()
     found = ours["log_likelihood"].to_numpy()
     assert_allclose(found[:20], [by_scipy(family, row) for row in data.counts[:20]], 1e-7)
-    if theirs is not None:
-        assert (found[:PEER_CELLS] >= np.array(theirs) - 1e-6).all()
+    if theirs is not None:  # whose differences of probabilities lose digits in the upper tail
+        assert (found[:PEER_CELLS] >= np.array(theirs) * (1 + 1e-5)).all()
 
 
 def job(family, n, peer=None, name="", **targets):

@@ -147,7 +147,8 @@ def _fill(table: pd.DataFrame, chart: Chart, least_ranges: np.ndarray, rows: np.
     for j, (_, series) in enumerate(table.items()):
         convert = _of_histograms if chart.histograms[j] else _of_intervals
         y, bounds = convert(_complete_column(series, chart.histograms[j]), least_ranges[j])
-        rows[:, chart.places(j)] = y
+        for place, coordinate in zip(chart.places(j), y.T, strict=True):
+            rows[:, place] = coordinate
         sizes.largest[j] = max(-bounds[0].min(), bounds[-1].max())
         narrowest = min((upper - lower).sum() for lower, upper in pairwise(bounds))
         sizes.ranges[j] = max(narrowest, least_ranges[j] * n)
