@@ -30,7 +30,7 @@ MOST_LEVEL_SETS, MOST_LEVELS = 16, 1001
 # A column with more distinct counts than this is simulated at the nearest of the usual counts.
 _FEW_COUNTS = 6
 _USUAL_COUNTS = np.array([*range(2, 9), 10, 12, 16, 23, *(2.0 ** np.arange(5, 41))])
-_LOG_SCALES = np.log([0.03, 0.125, 0.25, 0.5, 0.7, 1, 1.4, 2, 3])
+_LOG_SCALES = np.log(np.array([0.03, 0.125, 0.25, 0.5, 0.7, 1, 1.4, 2, 3]))
 # A function of `simulation`, which still needs a count and a true log scale.
 type Bias = Callable[[int, float], np.ndarray]
 

@@ -92,7 +92,8 @@ def fit_cells(summaries: Summaries, family: str) -> Fits:
     column, kind, counts, extremes = summaries
     n, rows = len(counts), np.flatnonzero(column.present & ~(counts < 2))
     reasons = np.where(column.present, "too few records: two are needed", "the cell is missing")
-    fits = Fits(*(np.full((n, *x), np.nan) for x in [(2,), (2, 2), ()]), reasons.astype(object))
+    points, covariances, blanks = (np.full(x, np.nan) for x in [(n, 2), (n, 2, 2), (n,)])
+    fits = Fits(points, covariances, blanks, reasons.astype(object))
     if not len(rows):
         return fits
     cells = column.cells if len(rows) == n else column.cells.take(rows)

@@ -78,7 +78,8 @@ def bias_of_known_records(family: str, count: int, truth: float) -> np.ndarray:
     """The bias of fits to the records themselves."""
     uniforms, records = _uniforms(count), np.zeros((N_UNITS, _DEFAULT_BINS))
     records[:, :count] = _records(family, truth, np.vstack([uniforms, 1 - uniforms]))
-    weights = np.broadcast_to((np.arange(_DEFAULT_BINS) < count) / count, records.shape)
+    weights = np.zeros_like(records)
+    weights[:, :count] = 1 / count
     cells = Ragged.of_blocks(records, records, weights)
     return _mean_fit(family, cells, "means", count) - [0, truth]
 

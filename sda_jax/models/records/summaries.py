@@ -1,5 +1,6 @@
 """What a column's cells say of their records. It is read off their structure."""
 
+import math
 from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
@@ -57,8 +58,8 @@ def _on_one_partition(lower: np.ndarray, upper: np.ndarray, weights: np.ndarray)
     edges = np.union1d(lower, upper)
     filled = np.zeros((len(weights), len(edges) - 1))
     filled[:, np.searchsorted(edges, lower)] = weights
-    bounds = (np.broadcast_to(x, filled.shape) for x in (edges[:-1], edges[1:]))
-    return Ragged.of_blocks(*bounds, filled)
+    rows: np.ndarray = np.tile(edges, (len(filled), 1))
+    return Ragged.of_blocks(rows[:, :-1], rows[:, 1:], filled)
 
 
 def _limits(names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
@@ -67,16 +68,21 @@ def _limits(names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     One pair such as 10–19 and 20–29 then shows how far each class reaches beyond its label.
     """
     lower, upper = class_limits(list(names))
-    order = np.argsort(lower)
-    gaps = np.append(lower[order[1:]] - upper[order[:-1]], np.inf)
-    if np.count_nonzero((gaps > 0) & (gaps < np.inf)) < 2:
+    order: np.ndarray = np.argsort(lower)
+    starts: np.ndarray = lower[order]
+    stops: np.ndarray = upper[order]
+    next_starts: np.ndarray = np.append(starts[1:], np.inf)
+    gaps: np.ndarray = next_starts[:-1] - stops[:-1]
+    if np.count_nonzero(gaps > 0) < 2:
         return lower, upper
-    first = np.where(gaps > 0, gaps, np.inf).argmin()
-    _, (reached, _) = class_limits(list(names[order[first : first + 2]]))
-    step = reached - upper[order[first]]
+    first = int(np.where(gaps > 0, gaps, np.inf).argmin())
+    pair: np.ndarray = order[first : first + 2]
+    _, (reached, _) = class_limits(list(names[pair]))
+    step = float(reached - stops[first])
     # "Less than 10" already ends where the next class would start.
-    moves = np.isfinite(lower[order]) | np.isclose(gaps, step)
-    upper[order] = np.minimum(upper[order] + step * moves, np.append(lower[order[1:]], np.inf))
+    moves: np.ndarray = np.isfinite(starts)
+    moves[0] |= math.isclose(gaps[0], step)
+    upper[order] = np.minimum(stops + step * moves, next_starts)
     return lower, upper
 
 
@@ -101,7 +107,9 @@ def _labelled_classes(column: Column, cells: Ragged) -> Ragged:
 
 def has_ends(cells: Ragged) -> np.ndarray:
     """Whether each complete cell has the light bins that hold a mean-keeping cell's extremes."""
-    end_weights = cells.weights[[cells.offsets[:-1], cells.offsets[1:] - 1]]
+    firsts, stops = cells.offsets[:-1], cells.offsets[1:]
+    places: np.ndarray = np.stack([firsts, stops - 1])
+    end_weights: np.ndarray = cells.weights[places]
     return np.isclose(end_weights, END_WEIGHT, 1e-3, 0).all(axis=0)
 
 
@@ -159,8 +167,8 @@ def _extremes(cells: Ragged) -> tuple[bool, bool]:
     """Whether each end is the cells' extreme. One that most cells share is taken as a bound."""
 
     def is_own(end: np.ndarray) -> bool:
-        n_sharing = np.count_nonzero(end == np.median(end))
-        return cells.lengths.min() == 1 or n_sharing <= max(1, len(cells) // 2)
+        n_sharing = int(np.count_nonzero(end == np.median(end)))
+        return int(cells.lengths.min()) == 1 or n_sharing <= max(1, len(cells) // 2)
 
     lowest, highest = ends(cells)
     return is_own(lowest), is_own(highest)

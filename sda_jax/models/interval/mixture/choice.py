@@ -67,12 +67,17 @@ def _sweep(
         rows, precision = np.flatnonzero(labels == k), np.linalg.inv(mixture.covariances[k])
         own = drawn[rows].T.copy()
         for j, (places, values, rounded) in enumerate(moves):
-            change = values[rows].T - own[places]
-            pull = precision[places] @ own - (precision[places] @ mixture.means[k])[:, None]
-            loss = (change * (pull + precision[np.ix_(places, places)] @ change / 2)).sum(0)
+            change: np.ndarray = values[rows].T - own[places]
+            coupling: np.ndarray = precision[places]
+            offset: np.ndarray = coupling @ mixture.means[k]
+            pull: np.ndarray = coupling @ own - offset[:, None]
+            pull += coupling[:, places] @ change / 2
+            loss: np.ndarray = (change * pull).sum(0)
             # The density of the bounds is that of the coordinates over the product of the widths.
             loss += change[1:].sum(0)
-            own[places] += change * ((loss < allowed[rows, j]) & rounded[rows])
+            accepted: np.ndarray = loss < allowed[rows, j]
+            accepted &= rounded[rows]
+            own[places] += change * accepted
         drawn[rows] = own.T
     return drawn
 
