@@ -1,6 +1,6 @@
 """The likelihoods of summaries and their derivatives, against mpmath, far into the tails."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise, product
 
 import jax
@@ -14,6 +14,7 @@ from scipy import stats
 from sda_jax import core
 
 INF = np.inf
+slow = partial(pytest.param, marks=pytest.mark.slow)
 # For each family: parameters, and the limits of one class.
 CLASSES = {
     "normal": [
@@ -75,7 +76,7 @@ def exact(family, first, second, low, high):
         return [float(mp.diff(cache(log_probability), point, x, h=step)) for x in orders]
 
 
-@pytest.mark.parametrize("family", CLASSES)
+@pytest.mark.parametrize("family", ["normal", slow("lognormal"), slow("gamma"), "weibull"])
 def test_a_class_and_its_derivatives_in_the_tails(family):
     def value(row):
         return core.class_log_likelihood(family, (row[0], row[1]), row[2:], jnp.ones(1))
@@ -135,6 +136,7 @@ def test_empty_classes_add_nothing_and_impossible_ones_everything():
     assert np.isfinite(jax.jit(jax.grad(lambda x: likelihoods(x)[0]))((1.0, 1.0))).all()
 
 
+@pytest.mark.slow
 def test_float32_keeps_the_tails():
     for family, row in product(["normal", "gamma"], [(3.0, 2.0, 400, 410), (30.0, 0.5, 0.5, 1)]):
         with jax.enable_x64(False):

@@ -87,6 +87,7 @@ def test_a_model_of_intervals_refuses_histograms_later(table):
         model.score_samples(table[["h"]].set_axis(["i"], axis=1))
 
 
+@pytest.mark.slow
 def test_core_cells_and_files(table, tmp_path):
     expected = sda.IntervalGaussian("C1").fit(table[["h"]])
     sda.write(table[["h"]], tmp_path / "cells.parquet")

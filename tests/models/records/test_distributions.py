@@ -38,7 +38,7 @@ def assert_is_maximum(row, log_likelihood):
     assert_allclose(found[2:4], np.sqrt(np.diag(np.linalg.inv(-hessian))), rtol=5e-3)
 
 
-@pytest.mark.parametrize("family", ["normal", "gamma", slow("lognormal"), slow("weibull")])
+@pytest.mark.parametrize("family", ["normal", slow("gamma"), slow("lognormal"), slow("weibull")])
 def test_class_counts_with_open_ends(family):
     found = sda.fit_distributions(classes(COUNTS), family)
     assert found.attrs["kind"] == "classes"
@@ -62,6 +62,7 @@ def test_quantiles_are_order_statistics():
     pd.testing.assert_frame_equal(sda.fit_distributions(cells[:1]), found[:1])
 
 
+@pytest.mark.slow
 def test_extremes_need_their_count():
     cells = pd.Series(sda.intervals([1, 1, 1e9 + 1, 2, 1], [6, 6, 1e9 + 6, 2, 6]), [*"abcde"])
     counts = pd.Series({"e": 1, "d": 5, "c": 30, "b": None, "a": 30})
@@ -109,11 +110,15 @@ def test_a_cell_without_a_fit_has_a_reason_and_stops_no_other():
         found.iloc[4, :5].astype(float),
         sda.fit_distributions(classes(COUNTS)).iloc[0, :5].astype(float),
     )
+    assert sda.fit_distributions(classes(COUNTS)[:0]).shape == (0, 6)
+
+
+@pytest.mark.slow
+def test_a_positive_family_has_no_fit_to_negative_classes():
     negative = sda.histograms([-5, 0, 5, 10, 20], [[1, 2, 3, 4], [0, 2, 3, 4]])
     reasons = sda.fit_distributions(negative, "gamma")["reason"]
     assert "not positive" in reasons[0]
     assert not reasons[1]
-    assert sda.fit_distributions(classes(COUNTS)[:0]).shape == (0, 6)
 
 
 def test_without_a_count_there_are_no_errors():
