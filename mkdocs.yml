@@ -16,9 +16,10 @@ plugins:
 nav:
   - index.md
   - Data:
-      [tables.md, aggregation.md, published.md, densities.md, files.md, objects.md, plots.md]
+      [tables.md, aggregation.md, published.md, densities.md, joint.md, files.md,
+       objects.md, plots.md]
   - Methods:
-      [statistics.md, regression.md, frechet.md, series.md, clustering.md,
+      [statistics.md, regression.md, frechet.md, series.md, records.md, clustering.md,
        permutation-test.md, components.md,
        interval-models.md, mixtures.md, outliers.md]
   - scale.md

@@ -23,6 +23,8 @@ from sda_jax.models.interval.robust import RobustIntervalGaussian
 from sda_jax.models.interval.selection import BoundaryWarning
 from sda_jax.models.pca import PCA
 from sda_jax.models.preprocessing import MallowsFeatures, StandardScaler
+from sda_jax.models.records.distributions import fit_distributions
+from sda_jax.models.records.regression import RecordsRegression
 from sda_jax.models.regression.dsd import DSDRegression
 from sda_jax.models.regression.frechet.estimator import FrechetRegression
 from sda_jax.models.regression.frechet.selection import frechet_path, stability_selection
@@ -122,6 +124,7 @@ __all__ = [
     "NumberSetArray",
     "NumberSetDtype",
     "PermutationTest",
+    "RecordsRegression",
     "RobustIntervalGaussian",
     "Rule",
     "StandardScaler",
@@ -144,6 +147,7 @@ __all__ = [
     "datasets",
     "describe",
     "events",
+    "fit_distributions",
     "frechet_path",
     "from_bounds",
     "from_buckets",

@@ -8,9 +8,10 @@ from benchmarks.suites import (
     kernels,
     mixture,
     published,
+    records,
     research,
     skew,
 )
 
 SUITES = kernels.JOBS | data.JOBS | clustering.JOBS | mixture.JOBS | skew.JOBS | research.JOBS
-SUITES |= frechet.JOBS | published.JOBS | joint.JOBS
+SUITES |= frechet.JOBS | published.JOBS | joint.JOBS | records.JOBS

@@ -93,6 +93,7 @@ from sda_jax.core.likelihoods import (
     to_coordinates,
 )
 from sda_jax.core.numerics import log_ndtr, over_mesh
+from sda_jax.core.records import class_log_likelihood, quantile_log_likelihood, range_log_likelihood
 from sda_jax.core.regression import (
     DSDFit,
     FrechetFit,
@@ -154,6 +155,7 @@ __all__ = [
     "bin_weights",
     "cdf",
     "centered_to_free",
+    "class_log_likelihood",
     "concatenate",
     "configuration_mask",
     "covariance",
@@ -206,6 +208,8 @@ __all__ = [
     "predict_two_component",
     "project",
     "quantile",
+    "quantile_log_likelihood",
+    "range_log_likelihood",
     "refine",
     "sample",
     "sample_gaussian",

@@ -74,6 +74,15 @@ def densities(y, w):
     )
 
 
+def summaries(y, w):
+    parameters, edges = (w[:4], w[4:8]), jnp.cumsum(w[:12].reshape(4, 3), axis=1)
+    return flat(
+        core.class_log_likelihood("gamma", parameters, edges, y[:4] ** 2),
+        core.quantile_log_likelihood("weibull", parameters, edges / 2, 1 + edges, 9),
+        core.range_log_likelihood("normal", parameters, y[:4, 0], y[:4, 0] + w[:4], 5),
+    )
+
+
 def draws(y, w):
     """The draws' own noise differs between precisions, so its effect is made small."""
     found = [
@@ -163,6 +172,7 @@ def fit_model(y, w):
 
 MODEL_CASES = {
     "densities": densities,
+    "likelihoods of summaries": summaries,
     "draws": draws,
     "set distances": set_distances,
     "embeddings": embeddings,
