@@ -5,7 +5,6 @@ Importing the package registers the `"histogram"` dtype and the `.sda` accessor 
 
 from sda_jax import core, datasets, plot
 from sda_jax.aggregation.aggregate import aggregate
-from sda_jax.aggregation.binning import DEFAULT_LEVELS
 from sda_jax.io.files import read, write
 from sda_jax.io.scan import scan
 from sda_jax.models.clustering.agglomerative import AgglomerativeClustering
@@ -49,6 +48,7 @@ from sda_jax.stats.permutation import PermutationTest, permutation_test
 from sda_jax.stats.scores import mean_squared_error, r2_score
 from sda_jax.stats.validity import calinski_harabasz_score, silhouette_samples, silhouette_score
 from sda_jax.tables.columns.accessor import CellAccessor
+from sda_jax.tables.columns.levels import DEFAULT_LEVELS
 from sda_jax.tables.densities.parametric import from_distributions
 from sda_jax.tables.layouts import from_bounds, from_long, to_long
 from sda_jax.tables.published.buckets import from_buckets

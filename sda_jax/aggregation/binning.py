@@ -7,15 +7,12 @@ import numpy as np
 from pandas.api.types import is_integer
 
 from sda_jax.runtime import for_variable, require_memory
+from sda_jax.tables.columns.levels import DEFAULT_LEVELS
 from sda_jax.variables import check_edges, check_levels, label
 
 type Levels = float | Sequence[float] | np.ndarray
 # A number of bins, their edges, or "exact".
 type Bins = int | Sequence[float] | np.ndarray | Literal["exact"]
-
-_TAIL = (0, 0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4)
-DEFAULT_LEVELS = (*_TAIL, 0.5, *(round(1 - level, 4) for level in reversed(_TAIL)))
-"""The levels at which `aggregate` cuts histograms by default. They crowd towards the tails."""
 
 
 class Binning(NamedTuple):

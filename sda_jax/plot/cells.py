@@ -29,7 +29,7 @@ from sda_jax.plot.style import (
     short_name,
 )
 from sda_jax.tables.arguments import ColumnLike, Frame
-from sda_jax.tables.columns.levels import keeps_mean
+from sda_jax.tables.columns.levels import has_ends
 from sda_jax.tables.densities.smooth import smooth_cdfs
 from sda_jax.tables.frames import as_series, as_table, columns_of
 from sda_jax.tables.targets import like_the_table, target_of
@@ -63,7 +63,7 @@ def _densities(column: Column, span: Span) -> np.ndarray:
     cells, edges = column.cells, np.linspace(*span, STRIPS + 1)
     strips = per_cell(core.bin_weights, cells, edges)
     strips = np.nan_to_num(np.broadcast_to(strips, (len(strips), STRIPS)))
-    if (smooth := keeps_mean(cells) & ~_has_heavy_tie(cells)).any():
+    if (smooth := has_ends(cells) & ~_has_heavy_tie(cells)).any():
         strips[smooth] = np.maximum(np.diff(smooth_cdfs(cells.select(smooth), edges)), 0)
     return strips
 

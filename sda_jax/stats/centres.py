@@ -134,7 +134,7 @@ def _count_masses(batch: Batch) -> int:
     return count
 
 
-def _masses(column: Column) -> np.ndarray:
+def known_masses(column: Column) -> np.ndarray:
     """Each cell's mass, which all must know."""
     _, masses = column.cells.known_records().T
     refuse(
@@ -150,7 +150,7 @@ def _masses(column: Column) -> np.ndarray:
 def _group_mixtures(part: GroupedColumn, by_mass: bool, with_records: bool) -> GroupedColumn:
     """The mixture of each group, whose records are the sums of the counts and of the weights."""
     if by_mass:
-        part = part._replace(weights=_masses(part.column))
+        part = part._replace(weights=known_masses(part.column))
     part = part.usable()
     pooled = _combined(part, part.column.type.mixtures)
     if not with_records:

@@ -8,7 +8,7 @@ from sda_jax.stats.distances import compared_sources, distance_blocks
 from sda_jax.tables.arguments import Table
 
 
-class _Neighbours:
+class Neighbours:
     """The `distances` and `positions` of each unit's `k` nearest units so far, nearest first."""
 
     def __init__(self, n: int, k: int) -> None:
@@ -67,7 +67,7 @@ def nearest(
     n = len(units)
     check_count("k", k, most=n - 1 if other is None else len(candidates))
     require_memory(8 * n * k, f"{k:,} neighbours of {n:,} units", "Ask for fewer.")
-    neighbours = _Neighbours(n, k)
+    neighbours = Neighbours(n, k)
     for top, left, block in distance_blocks(sources, metric):
         if other is None and top == left:
             np.fill_diagonal(block, np.inf)

@@ -23,7 +23,8 @@ from sda_jax.models.records.simulation import (
     bias_of_known_records,
     bias_of_quantiles,
 )
-from sda_jax.models.records.summaries import Summaries, has_ends, level_signatures
+from sda_jax.models.records.summaries import Summaries, level_signatures
+from sda_jax.tables.columns.levels import has_ends
 from sda_jax.variables import Column
 
 MOST_LEVEL_SETS, MOST_LEVELS = 16, 1001

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sda_jax.runtime import check_choice
 from sda_jax.tables.arguments import PerUnit
-from sda_jax.tables.columns.levels import END_WEIGHT
+from sda_jax.tables.columns.levels import has_ends
 from sda_jax.tables.published.labels import class_limits
 from sda_jax.tables.targets import one_variable
 from sda_jax.variables import (
@@ -103,14 +103,6 @@ def _labelled_classes(column: Column, cells: Ragged) -> Ragged:
     matrix = np.zeros((len(cells), len(names)))
     matrix[cells.owners(), names.get_indexer(used)[codes]] = weights
     return _on_one_partition(lower, upper, matrix)
-
-
-def has_ends(cells: Ragged) -> np.ndarray:
-    """Whether each complete cell has the light bins that hold a mean-keeping cell's extremes."""
-    firsts, stops = cells.offsets[:-1], cells.offsets[1:]
-    places: np.ndarray = np.stack([firsts, stops - 1])
-    end_weights: np.ndarray = cells.weights[places]
-    return np.isclose(end_weights, END_WEIGHT, 1e-3, 0).all(axis=0)
 
 
 def _keep_means(cells: Ragged) -> bool:

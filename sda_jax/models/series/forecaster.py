@@ -1,7 +1,7 @@
 """What all forecasters share: reading a series, and turning their curves into valid cells."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.core.regression import is_invalid
 from sda_jax.models.regression.frechet.grid import Grid
-from sda_jax.models.regression.frechet.prediction import _repair
 from sda_jax.models.series.series import TimeSeries, cells_on
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_count, require_memory
 from sda_jax.tables.arguments import Frame
 from sda_jax.variables import Limits, Ragged, checked_limits, ends, label, refuse
-
-
-class _Shim(NamedTuple):
-    grid: Grid
-    limits: np.ndarray
 
 
 def checked_period(period: int | None, n: int) -> int:
@@ -83,7 +77,7 @@ class Forecaster(BaseEstimator):
         """The nearest valid cells. `curves` is overwritten."""
         invalid = np.flatnonzero(is_invalid(curves, self._limits))
         if len(invalid):
-            _repair(curves, invalid, _Shim(self._grid, self._limits))
+            self._grid.repair(curves, invalid, self._limits)
         return cells_on(self._grid, curves)
 
     def fit(self, y: Frame) -> Self:

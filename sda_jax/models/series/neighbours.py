@@ -8,7 +8,7 @@ from sda_jax.core.regression import squared_norms, weighted
 from sda_jax.models.regression.frechet.grid import Grid
 from sda_jax.models.series.forecaster import Forecaster, require_cells
 from sda_jax.runtime import check_count, run_jobs
-from sda_jax.stats.neighbours import _Neighbours
+from sda_jax.stats.neighbours import Neighbours
 
 # What is tried for the parameters that are not given.
 WINDOWS, MOST_NEIGHBOURS = (1, 2, 3, 5, 7), 30
@@ -37,7 +37,7 @@ class _Past:
 
     def nearest_before(
         self, start: int, stop: int, windows: Sequence[int], k: int
-    ) -> Iterator[_Neighbours]:
+    ) -> Iterator[Neighbours]:
         """For each length, the `k` earlier windows most like that before each of some times."""
         longest = max(windows)
         distances = self.distances(self.moved[start - longest : stop - 1], stop - 1)
@@ -57,8 +57,8 @@ def _along_diagonals(distances: np.ndarray, window: int) -> np.ndarray:
     return sums
 
 
-def _nearest(distances: np.ndarray, k: int) -> _Neighbours:
-    neighbours = _Neighbours(len(distances), k)
+def _nearest(distances: np.ndarray, k: int) -> Neighbours:
+    neighbours = Neighbours(len(distances), k)
     neighbours.update(0, 0, distances)
     return neighbours
 

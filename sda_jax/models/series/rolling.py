@@ -15,7 +15,7 @@ from sda_jax.models.series.pooling import mixtures_on_edges
 from sda_jax.models.series.series import FEWEST_STRETCHES, TimeSeries
 from sda_jax.models.series.windows import Block, over_blocks
 from sda_jax.runtime import check_choice, check_count, require_memory
-from sda_jax.stats.centres import _masses
+from sda_jax.stats.centres import known_masses
 from sda_jax.tables.arguments import Frame
 from sda_jax.variables import (
     HistogramArray,
@@ -114,7 +114,7 @@ def _pooled(series: TimeSeries, starts: np.ndarray, window: Window) -> Ragged:
     records = series.column.cells.known_records()
     if np.isnan(records[:, 1]).all():
         return _mixtures(series, starts, np.ones(len(starts)), window)
-    mixtures = _mixtures(series, starts, _masses(series.column), window)
+    mixtures = _mixtures(series, starts, known_masses(series.column), window)
     return mixtures.with_records(_sums(records, starts))
 
 

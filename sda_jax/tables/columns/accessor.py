@@ -1,6 +1,5 @@
 """The `.sda` accessor: statistics within each cell, and conversions."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -11,14 +10,16 @@ from pandas.api.extensions import register_series_accessor
 
 from sda_jax import core
 from sda_jax.core.joint import JointMoments
+from sda_jax.tables.columns.arithmetic_methods import ArithmeticMethods
 from sda_jax.tables.columns.conversion_methods import ConversionMethods
 from sda_jax.tables.columns.joint_methods import JointMethods
+from sda_jax.tables.columns.shape_methods import ShapeMethods
 from sda_jax.variables import as_floats, column_of
 
 
 @register_series_accessor("sda")
-class CellAccessor(ConversionMethods, JointMethods):
-    """Statistics within the cells of histograms, intervals or numbers, and conversions.
+class CellAccessor(ArithmeticMethods, ConversionMethods, JointMethods, ShapeMethods):
+    """Statistics within the cells of a column, conversions and arithmetic.
 
     Each is a Series over the units, with NaN for missing cells.
 
@@ -32,14 +33,8 @@ class CellAccessor(ConversionMethods, JointMethods):
     def _standardized_moment(self, function: Callable[..., Array]) -> pd.Series:
         """A moment over a power of the standard deviation, which a single point does not have."""
         values, is_point = self._apply(function), (self.std() == 0).to_numpy()
-        if is_point.any():
-            where = column_of(self._series).where(int(is_point.argmax()))
-            warnings.warn(
-                f"{where}: a single point has no {function.__name__}. {is_point.sum():,} such "
-                "cells give NaN; select the others with column.sda.std() > 0.",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+        problem = f"a single point has no {function.__name__}"
+        self._warn_of(is_point, problem, "column.sda.std() > 0")
         return values.mask(is_point)
 
     def count(self) -> pd.Series:

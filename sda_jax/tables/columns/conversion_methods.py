@@ -5,12 +5,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sda_jax.tables.columns import conversions
-from sda_jax.tables.columns.arithmetic_methods import ArithmeticMethods
-from sda_jax.tables.columns.shape_methods import ShapeMethods
+from sda_jax.tables.columns.methods import ColumnMethods
 from sda_jax.variables import Bounds, column_of, weight_matrix
 
 
-class ConversionMethods(ArithmeticMethods, ShapeMethods):
+class ConversionMethods(ColumnMethods):
     """Conversions between intervals, histograms and weighted categories."""
 
     def weights(self) -> pd.DataFrame:

@@ -16,15 +16,16 @@ def with_ends(levels: np.ndarray) -> np.ndarray:
     return np.union1d(levels, [END_WEIGHT, 1 - END_WEIGHT])
 
 
+def has_ends(cells: Ragged) -> np.ndarray:
+    """Whether each cell has such light stretches, which show that its bins keep the mean."""
+    is_light = np.isclose(cells.weights, END_WEIGHT, rtol=1e-3, atol=0)
+    return cells.reduce(np.add, is_light.astype(np.int64)) >= 2
+
+
 def like_default_levels(count: int) -> np.ndarray:
     """The levels of `count` stretches, which crowd towards the tails as the default ones do."""
     places = np.linspace(0, len(DEFAULT_LEVELS) - 1, count + 1)
     return np.interp(places, np.arange(len(DEFAULT_LEVELS)), DEFAULT_LEVELS)
-
-
-def keeps_mean(cells: Ragged) -> np.ndarray:
-    """Whether each cell has such a light stretch, which shows that its bins keep the mean."""
-    return cells.reduce(np.logical_or, np.isclose(cells.weights, END_WEIGHT, rtol=1e-4, atol=0))
 
 
 def level_weights(levels: np.ndarray) -> np.ndarray:

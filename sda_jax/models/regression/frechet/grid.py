@@ -6,11 +6,19 @@ import numpy as np
 from jax import Array
 
 from sda_jax import core
-from sda_jax.core.regression import curves_of, squared_norms
-from sda_jax.runtime import compute
+from sda_jax.core.numerics import block_size
+from sda_jax.core.regression import REPAIR_UNITS, curves_of, repaired, squared_norms
+from sda_jax.runtime import compute, padded_size, run_jobs
 from sda_jax.tables.sources.batch import Batch
 from sda_jax.tables.sources.source import Source
-from sda_jax.variables import Ragged, padded_batches, per_cell, shared_weights, tail_levels
+from sda_jax.variables import (
+    HistogramArray,
+    Ragged,
+    padded_batches,
+    per_cell,
+    shared_weights,
+    tail_levels,
+)
 
 # Cells with their own weights are worked on at most so many stretches.
 MOST_STRETCHES = 256
@@ -69,6 +77,18 @@ class Grid(NamedTuple):
         missed = per_cell(core.variance, cells)[:, 0] - squared_norms(shapes, self.widths)
         return squared_norms(curves - self.curves(on_grid), self.widths) + np.maximum(missed, 0)
 
+    def repair(self, curves: np.ndarray, rows: np.ndarray, limits: np.ndarray) -> None:
+        """Replace these `rows` of `curves` by the nearest valid ones."""
+        size = min(padded_size(len(curves)), block_size(REPAIR_UNITS))
+        heavy = self.is_heavy(len(curves))
+
+        def repair_block(first: int) -> None:
+            own = rows[first : first + size]
+            block = curves[np.resize(own, size)]
+            curves[own] = compute(repaired, block, self.widths, limits, heavy=heavy)[: len(own)]
+
+        run_jobs(repair_block, range(0, len(rows), size))
+
     def values_at(self, curves: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Each curve at these levels. At a jump it has the lower value, as a quantile does."""
         edges = self.levels
@@ -81,10 +101,7 @@ class Grid(NamedTuple):
 
 def mirrored(cells: Ragged) -> Ragged:
     """The symmetric distributions of complete cells."""
-    lower, upper, weight = cells.fields
-    first, stop = cells.offsets[:-1], cells.offsets[1:]
-    order = np.repeat(first + stop - 1, cells.lengths) - np.arange(len(weight))
-    return cells.with_fields(-upper[order], -lower[order], weight[order])
+    return (-HistogramArray(cells)).rows
 
 
 def _are_points(cells: Ragged) -> bool:

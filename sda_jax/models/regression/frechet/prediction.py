@@ -5,17 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from jax import Array
 
-from sda_jax.core.numerics import block_size
 from sda_jax.core.regression import (
-    REPAIR_UNITS,
     Curves,
     FrechetFit,
     is_invalid,
     linear_prediction,
-    repaired,
 )
 from sda_jax.models.regression.frechet.design import Design
-from sda_jax.runtime import compute, pad, padded_size, require_memory, run_jobs
+from sda_jax.runtime import compute, pad, require_memory, run_jobs
 from sda_jax.variables import Ragged
 
 # For some units' covariates and terms, their curves and whether each is invalid.
@@ -34,20 +31,6 @@ def linear_predictor(fit: FrechetFit, design: Design) -> Predict:
         return compute(_linear, fit, x, terms, design.limits, heavy=design.grid.is_heavy(len(x)))
 
     return predict
-
-
-def _repair(curves: np.ndarray, rows: np.ndarray, design: Design) -> None:
-    """Replace these `rows` of `curves` by the nearest valid ones."""
-    size = min(padded_size(len(curves)), block_size(REPAIR_UNITS))
-    heavy = design.grid.is_heavy(len(curves))
-
-    def repair_block(first: int) -> None:
-        own = rows[first : first + size]
-        block = curves[np.resize(own, size)]
-        valid = compute(repaired, block, design.grid.widths, design.limits, heavy=heavy)
-        curves[own] = valid[: len(own)]
-
-    run_jobs(repair_block, range(0, len(rows), size))
 
 
 def predicted_cells(
@@ -70,5 +53,5 @@ def predicted_cells(
 
     run_jobs(predict_block, range(0, n, size))
     if invalid.any():
-        _repair(curves, np.flatnonzero(invalid), design)
+        design.grid.repair(curves, np.flatnonzero(invalid), design.limits)
     return Ragged.of_blocks(ends[0], ends[-1], weights)
