@@ -7,7 +7,6 @@
 import itertools
 import sys
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
