@@ -5,6 +5,7 @@ They need matplotlib, which the extra `plot` installs.
 
 from sda_jax.plot.cells import predictions, prototypes, table
 from sda_jax.plot.frechet import effects, selection
+from sda_jax.plot.joint_cells import joint
 from sda_jax.plot.models import bic, dendrogram, distances, tree
 from sda_jax.plot.series import fan
 from sda_jax.plot.units import quantiles, rectangles
@@ -15,6 +16,7 @@ __all__ = [
     "distances",
     "effects",
     "fan",
+    "joint",
     "predictions",
     "prototypes",
     "quantiles",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from sda_jax import core
 from sda_jax.models.clustering.base import Clustering
 from sda_jax.models.interval.mixture.estimator import IntervalMixture
+from sda_jax.plot.joint_cells import draw_in_grid
+from sda_jax.plot.spans import Span, span_to_show
 from sda_jax.plot.style import (
     BLUE,
     GREEN,
@@ -47,32 +49,13 @@ MOST_CATEGORIES = 12
 MOST_VARIABLES = 40
 
 
-class _Span(NamedTuple):
-    """The values at the left and at the right of a variable's boxes."""
-
-    low: float
-    high: float
-
-
-def _span(cells: Ragged, whole: bool = False) -> _Span:
-    """The values to show: all, unless long tails would squeeze the rest into a corner."""
-    if not cells.lengths.any():
-        return _Span(0, 1)
-    quantiles = per_cell(core.quantile, cells, np.array([0, 0.05, 0.95, 1]))
-    low, inner_low = np.nanmin(quantiles[:, :2], axis=0)
-    inner_high, high = np.nanmax(quantiles[:, 2:], axis=0)
-    if not whole and 0 < 2 * (inner_high - inner_low) < high - low:
-        return _Span(inner_low, inner_high)
-    return _Span(low, high) if high > low else _Span(low - 0.5, high + 0.5)
-
-
 def _has_heavy_tie(cells: Ragged) -> np.ndarray:
     """Whether single values hold so much of each cell that smoothing would hide them."""
     lower, upper, weight = cells.fields
     return cells.reduce(np.add, weight * (lower == upper)) > HEAVY_TIES
 
 
-def _densities(column: Column, span: _Span) -> np.ndarray:
+def _densities(column: Column, span: Span) -> np.ndarray:
     """Each cell's weight in each strip of the span.
 
     The bins of a cell that keeps its mean are uneven and leave gaps, so it is drawn smooth.
@@ -100,7 +83,7 @@ def _draw_tick(ax: Axes, x: float, n: int, text: str, **style: Any) -> None:
     ax.text(x, n + 0.1, text, va="top", fontsize="x-small", color=GREY, **style, **PLAIN)
 
 
-def _draw_scale(ax: Axes, j: int, n: int, span: _Span) -> None:
+def _draw_scale(ax: Axes, j: int, n: int, span: Span) -> None:
     """Write the ends of the span, with enough digits to tell them apart."""
     digits = 3 + max(0, int(np.log10(max(map(abs, span)) / (span.high - span.low))))
     for place, value, side in ((LEFT, span.low, "left"), (RIGHT, span.high, "right")):
@@ -110,7 +93,7 @@ def _draw_scale(ax: Axes, j: int, n: int, span: _Span) -> None:
 
 def _draw_numeric(ax: Axes, j: int, column: Column) -> None:
     """Draw histograms as densities, and the bins of other cells as bars or dots."""
-    span = _span(column.cells, whole=not column.type.weighted)
+    span = span_to_show(column.cells, whole=not column.type.weighted)
     if column.type.weighted:
         heights = _densities(column, span)
         heights = heights / np.maximum(heights.max(axis=1, keepdims=True), 1e-12)
@@ -155,6 +138,9 @@ def _draw_variable(ax: Axes, j: int, column: Column) -> None:
     """Draw the cells of the variable at position `j`."""
     if column.type.numeric:
         _draw_numeric(ax, j, column)
+        return
+    if column.components:
+        draw_in_grid(ax, j, column, (LEFT, RIGHT), HEIGHT)
         return
     column.require(column.type.categorical, "they cannot be drawn. Leave it out")
     if column.type.single_valued:
@@ -251,7 +237,7 @@ def predictions(
     ax = axes(ax, (6.4, 1.2 + 0.4 * min(len(actual), max_units)))
     rows = rows_to_show(ax, np.zeros(len(actual)), max_units)
     both = [column_of(series.iloc[rows]) for series in (actual, fitted)]
-    span = _span(Ragged.concatenate([column.cells for column in both]))
+    span = span_to_show(Ragged.concatenate([column.cells for column in both]))
     heights = np.array([_densities(column, span) for column in both])
     filled, outlined = heights / np.maximum(heights.max((0, 2), keepdims=True), 1e-12)
     _draw_steps(ax, 0, filled, color=SKY_BLUE, linewidth=0)

@@ -5,8 +5,8 @@ import numpy as np
 from sda_jax import core
 from sda_jax.core.cells import Cells
 from sda_jax.runtime import compute, require_memory
-from sda_jax.tables.columns.conversions import keeping_the_mean
 from sda_jax.tables.columns.levels import with_ends
+from sda_jax.tables.columns.stretches import keeping_the_mean
 from sda_jax.variables import (
     HISTOGRAM,
     Members,
