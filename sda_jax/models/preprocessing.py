@@ -118,7 +118,8 @@ class StandardScaler(OneToOneFeatureMixin, TransformerMixin, SymbolicEstimator):
         """
         with open_source(X, sample_weight) as source:
             numeric = [_is_numeric(series) for _, series in source.head().items()]
-            means, scales, self._components = [], [], []
+            means, scales = [], []
+            self._components: list[tuple[str, ...]] = []
             for is_numeric, variable in zip(numeric, source.variables(), strict=True):
                 if is_numeric:
                     mean = np.array([mean_of(variable) if self.with_mean else 0.0])

@@ -85,7 +85,8 @@ def component_moments(variable: Source) -> tuple[np.ndarray, np.ndarray]:
 
     means, _ = sums_about(0.0)
     shifts, squares = sums_about(means)
-    deviations = np.sqrt(np.maximum(squares - shifts**2, 0))
+    variances: np.ndarray = squares - shifts**2
+    deviations = np.sqrt(variances.clip(min=0))
     rounding: np.ndarray = 16 * EPS * np.abs(means)
     deviations[deviations <= rounding] = 0
     return means + shifts, deviations

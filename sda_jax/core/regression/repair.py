@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from sda_jax.core.cells import Cells, Histograms, normalized
-from sda_jax.core.numerics import block_size, checked, standard_promotion
+from sda_jax.core.numerics import Leaf, block_size, checked, standard_promotion
 from sda_jax.core.regression.curves import Curves, cells_of
 
 type Chains = Float[Array, "m ends n"]
@@ -26,8 +26,8 @@ REPAIR_UNITS = 512
 NEWTON_STEPS, MOST_STEPS = 12, 110
 
 
-def is_invalid(curves: Curves, limits: Limits) -> Bool[Array, "..."]:
-    """Whether each curve decreases somewhere, or leaves the limits."""
+def is_invalid(curves: Leaf, limits: Leaf) -> Bool[Leaf, "..."]:
+    """Whether each curve decreases somewhere, or leaves the limits. NumPy's arrays will do."""
     lower, upper = curves[..., 0, :], curves[..., -1, :]
     invalid = (lower[..., 0] < limits[0]) | (upper[..., -1] > limits[1])
     invalid |= (lower[..., 1:] < upper[..., :-1]).any(-1)

@@ -84,7 +84,7 @@ def _by_levels(column: Column) -> Iterator[tuple[np.ndarray, tuple[float, ...]]]
         )
     for code in range(len(level_sets)):
         rows = np.flatnonzero(codes == code)
-        *_, weights = column.cells.row(rows[0])
+        *_, weights = column.cells.row(int(rows[0]))
         yield rows, tuple(weights.tolist())
 
 
@@ -130,7 +130,8 @@ def _class_biases(cells: core.Histograms, points: Array, counts: Array, family: 
 
 def unbiased(summaries: Summaries, points: np.ndarray, family: str) -> np.ndarray:
     """Correct the `points` that `fit_cells` has found. One without a count stays as it is."""
-    known = ~np.isnan(summaries.counts + points[:, 0])
+    locations, _ = points.T
+    known = ~np.isnan(summaries.counts + locations)
     if not known.any():
         return points
     column, counts, own = summaries.column.select(known), summaries.counts[known], points[known]

@@ -82,7 +82,8 @@ def _limits(names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     # "Less than 10" already ends where the next class would start.
     moves: np.ndarray = np.isfinite(starts)
     moves[0] |= math.isclose(gaps[0], step)
-    upper[order] = np.minimum(stops + step * moves, next_starts)
+    moved: np.ndarray = stops + step * moves
+    upper[order] = moved.clip(max=next_starts)
     return lower, upper
 
 

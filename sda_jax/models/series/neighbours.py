@@ -115,11 +115,13 @@ class NeighborsForecaster(Forecaster):
         if start >= n or len(windows) * len(counts) == 1:
             return windows[0], counts[0]
         past, errors = _Past(curves, self._grid.widths, self._origin), []
+        observed: np.ndarray = curves[start:]
         searches = past.nearest_before(start, n, windows, counts[-1])
         for window, neighbours in zip(windows, searches, strict=True):
-            total = np.zeros_like(curves[start:])
+            total: np.ndarray = np.zeros_like(observed)
             for k, positions in enumerate(neighbours.positions.T, 1):
-                total += curves[positions + window] - curves[start:]
+                successors = curves.take(positions + window, axis=0)
+                total += successors - observed
                 if k in counts:
                     errors.append(np.vdot(total, weighted(total, past.widths)) / k**2)
         window, count = divmod(int(np.argmin(errors)), len(counts))

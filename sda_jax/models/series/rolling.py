@@ -118,6 +118,15 @@ def _pooled(series: TimeSeries, starts: np.ndarray, window: Window) -> Ragged:
     return mixtures.with_records(_sums(records, starts))
 
 
+def _only(cells: Ragged, keep: np.ndarray) -> Ragged:
+    """The cells, with the others made missing. If those are the first ones, nothing is copied."""
+    first = len(keep) - int(keep.sum())
+    if not keep[first:].all():
+        return cells.filter(np.repeat(keep, cells.lengths))
+    rest = cells.between(first, len(keep))
+    return Ragged(np.pad(rest.offsets, (first, 0)), rest.fields, cells.records)
+
+
 def rolling(
     y: Frame,
     window: Window,
@@ -161,16 +170,11 @@ def rolling(
     n = len(series.column.cells)
     sizes = _windows_over(np.ones(n), series.times.values, window).count().to_numpy(np.int64)
     if min_periods is None:
-        min_periods = window if isinstance(window, int | np.integer) else 1
+        min_periods = int(window) if isinstance(window, int | np.integer) else 1
     check_count("min_periods", min_periods, least=0)
     starts = np.arange(n) + 1 - sizes
     cells = _barycenters(series, starts) if how == "barycenter" else _pooled(series, starts, window)
-    kept = np.flatnonzero(sizes >= min_periods)
-    if len(kept) and len(kept) == n - kept[0]:  # only the first are missing: nothing is copied
-        rest = cells.between(kept[0], n)
-        cells = Ragged(np.pad(rest.offsets, (kept[0], 0)), rest.fields, cells.records)
-    else:
-        cells = cells.take(kept).spread(kept, n)
+    cells = _only(cells, sizes >= min_periods)
     if how == "pool":
         return pd.Series(HistogramArray(cells), series.column.units, name=series.column.name)
     return series.labelled(cells, series.column.units)

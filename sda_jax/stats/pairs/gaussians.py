@@ -1,11 +1,11 @@
 """The Bures distances on one variable that has several components."""
 
+import jax
 import numpy as np
 from jax import Array
 
 from sda_jax import core
 from sda_jax.core.joint import JointMoments, gaussian_factors, squared_bures
-from sda_jax.core.numerics import take_rows
 from sda_jax.stats.pairs.tiles import Kernel, Tile, compute_terms, vector_tiles
 
 # A tile has this many units over the number of components along its side, to stay in the cache.
@@ -18,7 +18,7 @@ def _terms(a: core.Embedded, b: core.Embedded, *, d: int) -> Array:
         gaussian_factors(JointMoments(rows[:, :d], rows[:, d:].reshape(-1, d, d)))
         for rows in (a.vector, b.vector)
     )
-    return squared_bures(take_rows(first, np.s_[:, None]), second)
+    return squared_bures(jax.tree.map(lambda leaf: leaf[:, None], first), second)
 
 
 def bures_kernel(tables: list[JointMoments]) -> Kernel[Tile]:

@@ -78,7 +78,8 @@ def independent_sums(a: Ragged, b: Ragged) -> Ragged:
     require_memory(60 * int(n_pairs.max()), "The sum of two cells", "Shorten them with .sda.rebin.")
     lowest, highest = np.add(ends(a), ends(b))
     # A power of two, so that each cell's result depends on it alone and few loops serve them all.
-    n_nodes = 2 ** np.ceil(np.log2(np.maximum(_PIECES / n_pairs, 2))).astype(int)
+    powers: np.ndarray = np.log2(_PIECES / n_pairs)
+    n_nodes = 2 ** np.ceil(powers).clip(min=1).astype(int)
     rows, sums = [], []
     for count in np.unique(n_nodes).tolist():
         units = np.flatnonzero(n_nodes == count)

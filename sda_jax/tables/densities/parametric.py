@@ -49,10 +49,10 @@ class _Family(NamedTuple):
             "its distribution has no finite mean, or its parameters are not valid. Check them."
         )
         refuse(~np.isfinite(means), cell_namer(), problem)
-        is_discrete = hasattr(getattr(frozen, "dist", None), "pmf") or any(
-            "Discrete" in kind.__name__ for kind in type(frozen).__mro__
-        )
-        return cls(means, lowest, highest, below, above, frozen.pmf if is_discrete else None)
+        kinds = type(getattr(frozen, "dist", frozen)).__mro__
+        is_discrete = any("discrete" in kind.__name__.lower() for kind in kinds)
+        probability = getattr(frozen, "pmf", None) if is_discrete else None
+        return cls(means, lowest, highest, below, above, probability)
 
 
 def _stretch_means(quantiles: _Function, levels: np.ndarray) -> list[np.ndarray]:

@@ -68,7 +68,7 @@ def _plain_buckets(cumulative: Ragged, lowest: float, where: CellNamer) -> Ragge
         "its counts fall as the bound grows. Give counts that include all lower buckets.",
     )
     if np.isinf(lowest):
-        lower[firsts] = np.minimum(upper[firsts], 0)
+        lower[firsts] = upper[firsts].clip(max=0)
     return Ragged(cumulative.offsets, (lower, upper, np.maximum(counts, 0, out=counts)))
 
 

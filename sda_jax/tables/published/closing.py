@@ -103,7 +103,7 @@ def _tail_indices(
         return indices
     if closing.tail == "pareto":
         own = Classes(*(x[units] for x in classes))
-        indices[units] = fitted_indices(own, are_counts, lambda i: where(units[i]))
+        indices[units] = fitted_indices(own, are_counts, lambda i: where(int(units[i])))
     else:
         indices[units] = closing.tail
     return indices
@@ -147,7 +147,7 @@ def histograms_of(bins: Ragged, closing: Closing, counts: np.ndarray, where: Cel
     def of_length(units: np.ndarray, length: int) -> Ragged:
         classes = Classes(*(field.reshape(-1, length) for field in bins.take(units).fields))
         own = closing._replace(means=closing.means[units])
-        return _closed_cells(classes, own, are_counts, lambda i: where(units[i]))
+        return _closed_cells(classes, own, are_counts, lambda i: where(int(units[i])))
 
     groups = list(bins.length_classes())
     if not groups:

@@ -39,7 +39,8 @@ def _padded_length(k: int) -> int:
 def _padded(cells: Ragged, rows: np.ndarray, k: int) -> JointCells:
     """The cells at `rows`, each with copies of its last piece that have no weight."""
     lengths, places = cells.lengths[rows, None], np.arange(k)
-    index = cells.offsets[rows, None] + np.minimum(places, lengths - 1)
+    firsts, within = cells.offsets[rows, None], np.minimum(places, lengths - 1)
+    index = firsts + within
     pieces = JointCells(*(field[index] for field in cells.fields))
     return pieces._replace(weight=pieces.weight * (places < lengths))
 

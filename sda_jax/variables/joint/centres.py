@@ -1,5 +1,6 @@
 """The mixtures, the barycenters and the marginals of joint cells."""
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -29,7 +30,7 @@ def barycenters_of(cells: Ragged, members: Members) -> Ragged:
     moments, shares, groups = moments_of(cells), members.shares(), members.groups
     n, size = len(cells), padded_size(len(cells))
     padded = (
-        moments._make(pad(each, size) for each in moments),
+        jax.tree.map(lambda leaf: pad(leaf, size), moments),
         pad(shares, size),
         pad(groups, size),
     )

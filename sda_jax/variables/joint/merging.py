@@ -50,7 +50,8 @@ def _merged(points: Points, division: Division, inner: JointCells | None = None)
         gaps.append(values - look_up(lowest, pieces))
         shifts.append(average(gaps[j]))
         lower[:, j], upper[:, j] = lowest.take(order), highest.take(order)
-        mean[:, j] = np.minimum(lower[:, j] + shifts[j], upper[:, j])
+        centres: np.ndarray = lower[:, j] + shifts[j]
+        mean[:, j] = centres.clip(max=highest.take(order))
     covariance, products = np.empty((len(order), d, d)), np.empty(len(pieces))
     for i, j in combinations_with_replacement(range(d), 2):
         np.multiply(gaps[i], gaps[j], out=products)

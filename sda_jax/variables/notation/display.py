@@ -27,7 +27,8 @@ def histogram_in_brief(fields: tuple[np.ndarray, ...], count: float) -> str:
     lower, upper, weight = (field[weight > 0] for field in fields)
     end = np.cumsum(weight)
     sides = np.searchsorted(end, [0.5 - 1e-12, 0.5 + 1e-12])
-    past = np.clip((end[sides] - 0.5) / weight[sides], 0, 1)
+    beyond: np.ndarray = end[sides] - 0.5
+    past = (beyond / weight.take(sides)).clip(0, 1)
     median = np.mean(upper[sides] - past * (upper - lower)[sides])
     centre = (lower + upper) / 2 - median
     spread = math.sqrt(weight @ ((centre - weight @ centre) ** 2 + (upper - lower) ** 2 / 12))

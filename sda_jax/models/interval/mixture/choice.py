@@ -112,7 +112,9 @@ def _redrawn(problem: Problem, grids: Grids, results: Results, options: FitOptio
     def first_draw(y: np.ndarray) -> np.ndarray:
         drawn = y.copy()
         for places, values, rounded in (move for grid in grids for move in grid.moves(y, rng)):
-            drawn[:, places] = np.where(rounded[:, None], values, y[:, places])
+            is_rounded, given = rounded[:, None], y[:, places]
+            chosen = np.where(is_rounded, values, given)
+            drawn[:, places] = chosen
         return drawn
 
     rounded, drawn = problem.host_values, problem.mapped(first_draw, problem.width).host_values

@@ -63,5 +63,5 @@ def quantile_grids(examined: Examined, n: int) -> list[QuantileGrid]:
         shows = rounding_shows(few, n, step / gaps).any() or any(x.is_coarse() for x in own)
         if shows and is_whole((quantiles - origin) / step).mean() >= ON_GRID_SHARE:
             raised = gaps.min() if gaps.min() < 1.25 * step else 0.0
-            grids.append(QuantileGrid(chart.places(j), step, raised))
+            grids.append(QuantileGrid(chart.places(int(j)), step, raised))
     return grids
