@@ -29,6 +29,7 @@ CUBIC = PchipInterpolator(EDGES, np.append(0, WEIGHTS.cumsum())).derivative()
         (stats.poisson([0.1, 20]), 1e-9),
         (stats.poisson([1e4]), 2e-3),
         (stats.pareto([1.1, 1.5]), None),
+        (stats.rv_histogram(([1, 2], [0, 1, 2]), density=False), 2e-3),
         (stats.Normal(mu=[0, 1], sigma=2), None),
         (stats.Binomial(n=5, p=[0.2, 0.5]), None),
     ],

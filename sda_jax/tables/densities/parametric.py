@@ -34,15 +34,16 @@ class _Family(NamedTuple):
     @classmethod
     def of(cls, frozen: object) -> Self:
         """Check that these are distributions of one number, each with a finite mean."""
-        names = ("ppf", "isf") if hasattr(frozen, "dist") else ("icdf", "iccdf")
+        names = ("ppf", "isf") if hasattr(frozen, "ppf") else ("icdf", "iccdf")
         try:
             mean, support, below, above = (getattr(frozen, x) for x in ("mean", "support", *names))
-        except AttributeError:
+            limits = support()
+        except AttributeError, TypeError:
             raise TypeError(
                 "Expected a SciPy distribution of one number with its parameters, such as "
                 f"stats.gamma([2, 3], scale=10), not {type(frozen).__name__}."
             ) from None
-        means, lowest, highest = np.broadcast_arrays(np.atleast_1d(mean()), *support())
+        means, lowest, highest = np.broadcast_arrays(np.atleast_1d(mean()), *limits)
         if means.ndim > 1:
             raise ValueError(f"The parameters need one value for each unit, not {means.shape}.")
         problem = (

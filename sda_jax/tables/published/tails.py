@@ -44,7 +44,10 @@ def _indices(above: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 
 def _refuse_heavy_table(classes: Classes, spans: np.ndarray, are_counts: bool) -> None:
-    """Refuse a table whose average unit has a heavy tail over each of its last three classes."""
+    """Refuse a table whose average unit has a low α over its last one, two and three classes.
+
+    Over at least one of those ranges it must be low beyond chance.
+    """
     above, spans = _at_or_above(classes.shares.mean(axis=0))[-4:], spans.mean(axis=0)[-3:]
     indices, errors = _indices(above, spans), np.zeros(len(spans))
     if are_counts:
@@ -52,7 +55,8 @@ def _refuse_heavy_table(classes: Classes, spans: np.ndarray, are_counts: bool) -
         n_records = len(totals) ** 2 / np.sum(1 / totals)
         errors = np.sqrt((1 / above[-1] - 1 / above[:-1]) / n_records) / spans
     # No records just below the top say nothing about its shape.
-    if indices[-1] > 0 and np.nanmax(indices + 3 * errors) < HEAVY_TABLE:
+    is_low = indices[-1] > 0 and np.nanmax(indices) < HEAVY_TABLE
+    if is_low and np.nanmin(indices + 3 * errors) < HEAVY_TABLE:
         raise ValueError(
             f"The upper classes show a tail with α near {indices[-1]:.2g}, as wealth has. "
             f"tail='pareto' fits none below {INCOME_FLOOR}, which suits incomes, and would lose "

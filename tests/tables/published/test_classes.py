@@ -58,8 +58,8 @@ def test_the_fitted_index_has_a_floor():
 def test_a_heavy_tail_does_not_get_the_floor():
     edges = [10, 20, 40, 80, 160, 320]
     wealth, income = (binned(x, edges) for x in (stats.pareto(1.2, 0, 10), stats.pareto(4, 0, 10)))
-    for table in (wealth, wealth / 1000):
-        with pytest.raises(ValueError, match=r"α near 1\.2.*means="):
+    for table in (wealth, wealth / 1000, binned(stats.pareto(1.2, 0, 10), edges, 400)):
+        with pytest.raises(ValueError, match=r"α near 1\.[123].*means="):
             sda.from_classes(table, tail="pareto")
     income = binned(stats.lognorm(0.6, scale=90), edges)
     with pytest.raises(ValueError, match=r"Unit 30: its tail is far heavier"):
