@@ -37,6 +37,7 @@ def crossings(gpu_layout, monkeypatch):
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_a_large_fit_crosses_to_the_host_seldom(model, crossings):
     with compiling.in_float64():
         cells = sda.as_intervals(fits.make_table()[fits.BOXES])

@@ -182,6 +182,7 @@ def test_results_follow_the_callers_precision():
     assert_same_cells(sda.pool(wide), sda.pool(table))
 
 
+@pytest.mark.slow
 def test_under_a_callers_mesh():
     program = "from tests.tables import meshes; meshes.check()"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -91,6 +91,9 @@ class NumericArray(RaggedArray):
     def __pos__(self) -> Self:
         return self.copy()
 
+    def __abs__(self) -> Self:
+        return self._transformed(np.absolute, cell_namer())
+
     def __pow__(self, exponent: object) -> Self:
         if not isinstance(exponent, Real):
             return NotImplemented

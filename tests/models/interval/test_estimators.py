@@ -110,6 +110,7 @@ def test_large_tables_are_screened():
     assert c1.score(table) * len(table) == pytest.approx(c1.log_likelihood_)
 
 
+@pytest.mark.slow
 def test_a_large_fit_finishes_one_start_of_one_model(monkeypatch):
     finished = []
 
