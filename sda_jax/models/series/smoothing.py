@@ -99,12 +99,21 @@ class ExponentialSmoothing(Forecaster):
             finer = np.append(gains.alpha, np.linspace(above, below, len(_ALPHAS) + 1)[1:-1])
             gains = self._best(curves, finer, gains.gamma)
         self._gains, self._n_times = gains, len(curves)
-        self._state, _ = self._run(curves, gains)
         self.alpha_, self.gamma_ = gains.alpha.item(), gains.gamma.item()
+        self._cycle = self._final_cycle(curves)
+
+    def _final_cycle(self, curves: np.ndarray) -> np.ndarray:
+        """The forecast for each season. Without seasons it is a barycenter, and needs no pass."""
+        if self._period > 1:
+            state, _ = self._run(curves, self._gains)
+            return np.asarray(state.level + state.seasons[:, 0])
+        weights = (1 - self.alpha_) ** np.arange(len(curves) - 1, -1, -1)
+        weights[1:] *= self.alpha_
+        return np.einsum("t,tem->em", weights, curves)[None]
 
     def _following(self, h: int) -> np.ndarray:
-        seasons = self._state.seasons[(self._n_times + np.arange(h)) % self._period, 0]
-        return np.asarray(self._state.level + seasons)
+        seasons = (self._n_times + np.arange(h)) % self._period
+        return self._cycle.take(seasons, axis=0)
 
     def _one_step(self, curves: np.ndarray, start: int) -> np.ndarray:
         _, forecasts = self._run(curves, self._gains, record=True)

@@ -138,7 +138,7 @@ def test_blame_leaves_out_the_variable_that_helps_most():
         return residual[i] @ np.linalg.solve(covariance[np.ix_(i, i)], residual[i])
 
     left = {0, 1, 2, 3}
-    members = np.arange(8).reshape(2, 4).T
+    members = jnp.arange(8).reshape(2, 4).T
     for worst, _, before in zip(*blame(residual, covariance, members), strict=True):
         assert_allclose(before, square(left))
         assert worst % 4 == min(left, key=lambda j, left=left: square(left - {j}))
