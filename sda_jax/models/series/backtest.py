@@ -8,10 +8,14 @@ import pandas as pd
 from pandas.api.types import is_number
 from sklearn.base import clone
 
+from sda_jax.core.regression import squared_norms
 from sda_jax.models.series.forecaster import Forecaster
 from sda_jax.runtime import check_count
 from sda_jax.stats.scores import mean_squared_error
 from sda_jax.tables.arguments import Frame
+from sda_jax.variables import shared_weights
+
+_BLOCK_TIMES = 2**10
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,16 @@ def _position_of(start: Hashable, times: pd.Index) -> int:
     return int(np.asarray(start))
 
 
+def _mean_square(observed: np.ndarray, guessed: np.ndarray, widths: np.ndarray) -> float:
+    """The mean squared distance between two series of curves."""
+    total = 0.0
+    for first in range(0, len(observed), _BLOCK_TIMES):
+        times = slice(first, first + _BLOCK_TIMES)
+        gaps: np.ndarray = observed[times] - guessed[times]
+        total += float(squared_norms(gaps, widths).sum())
+    return total / len(observed)
+
+
 def backtest(model: Forecaster, y: Frame, start: Hashable = None) -> Backtest:
     """Forecast each cell from those before it, and compare with the last value.
 
@@ -95,9 +109,12 @@ def backtest(model: Forecaster, y: Frame, start: Hashable = None) -> Backtest:
         forecasts[known - first : 2 * known - first] = model._one_step(curves[: 2 * known], known)
         known *= 2
     cells, index = series.column.cells, series.column.units[first:]
-    observed, last = (
-        series.labelled(cells.between(i, i + n - first), index) for i in (first, first - 1)
-    )
     predictions = series.labelled(model._cells(forecasts), index)
-    errors = (mean_squared_error(observed, x) for x in (predictions, last))
+    if shared_weights(cells) is not None:  # the curves are then the cells themselves
+        guesses = forecasts, curves[first - 1 : -1]
+        errors = [_mean_square(curves[first:], x, model._grid.widths) for x in guesses]
+    else:
+        observed = series.labelled(cells.between(first, n), index)
+        last = series.labelled(cells.between(first - 1, n - 1), index)
+        errors = [mean_squared_error(observed, x) for x in (predictions, last)]
     return Backtest(predictions, *errors)

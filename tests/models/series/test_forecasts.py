@@ -141,3 +141,12 @@ def test_short_and_constant_series_keep_their_type(model, n):
 def test_faults_are_named(action, message):
     with pytest.raises((ValueError, TypeError), match=message):
         action(ranges(np.arange(10.0)))
+
+
+def test_a_backtest_measures_cells_with_their_own_weights_as_they_are():
+    cells = awkward(12, 6)
+    result = sda.backtest(sda.Autoregression(1), daily(cells), 8)
+    pairs = zip(cells[8:], d.cells_of(result.predictions), strict=True)
+    assert result.mean_squared_error == pytest.approx(np.mean([d.mallows(*x) ** 2 for x in pairs]))
+    repeats = [d.mallows(cells[t], cells[t - 1]) ** 2 for t in range(8, 12)]
+    assert result.last_value_error == pytest.approx(np.mean(repeats))
