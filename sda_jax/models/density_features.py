@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sda_jax import core
 from sda_jax.models.base import SymbolicEstimator
+from sda_jax.models.preprocessing import MOST_RESOLUTION
 from sda_jax.runtime import check_choice, check_count
 from sda_jax.tables.arguments import Table, Target
 from sda_jax.tables.densities.smooth import smooth_cdfs
@@ -33,7 +34,6 @@ from sda_jax.variables import (
     tail_levels,
 )
 
-MOST_RESOLUTION = 4096
 # The grid follows the mixture of at most so many cells.
 _MIXED_CELLS = 512
 

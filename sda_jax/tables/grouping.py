@@ -139,3 +139,9 @@ def groups_of(frame: pd.DataFrame, keys: list[Keys]) -> Groups:
         before, new = np.divmod(pairs.to_numpy(), max(len(names), 1))
         levels = [*(level.take(before) for level in levels), names.take(new)]
     return Groups(codes, pd.MultiIndex.from_arrays(levels) if others else first)
+
+
+def holds_times(key: pd.Index | pd.Series) -> bool:
+    """Whether the values of a key are dates, periods or durations."""
+    times = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
+    return pd.api.types.infer_dtype(key) in times

@@ -3,7 +3,6 @@
 import numpy as np
 
 from sda_jax.core.regression import weighted
-from sda_jax.models.regression.frechet.grid import Grid
 from sda_jax.models.series.forecaster import Forecaster, checked_period, require_cells
 from sda_jax.runtime import check_count, require_memory
 from sda_jax.variables import Limits
@@ -98,7 +97,7 @@ class Autoregression(Forecaster):
         period = len(self._centres)
         return self._centres if period == 1 else self._centres[np.arange(start, stop) % period]
 
-    def _learn(self, curves: np.ndarray, grid: Grid) -> None:
+    def _learn(self, curves: np.ndarray) -> None:
         n = self._n_times = len(curves)
         period, most = checked_period(self.period, n), min(max(n - 2, 0) // 3, MOST_TRIED)
         if self.order is not None:
@@ -107,7 +106,7 @@ class Autoregression(Forecaster):
             most = self.order
         self._centres = np.array([curves[season::period].mean(0) for season in range(period)])
         deviations = curves - self._centres_at(0, n)
-        products = _lag_products(deviations, grid.widths, most)
+        products = _lag_products(deviations, self._grid.widths, most)
         self.order_ = _best_order(products) if self.order is None else self.order
         self.coef_, _ = _least_squares(_gram(products, self.order_))
         self._latest = deviations[n - self.order_ :].copy()

@@ -105,7 +105,7 @@ def backtest(model: Forecaster, y: Frame, start: Hashable = None) -> Backtest:
     model._require_affordable(n, first)
     forecasts, known = np.empty_like(curves[first:]), first
     while known < n:
-        model._learn(curves[:known], model._grid)
+        model._learn(curves[:known])
         forecasts[known - first : 2 * known - first] = model._one_step(curves[: 2 * known], known)
         known *= 2
     cells, index = series.column.cells, series.column.units[first:]

@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sda_jax.core.regression import is_invalid
-from sda_jax.models.regression.frechet.grid import Grid
 from sda_jax.models.series.series import TimeSeries, cells_on
 from sda_jax.models.summary import Summary
 from sda_jax.runtime import check_count, require_memory
@@ -40,7 +39,7 @@ class Forecaster(BaseEstimator):
 
     bounds: Limits | None = None
 
-    def _learn(self, curves: np.ndarray, grid: Grid) -> None:
+    def _learn(self, curves: np.ndarray) -> None:
         """Choose the parameters, and keep what `_following` needs."""
         raise NotImplementedError
 
@@ -93,7 +92,7 @@ class Forecaster(BaseEstimator):
         self
             The fitted forecaster.
         """
-        self._learn(self._read(y), self._grid)
+        self._learn(self._read(y))
         return self
 
     def forecast(self, h: int = 1) -> pd.Series:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sda_jax.core.regression import squared_norms, weighted
-from sda_jax.models.regression.frechet.grid import Grid
 from sda_jax.models.series.forecaster import Forecaster, require_cells
 from sda_jax.runtime import check_count, run_jobs
 from sda_jax.stats.neighbours import Neighbours
@@ -127,7 +126,7 @@ class NeighborsForecaster(Forecaster):
         window, count = divmod(int(np.argmin(errors)), len(counts))
         return windows[window], counts[count]
 
-    def _learn(self, curves: np.ndarray, grid: Grid) -> None:
+    def _learn(self, curves: np.ndarray) -> None:
         self._curves, self._origin = curves, curves.mean(0)
         self.window_, self.n_neighbors_ = self._best(curves, *self._candidates(len(curves)))
 

@@ -5,7 +5,6 @@ from numbers import Real
 import numpy as np
 
 from sda_jax.core.series import Gains, SmoothingState, smooth
-from sda_jax.models.regression.frechet.grid import Grid
 from sda_jax.models.series.forecaster import Forecaster, checked_period
 from sda_jax.runtime import compute, pad, padded_size, require_memory
 from sda_jax.variables import Limits
@@ -89,7 +88,7 @@ class ExponentialSmoothing(Forecaster):
         best = [state.squared_error.argmin()]
         return Gains(gains.alpha[best], gains.gamma[best])
 
-    def _learn(self, curves: np.ndarray, grid: Grid) -> None:
+    def _learn(self, curves: np.ndarray) -> None:
         self._period = checked_period(self.period, len(curves))
         gammas = _tried("gamma", self.gamma, _GAMMAS if self._period > 1 else _GAMMAS[:1])
         gains = self._best(curves, _tried("alpha", self.alpha, _ALPHAS), gammas)

@@ -86,8 +86,6 @@ def _stated_step(index: pd.Index) -> Step | None:
     """The step of an index that knows it, or whose dates pandas finds regular."""
     if isinstance(index, pd.RangeIndex):
         return index.step
-    if isinstance(index, pd.PeriodIndex):
-        return None if len(index) > 1 else 1
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         return index.freq or type(index)(index, freq="infer").freq
     return None if len(index) > 1 else 1

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from sda_jax.tables.grouping import holds_times
 from sda_jax.variables import CellNamer, Ragged, label, refuse
 
-_TIMES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
 _NAMES_OF_TIME = r"(?i)time|stamp|date|minute|second|hour|day|step|scrape|^ts?$"
 
 
 def _time_key(keys: list[pd.Index]) -> int | None:
     """The position of the key that is time: by its values, or else by its name."""
-    by_values = [infer_dtype(key) in _TIMES for key in keys]
+    by_values = [holds_times(key) for key in keys]
     by_name = pd.Index([str(key.name) for key in keys]).str.contains(_NAMES_OF_TIME)
     by_text = [
         infer_dtype(key) == "string" and key[:1].str.match(r"\d{4}-\d\d-\d\d").all() for key in keys

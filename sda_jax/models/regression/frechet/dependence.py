@@ -5,16 +5,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from sda_jax.models.regression.frechet.blocks import Blocks
+from sda_jax.tables.grouping import holds_times
 from sda_jax.tables.sources.source import Source
 
 FEWEST_TIME_BLOCKS = 8
 # More blocks than this are merged at random, which keeps them independent and bounds the work.
 MOST_BLOCKS = 512
 N_FOLDS = 5
-_TIMES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
 
 
 def _dealt(codes: np.ndarray, most: int) -> np.ndarray:
@@ -26,7 +25,7 @@ def _dealt(codes: np.ndarray, most: int) -> np.ndarray:
 def _is_time(level: pd.Index) -> bool:
     if isinstance(level, pd.CategoricalIndex | pd.IntervalIndex):
         return _is_time(level.categories if isinstance(level, pd.CategoricalIndex) else level.left)
-    return infer_dtype(level) in _TIMES
+    return holds_times(level)
 
 
 def _codes(levels: list[pd.Index]) -> np.ndarray:
